@@ -1,0 +1,163 @@
+#include "proxy/buffer/chain.h"
+
+#include <algorithm>
+#include <cassert>
+#include <cstring>
+#include <utility>
+
+namespace outrider {
+namespace {
+
+// Copying this much costs less than another element in a gathered write.
+constexpr size_t kCopyLimit = 2048;
+
+// Framing this short usually sits between two large slices, and needs no growing block.
+constexpr size_t kFramingSize = 32;
+constexpr size_t kMaxGrownCapacity = size_t{32} << 10;
+
+// Waiting bytes may keep a block of at most this many times their size.
+constexpr size_t kMaxOverhead = 4;
+
+}  // namespace
+
+Chain::Chain(Chain&& other) noexcept
+    : first_(std::exchange(other.first_, nullptr)),
+      last_(std::exchange(other.last_, nullptr)),
+      size_(std::exchange(other.size_, 0)) {}
+
+Chain& Chain::operator=(Chain&& other) noexcept {
+  Clear();
+  first_ = std::exchange(other.first_, nullptr);
+  last_ = std::exchange(other.last_, nullptr);
+  size_ = std::exchange(other.size_, 0);
+  return *this;
+}
+
+void Chain::Append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const size_t minimum = TailRoom() > 0 ? 1 : std::min(bytes.size(), BlockPool::kMaxCapacity);
+    bytes.remove_prefix(
+        Fill(minimum, [bytes](std::span<char> room) { return bytes.copy(room.data(), room.size()); }));
+  }
+}
+
+void Chain::MoveFrom(Chain& source, size_t count) {
+  assert(count <= source.size_);
+  while (count > 0) {
+    const size_t part = std::min(count, source.first_->size);
+    count -= part;
+    if (part > kCopyLimit && part == source.first_->size) {
+      Link(source.Unlink());
+    } else {
+      AppendPart(*source.first_, part);
+      source.Drop(part);
+    }
+  }
+}
+
+void Chain::ShareFrom(const Chain& source) {
+  for (const Slice* slice = source.first_; slice != nullptr; slice = slice->next) {
+    AppendPart(*slice, slice->size);
+  }
+}
+
+size_t Chain::CopyTo(std::span<char> out) const {
+  size_t copied = 0;
+  for (const std::string_view bytes : *this) {
+    if (copied == out.size()) break;
+    copied += bytes.copy(out.data() + copied, out.size() - copied);
+  }
+  return copied;
+}
+
+std::string Chain::ToString() const {
+  std::string text(size_, '\0');
+  CopyTo(text);
+  return text;
+}
+
+void Chain::Drop(size_t count) {
+  assert(count <= size_);
+  while (count > 0 && count >= first_->size) {
+    Slice* slice = Unlink();
+    count -= slice->size;
+    BlockPool::Release(slice->block);
+    delete slice;
+  }
+  if (count > 0) {
+    first_->data += count;
+    first_->size -= count;
+    size_ -= count;
+  }
+}
+
+void Chain::Compact() {
+  Chain source = std::move(*this);
+  while (!source.empty()) {
+    // Framing may separate the slices of one block, so look past one stranger at a time.
+    const Block* block = source.first_->block;
+    size_t held = 0;
+    size_t span = 0;
+    size_t skipped = 0;
+    for (const Slice* slice = source.first_; slice != nullptr; slice = slice->next) {
+      if (slice->block == block) {
+        held += slice->size;
+        span += std::exchange(skipped, 0) + slice->size;
+      } else if (skipped == 0 && slice->block->capacity == BlockPool::kMinCapacity) {
+        skipped = slice->size;
+      } else {
+        break;
+      }
+    }
+    const bool wasteful =
+        block->capacity > BlockPool::kMinCapacity && held * kMaxOverhead < block->capacity;
+    while (span > 0) {
+      const std::string_view bytes = source.front();
+      span -= bytes.size();
+      if (!wasteful) {
+        Link(source.Unlink());
+        continue;
+      }
+      if (TailRoom() >= bytes.size()) {
+        Append(bytes);
+      } else {
+        Block* fitting = BlockPool::Local().Take(bytes.size());
+        Adopt(fitting, bytes.copy(fitting->begin(), bytes.size()));
+      }
+      source.Drop(bytes.size());
+    }
+  }
+}
+
+size_t Chain::NextCapacity(size_t minimum) const {
+  return minimum <= kFramingSize ? minimum : std::max(minimum, std::min(size_, kMaxGrownCapacity));
+}
+
+void Chain::Adopt(Block* block, size_t used) {
+  if (used == 0) return BlockPool::Release(block);
+  block->used = used;
+  Link(new Slice(block, block->begin(), used));
+}
+
+void Chain::AppendPart(const Slice& slice, size_t count) {
+  if (count <= kCopyLimit) return Append({slice.data, count});
+  ++slice.block->references;
+  Link(new Slice(slice.block, slice.data, count));
+}
+
+void Chain::Link(Slice* slice) {
+  slice->next = nullptr;
+  (last_ != nullptr ? last_->next : first_) = slice;
+  last_ = slice;
+  size_ += slice->size;
+}
+
+Chain::Slice* Chain::Unlink() {
+  Slice* slice = first_;
+  first_ = slice->next;
+  if (first_ == nullptr) last_ = nullptr;
+  size_ -= slice->size;
+  return slice;
+}
+
+}  // namespace outrider

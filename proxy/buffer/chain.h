@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "proxy/buffer/block_pool.h"
+#include "proxy/buffer/free_list.h"
+
+namespace outrider {
+
+// A queue of bytes, held as slices of pooled blocks. An empty chain holds no memory. It belongs to
+// one thread, and must be emptied or destroyed on it.
+class Chain {
+  struct Slice final : FreeListed<Slice> {
+    Slice(Block* block, char* data, size_t size) : block(block), data(data), size(size) {}
+
+    Slice* next = nullptr;
+    Block* block;
+    char* data;
+    size_t size;
+  };
+
+ public:
+  // Yields each slice's bytes.
+  class Iterator {
+   public:
+    explicit Iterator(const Slice* slice) : slice_(slice) {}
+    std::string_view operator*() const { return {slice_->data, slice_->size}; }
+    void operator++() { slice_ = slice_->next; }
+    bool operator==(const Iterator&) const = default;
+
+   private:
+    const Slice* slice_;
+  };
+
+  Chain() = default;
+  explicit Chain(std::string_view bytes) { Append(bytes); }
+  Chain(Chain&& other) noexcept;
+  Chain& operator=(Chain&& other) noexcept;
+  ~Chain() { Clear(); }
+
+  size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  Iterator begin() const { return Iterator(first_); }
+  static Iterator end() { return Iterator(nullptr); }
+
+  // The first slice's bytes. The chain must not be empty.
+  std::string_view front() const { return *begin(); }
+
+  // Appends a copy of `bytes`.
+  void Append(std::string_view bytes);
+
+  // Lends `write` contiguous room for at least `minimum` bytes, at most `BlockPool::kMaxCapacity`,
+  // as a `std::span<char>`. Appends as many as it returns, which may be none.
+  template <typename Writer>
+  size_t Fill(size_t minimum, Writer write) {
+    if (TailRoom() >= minimum && last_ != nullptr) {
+      const size_t written = write(std::span(last_->block->unused(), TailRoom()));
+      Extend(written);
+      return written;
+    }
+    Block* block = BlockPool::Local().Take(NextCapacity(minimum));
+    const size_t written = write(std::span(block->begin(), block->capacity));
+    Adopt(block, written);
+    return written;
+  }
+
+  // Moves the first `count` bytes of `source` here. Small slices are copied, so that neighbours
+  // leave in one piece; large ones are not.
+  void MoveFrom(Chain& source, size_t count);
+  void MoveFrom(Chain& source) { MoveFrom(source, source.size()); }
+
+  // Appends all of `source` and leaves it as it is, sharing its large slices.
+  void ShareFrom(const Chain& source);
+
+  // Copies from the front without consuming. Returns how many bytes there were.
+  size_t CopyTo(std::span<char> out) const;
+  std::string ToString() const;
+
+  // Discards the first `count` bytes.
+  void Drop(size_t count);
+  void Clear() {
+    if (!empty()) Drop(size_);
+  }
+
+  // For bytes that must wait: copies out those that keep a much larger block alive.
+  void Compact();
+
+ private:
+  size_t TailRoom() const {
+    const bool at_edge = last_ != nullptr && last_->data + last_->size == last_->block->unused();
+    return at_edge ? last_->block->room() : 0;
+  }
+
+  void Extend(size_t count) {
+    last_->block->used += count;
+    last_->size += count;
+    size_ += count;
+  }
+
+  size_t NextCapacity(size_t minimum) const;
+  void Adopt(Block* block, size_t used);
+  void AppendPart(const Slice& slice, size_t count);
+  void Link(Slice* slice);
+  Slice* Unlink();
+
+  Slice* first_ = nullptr;
+  Slice* last_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace outrider

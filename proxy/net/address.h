@@ -1,0 +1,65 @@
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace outrider {
+
+// An address as people write it: `HOST:PORT`, `[IPV6]:PORT`, `:PORT` or `unix:PATH`.
+struct AddressText {
+  // Checks the form alone. The error names the cause, and is InvalidArgument.
+  static absl::StatusOr<AddressText> Parse(std::string_view text);
+
+  std::string host;  // Without brackets. Empty means every interface.
+  uint16_t port = 0;
+  std::string unix_path;
+};
+
+// A socket address: IPv4, IPv6 or a Unix path.
+class Address {
+ public:
+  // Every address that `text` stands for, IPv4 first. May block on a name look-up.
+  static absl::StatusOr<std::vector<Address>> Resolve(const AddressText& text);
+
+  Address() = default;
+  Address(const sockaddr* address, socklen_t size);
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+  socklen_t size() const { return size_; }
+  int family() const { return storage_.ss_family; }
+
+  bool IsLoopback() const;
+  std::string ToString() const;
+
+ private:
+  sockaddr_storage storage_ = {};
+  socklen_t size_ = 0;
+};
+
+// The other end of an accepted connection, small enough to keep for each one.
+class PeerAddress {
+ public:
+  using TextBuffer = std::array<char, INET6_ADDRSTRLEN>;
+
+  PeerAddress() = default;
+  explicit PeerAddress(const Address& address);
+
+  // The IP address alone, written into `buffer`. Empty for a Unix socket.
+  std::string_view Host(TextBuffer& buffer) const;
+  std::string ToString() const;
+
+ private:
+  std::array<uint8_t, 16> bytes_ = {};
+  uint16_t port_ = 0;
+  uint16_t family_ = AF_UNIX;
+};
+
+}  // namespace outrider

@@ -1,0 +1,67 @@
+// What a running server tells the control plane about itself.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/options.h"
+
+namespace outrider {
+
+enum class DrainPhase : uint8_t { kServing, kLameDuck, kClosing, kDrained };
+
+// "serving", "lame_duck", "closing" or "drained".
+std::string_view Name(DrainPhase phase);
+
+struct DrainProgress {
+  DrainPhase phase = DrainPhase::kServing;
+  uint64_t open_connections = 0;
+  uint64_t active_requests = 0;
+  uint64_t finished_requests = 0;  // Since the drain began.
+  uint64_t cut_requests = 0;
+
+  bool operator==(const DrainProgress&) const = default;
+};
+
+struct ListenerStatus {
+  std::string name;
+  std::string address;  // As bound, so port 0 has become a real one.
+  bool tls = false;
+  DrainPhase phase = DrainPhase::kServing;
+  uint64_t connections = 0;
+  uint64_t active_requests = 0;
+};
+
+struct ServerStatus {
+  DrainPhase phase = DrainPhase::kServing;
+  bool ready = false;  // What /readyz says.
+  uint32_t workers = 0;
+  std::string admin_address;
+  std::vector<ListenerStatus> listeners;
+};
+
+struct ConnectionInfo {
+  uint64_t id = 0;
+  std::string listener;
+  std::string peer;
+  std::string_view protocol;  // "h1" or "h2"; empty until the client has shown which.
+  bool tls = false;
+  bool draining = false;
+  uint32_t worker = 0;
+  uint32_t streams = 0;  // Requests in progress.
+  uint64_t read_size = 0;
+  Duration age{};
+};
+
+// One named task in one class, summed over the workers since the process began.
+struct TaskProfile {
+  std::string_view task;
+  std::string_view task_class;
+  uint64_t calls = 0;
+  Duration run_time{};
+  Duration latency{};  // From wake-up to start.
+};
+
+}  // namespace outrider
