@@ -1,0 +1,19 @@
+// Turns settings into OpenSSL's contexts. All policy on versions, ciphers and trust is here.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "proxy/tls/openssl.h"
+#include "proxy/tls/pem_files.h"
+#include "proxy/tls/settings.h"
+#include "proxy/tls/ticket_keys.h"
+
+namespace outrider::tls {
+
+// `files` must hold every file that `settings` names. A context owns all that its callbacks use.
+absl::StatusOr<Owned<SSL_CTX>> NewServerContext(const ServerSettings& settings, PemFiles& files,
+                                                std::shared_ptr<const TicketKeys> ticket_keys);
+absl::StatusOr<Owned<SSL_CTX>> NewClientContext(const ClientSettings& settings, PemFiles& files);
+
+}  // namespace outrider::tls

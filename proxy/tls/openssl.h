@@ -1,0 +1,45 @@
+// OpenSSL's objects as owning pointers, and its errors as text.
+#pragma once
+
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include <array>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace outrider::tls {
+
+struct OpenSslFree {
+  void operator()(BIO* bio) const { BIO_free(bio); }
+  void operator()(EVP_PKEY* key) const { EVP_PKEY_free(key); }
+  void operator()(GENERAL_NAMES* names) const { GENERAL_NAMES_free(names); }
+  void operator()(SSL* ssl) const { SSL_free(ssl); }
+  void operator()(SSL_CTX* context) const { SSL_CTX_free(context); }
+  void operator()(X509* certificate) const { X509_free(certificate); }
+  void operator()(STACK_OF(X509) * certificates) const {
+    sk_X509_pop_free(certificates, X509_free);
+  }
+};
+
+template <typename T>
+using Owned = std::unique_ptr<T, OpenSslFree>;
+
+using Certificates = STACK_OF(X509);
+using Sha256 = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
+
+// Empties this thread's error queue and returns the last error's reason. That is one of OpenSSL's
+// fixed phrases, so it holds nothing from a key or a peer.
+std::string TakeOpenSslError();
+
+// The subject alternative names of one `type`, GEN_DNS or GEN_URI. They may hold any bytes.
+std::vector<std::string> AlternativeNames(const X509& certificate, int type);
+
+inline std::string_view Bytes(const ASN1_STRING* text) {
+  return {reinterpret_cast<const char*>(ASN1_STRING_get0_data(text)),
+          static_cast<size_t>(ASN1_STRING_length(text))};
+}
+
+}  // namespace outrider::tls

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "proxy/buffer/chain.h"
+
+struct ssl_st;
+
+namespace outrider::tls {
+
+// One connection's TLS state. It does no I/O: ciphertext passes through `received()` and
+// `sending()`. Between records it holds no buffer. It belongs to one thread, and may outlive the
+// credentials that made it. Once a call has failed, all later ones do.
+class Session {
+ public:
+  enum class Progress : uint8_t { kNeedsInput, kDone, kFailed };
+
+  struct Fault {
+    enum class Kind : uint8_t {
+      kProtocol,
+      kCertificate,  // The peer's certificate is missing or did not verify.
+      kClearHttp,    // The peer spoke HTTP in place of TLS. `sending()` is empty.
+    };
+
+    Kind kind;
+    std::string text;  // One plain line, for people.
+  };
+
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  // Ciphertext from the socket, appended by the transport.
+  Chain& received() { return received_; }
+
+  // Ciphertext for the socket, consumed by the transport. Any call below may add to it, even one
+  // that fails.
+  Chain& sending() { return sending_; }
+
+  // Returns `kDone` once the handshake is complete. `received()` may then still hold records, for
+  // `Decrypt`.
+  Progress Handshake();
+
+  // Consumes all of `received()` and appends to `plaintext`, whatever it returns. `kDone` means
+  // that the peer has sent close_notify.
+  Progress Decrypt(Chain& plaintext);
+
+  // Moves up to `limit` bytes from `plaintext` into `sending()`, in records as full as they can be.
+  // Works after the peer's close_notify. Returns false on failure.
+  [[nodiscard]] bool Encrypt(Chain& plaintext, size_t limit);
+
+  // Does nothing the second time, during the handshake or after a failure.
+  void SendCloseNotify();
+
+  // The agreed protocol, or empty.
+  std::string_view alpn() const;
+
+  // The X-Forwarded-Client-Cert value for a verified client, or else empty.
+  std::string_view client_identity() const {
+    return client_identity_ != nullptr ? *client_identity_ : std::string_view();
+  }
+
+  // Only after a failure.
+  const Fault& fault() const { return *fault_; }
+
+ private:
+  friend class ClientCredentials;
+  friend class ServerCredentials;
+
+  // Takes ownership. A null `ssl` makes a session that has failed.
+  explicit Session(ssl_st* ssl);
+
+  Progress ReadRecords(std::span<char> room, size_t& filled);
+  bool WriteRecords(std::string_view bytes);
+  bool WriteGathered(const Chain& plaintext, size_t size);
+  bool AwaitsInput() const;
+  Progress Fail(Fault::Kind kind, std::string text);
+  Progress FailAsOpenSslSays();
+
+  ssl_st* ssl_;
+  Chain received_;
+  Chain sending_;
+  std::unique_ptr<const std::string> client_identity_;
+  std::unique_ptr<const Fault> fault_;
+};
+
+}  // namespace outrider::tls
