@@ -3,13 +3,14 @@
 # Target name: (pkg-config modules, libraries that pkg-config omits).
 _LIBRARIES = {
     "absl": (["absl_flat_hash_map", "absl_statusor", "absl_str_format", "absl_strings", "absl_time"], []),
-    "gmock_main": (["gmock_main"], []),
     "grpc": (["grpc++", "protobuf", "libcares", "re2", "zlib"], ["grpc++_reflection"]),
-    "nghttp2": (["libnghttp2"], []),
     "openssl": (["openssl"], []),
     "prometheus": (["prometheus-cpp-core"], []),
     "protobuf": (["protobuf", "zlib"], []),
     "yaml": (["yaml-cpp"], []),
+    # Only tests use these. Asking pkg-config would keep the proxy from building without them.
+    "gmock_main": ([], ["gmock_main", "gmock", "gtest", "pthread"]),
+    "nghttp2": ([], ["nghttp2"]),
 }
 
 # The rest is linked statically, which takes a quarter off an idle process's memory. OpenSSL stays
@@ -46,7 +47,7 @@ def _system_libraries(repository):
             fail("{} is not installed; tools/run installs it".format(program))
         repository.symlink(path, program)
     for name, (modules, omitted) in _LIBRARIES.items():
-        found = _library_names(repository, modules)
+        found = _library_names(repository, modules) if modules else []
         if found == None:
             fail("pkg-config cannot find {}; tools/run installs them".format(", ".join(modules)))
         names = omitted + found
