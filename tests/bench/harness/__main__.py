@@ -1,0 +1,172 @@
+"""The command line."""
+
+import argparse
+import fnmatch
+import json
+import math
+import os
+import platform
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from . import machine, subjects
+from .measure import Bench
+from .results import Cell, Result, summary
+from .rows import ROWS, Row
+from .subjects import Subject
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="sidebyside",
+        description="Measures Outrider beside its peers, each with one worker on one core.",
+        epilog=f"Rows: {', '.join(row.name for row in ROWS)}. "
+        f"Subjects: outrider, {', '.join(s.name for s in subjects.OTHERS)}.",
+    )
+    add = parser.add_argument
+    add("--only", metavar="ROW,..", default="*", help="names, globs, or a prefix such as memory")
+    add("--subjects", metavar="A,B", default="*", help="default: all")
+    add("--outrider", metavar="PATH", type=Path, help="default: built from this checkout")
+    add("--set", metavar="NAME=VALUE", action="append", default=[], help="passed to outrider")
+    add(
+        "--versus",
+        metavar="NAME=VALUE",
+        action="append",
+        default=[],
+        help="adds the subject outrider-versus: a second outrider, with this option as well",
+    )
+    add("--seconds", type=float, default=0.7, help="measured per round (default: 0.7)")
+    add("--rounds", type=int, default=15, help="default: 15; at most 3 for memory")
+    add("--json", metavar="FILE", type=Path, help="write every round's figures there")
+    add("--require", metavar="RATIO", type=float, help="fail above this, to the best peer")
+    return parser
+
+
+def _matching(patterns: str, names: list[str], *, variants: bool) -> set[str]:
+    """A pattern also takes names that it is a prefix of: always with `variants`, else at need."""
+    chosen: set[str] = set()
+    for pattern in patterns.split(","):
+        found = fnmatch.filter(names, pattern)
+        if variants or not found:
+            found += fnmatch.filter(names, f"{pattern}-*")
+        if not found:
+            raise ValueError(f"unknown name {pattern!r}; choose from {', '.join(names)}")
+        chosen.update(found)
+    return chosen
+
+
+def _choose(arguments: argparse.Namespace) -> tuple[list[Row], list[Subject]]:
+    if not (0 < arguments.seconds <= 600 and arguments.rounds > 0):
+        raise ValueError("--seconds must be above 0 and at most 600, and --rounds at least 1")
+    if arguments.outrider and not arguments.outrider.is_file():
+        raise ValueError(f"--outrider: no file {arguments.outrider}")
+    binary = (arguments.outrider or machine.OUTRIDER).absolute()
+    ours = subjects.outriders(binary, arguments.set, arguments.versus)
+    everyone = [*ours, *subjects.OTHERS]
+    names = _matching(arguments.subjects, [s.name for s in everyone], variants=True)
+    if arguments.require is not None or arguments.versus:
+        names |= {subject.name for subject in ours}
+    chosen = [subject for subject in everyone if subject.name in names]
+    wanted = _matching(arguments.only, [row.name for row in ROWS], variants=False)
+    rows = [row for row in ROWS if row.name in wanted and any(s.can_do(row) for s in chosen)]
+    if not rows:
+        raise ValueError("no chosen subject can do a chosen row")
+    if arguments.require is not None and not any(map(ours[0].can_do, rows)):
+        raise ValueError("--require: outrider takes part in none of the chosen rows")
+    return rows, [subject for subject in chosen if any(map(subject.can_do, rows))]
+
+
+def _install(rows: list[Row], chosen: list[Subject]) -> None:
+    packages = {"gcc", "libc6-dev", "libssl-dev", "openssl"}
+    packages |= {subject.package for subject in chosen if subject.package}
+    packages |= {"nghttp2-client" for row in rows if row.h2}
+    packages |= {"nghttp2-server" for row in rows if row.h2_upstream}
+    machine.install(packages)
+
+
+def _run_row(bench: Bench, row: Row, chosen: list[Subject], rounds: int) -> Result:
+    cells = [Cell(subject) for subject in chosen if subject.can_do(row)]
+    for number in range(min(rounds, 3) if row.method.endswith("memory") else rounds):
+        for index in range(len(cells)):
+            cell = cells[(index + number) % len(cells)]  # Nobody always goes first.
+            try:
+                cell.rounds[number] = bench.measure(row, cell.subject)
+            except machine.Void as reason:
+                cell.voids.append(str(reason))
+                print(f"void: {row.name}, {cell.subject.name}: {reason}", file=sys.stderr)
+    return Result(row, cells)
+
+
+def _write_json(arguments: argparse.Namespace, results: list[Result]) -> None:
+    query = ["dpkg-query", "-W", "libssl3", "haproxy", "nginx", "h2o", "nghttp2-proxy"]
+    versions = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
+    cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
+    document = {
+        "date": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "machine": {"cpu": cpu.strip("\t :"), "cores": os.cpu_count(), "linux": platform.release()},
+        "versions": dict(line.split("\t") for line in versions),
+        "seconds": arguments.seconds,
+        "rounds": arguments.rounds,
+        "set": arguments.set,
+        "versus": arguments.versus,
+        "rows": {result.row.name: result.as_json() for result in results},
+    }
+    arguments.json.write_text(json.dumps(document, indent=1) + "\n")
+
+
+def _print_versus(results: list[Result], versus: list[str]) -> None:
+    print(f"\noutrider's cost over its cost with {' '.join(versus)}:")
+    for result in results:
+        print(f"  {result.row.name:16}{result.ratio_to(result.cell('versus')):7.3f}")
+
+
+def _verdict(results: list[Result], limit: float | None) -> int:
+    """Prints each row's ratio and, alone on the last line, the worst."""
+    print("\noutrider's cost over the best peer's:")
+    ratios = [result.ratio_to(result.best_peer) for result in results]
+    for result, ratio in zip(results, ratios):
+        peer = result.best_peer.subject.name if result.best_peer else "no peer measured"
+        over = f"  above {limit}" if limit is not None and ratio > limit else ""
+        print(f"  {result.row.name:16}{ratio:7.3f}  ({peer}){over}")
+    worst = max(ratios)
+    print(f"{worst:.3f}")
+    return int(limit is not None and not (math.isfinite(worst) and worst <= limit))
+
+
+def main() -> int:
+    parser = _parser()
+    arguments = parser.parse_args()
+    try:
+        rows, chosen = _choose(arguments)
+    except ValueError as error:
+        parser.error(str(error))
+    roles = {subject.role for subject in chosen}
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # Unwind, ending our children.
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+
+    _install(rows, chosen)
+    if "candidate" in roles and not arguments.outrider:
+        machine.build_outrider()
+    results = []
+    with tempfile.TemporaryDirectory(prefix="sidebyside-") as directory:
+        bench = Bench(Path(directory), arguments.seconds)
+        for row in rows:
+            results.append(_run_row(bench, row, chosen, arguments.rounds))
+            print(results[-1].table(), end="\n\n", flush=True)
+            if arguments.json:
+                _write_json(arguments, results)
+    print(summary(results))
+    ours = [result for result in results if result.cell("candidate")]
+    if "versus" in roles:
+        _print_versus(ours, arguments.versus)
+    if ours and ("peer" in roles or arguments.require is not None):
+        return _verdict(ours, arguments.require)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,159 @@
+"""This machine: packages, compiled tools, cores, ports, and the processes we start on it."""
+
+import contextlib
+import hashlib
+import os
+import random
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+NATIVE = ROOT / "tests/bench/native"
+OUTRIDER = ROOT / "bazel-bin/outrider"
+PORTS = range(22000, 23000)
+
+
+class Void(Exception):
+    """The round does not count, for the reason given."""
+
+
+def _run_tool(name: str, *arguments: str) -> None:
+    status = subprocess.run([ROOT / "tools" / name, *arguments], stdout=sys.stderr).returncode
+    if status:
+        sys.exit(f"sidebyside: tools/{name} failed")
+
+
+def install(packages: Iterable[str]) -> None:
+    os.environ["PATH"] += ":/usr/sbin:/sbin"  # Where the peers are.
+    _run_tool("install", *sorted(packages))
+
+
+def build_outrider() -> None:
+    _run_tool("run", "version")
+
+
+def compiled(name: str) -> str:
+    """The path of native/NAME.c's binary, built if its sources have changed."""
+    flags = NATIVE / "compile_flags.txt"  # clang-tidy and clangd read it too.
+    sources = [NATIVE / f"{name}.c", *sorted(NATIVE.glob("*.h")), flags]
+    digest = hashlib.sha256(b"".join(s.read_bytes() for s in sources)).hexdigest()[:16]
+    binary = Path.home() / ".cache/outrider/bench" / digest / name
+    if not binary.exists():
+        binary.parent.mkdir(parents=True, exist_ok=True)
+        partial = binary.with_suffix(f".{os.getpid()}")
+        libraries = ["-Wl,--as-needed", "-lssl", "-lcrypto"]
+        subprocess.run(["gcc", f"@{flags}", sources[0], "-o", partial, *libraries], check=True)
+        partial.rename(binary)
+    return str(binary)
+
+
+def claim_cores() -> tuple[int, int]:
+    """Returns the subject's core and the load's, and moves us and our children to the latter."""
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        sys.exit("sidebyside: needs two cores")
+    os.sched_setaffinity(0, {cores[0]})
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 20000),) * 2)
+    return cores[-1], cores[0]
+
+
+def busy_seconds(core: int) -> float:
+    """Time that anything, the hypervisor included, has taken of `core`."""
+    lines = Path("/proc/stat").read_text().splitlines()
+    ticks = [int(t) for t in next(s for s in lines if s.startswith(f"cpu{core} ")).split()[1:9]]
+    return (sum(ticks) - ticks[3] - ticks[4]) / os.sysconf("SC_CLK_TCK")
+
+
+def free_ports(count: int) -> list[int]:
+    found: list[int] = []
+    for port in random.sample(PORTS, len(PORTS)):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            found.append(port)
+        if len(found) == count:
+            return found
+    raise Void(f"no free ports from {PORTS[0]} to {PORTS[-1]}")
+
+
+def accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Process:
+    """A program we started, with everything that it started."""
+
+    def __init__(self, popen: "subprocess.Popen[str]", log: Path) -> None:
+        self.popen = popen
+        self._log = log
+
+    def check_alive(self) -> None:
+        if self.popen.poll() is not None:
+            tail = " | ".join(self._log.read_text(errors="replace").splitlines()[-4:])
+            raise Void(f"{self._log.stem} exited with {self.popen.returncode}: {tail}")
+
+    def pids(self) -> list[int]:
+        self.check_alive()
+        found = []
+        for entry in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(ProcessLookupError):
+                if os.getpgid(int(entry)) == self.popen.pid:
+                    found.append(int(entry))
+        return found
+
+    def cpu_seconds(self) -> float:
+        """User and system time: schedstat's counter, but with exited threads included."""
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.pids())  # clock_getcpuclockid
+
+    def memory_kib(self, *fields: str) -> int:
+        """The sum of those fields of smaps_rollup."""
+        return sum(
+            int(line.split()[1])
+            for pid in self.pids()
+            for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+            if line.split(":")[0] in fields
+        )
+
+    def cores(self) -> set[int]:
+        found: set[int] = set()
+        for pid in self.pids():
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                with contextlib.suppress(ProcessLookupError):
+                    found |= os.sched_getaffinity(int(thread))
+        return found
+
+
+@contextlib.contextmanager
+def started(
+    command: Sequence[str],
+    log: Path,
+    *,
+    piped: bool = False,
+    environment: Mapping[str, str] | None = None,
+) -> Iterator[Process]:
+    """Runs `command` in a process group of its own, which ends with the block."""
+    with log.open("w") as output:
+        popen = subprocess.Popen(
+            ["setpriv", "--pdeathsig", "TERM", *command],
+            stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
+            stdout=subprocess.PIPE if piped else output,
+            stderr=output,
+            cwd=log.parent,
+            env={**os.environ, **(environment or {})},
+            text=True,
+            process_group=0,
+        )
+    try:
+        yield Process(popen, log)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(popen.pid, signal.SIGKILL)
+        popen.communicate()

@@ -1,0 +1,314 @@
+"""The programs measured, each configured for a row as its experts would."""
+
+import http.client
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from . import machine
+from .rows import Row
+
+CIPHER = "TLS_AES_128_GCM_SHA256"
+
+# Outrider; Outrider with other options; another proxy; and what no proxy can beat.
+Role = Literal["candidate", "versus", "peer", "floor"]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where one subject runs for one round."""
+
+    row: Row
+    directory: Path
+    static: Path
+    certificate: Path
+    key: Path
+    port: int
+    tls_port: int
+    backend_port: int
+    admin_port: int
+    control_port: int
+
+    @property
+    def row_port(self) -> int:
+        return self.tls_port if self.row.tls else self.port
+
+    @property
+    def max_connections(self) -> int:
+        """Some peers allocate for their limit up front, so it is no higher than the row needs."""
+        return self.row.connections + 1000
+
+    def write(self, name: str, text: str) -> str:
+        path = self.directory / name
+        path.write_text(text)
+        return str(path)
+
+
+def _listening(site: Site) -> bool:
+    return machine.accepts(site.port)
+
+
+def _live(site: Site) -> bool:
+    admin = http.client.HTTPConnection("127.0.0.1", site.admin_port, timeout=1)
+    try:
+        admin.request("GET", "/livez")
+        return admin.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        admin.close()
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    role: Role
+    command: Callable[[Site], list[str]]
+    can_do: Callable[[Row], bool]
+    package: str = ""  # Debian's.
+    ready: Callable[[Site], bool] = _listening
+
+
+def _when(condition: bool, text: str) -> str:
+    return text if condition else ""
+
+
+def _splices(row: Row) -> bool:
+    return row.bulk and not row.tls and not row.h2
+
+
+def _haproxy(site: Site, *, low_latency: bool = False, splice: bool = True) -> list[str]:
+    row = site.row
+    splice = splice and _splices(row)
+    pem = site.write("haproxy.pem", site.certificate.read_text() + site.key.read_text())
+    config = f"""
+global
+  nbthread 1
+  maxconn {site.max_connections}
+  ssl-default-bind-ciphersuites {CIPHER}
+  ssl-default-bind-options ssl-min-ver TLSv1.3 {_when(row.work == "handshake", "no-tls-tickets")}
+  {_when(row.work == "handshake", "tune.ssl.cachesize 0")}
+  {_when(low_latency, "tune.sched.low-latency on")}
+  {_when(row.bulk, "tune.bufsize 262144")}
+  {_when(row.bulk, "tune.h2.initial-window-size 4194304")}
+  {_when(splice, "tune.pipesize 1048576")}
+defaults
+  mode http
+  timeout connect 30s
+  timeout client 10m
+  timeout server 10m
+  http-reuse always
+  {_when(splice, "option splice-request")}
+  {_when(splice, "option splice-response")}
+frontend front
+  backlog 4096
+  option http-ignore-probes
+  bind 127.0.0.1:{site.port}
+  {_when(row.tls, f"bind 127.0.0.1:{site.tls_port} ssl crt {pem} alpn h2,http/1.1")}
+  default_backend application
+backend application
+  server one 127.0.0.1:{site.backend_port} {_when(row.h2_upstream, "proto h2")}
+"""
+    return ["haproxy", "-db", "-f", site.write("haproxy.cfg", config)]
+
+
+def _nginx(site: Site) -> list[str]:
+    row = site.row
+    http2 = _when(row.h2, "http2")
+    tls = f"""
+    listen 127.0.0.1:{site.tls_port} ssl {http2} backlog=4096;
+    ssl_certificate {site.certificate};
+    ssl_certificate_key {site.key};
+    ssl_protocols TLSv1.3;
+    ssl_conf_command Ciphersuites {CIPHER};
+    {_when(row.work == "handshake", "ssl_session_tickets off; ssl_session_cache off;")}"""
+    bulk = """
+    client_body_buffer_size 1m;
+    http2_body_preread_size 1m;
+    proxy_buffer_size 256k;
+    proxy_buffers 4 256k;
+    proxy_busy_buffers_size 512k;"""
+    upgrade = "proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade;"
+    h1_upstream = f"""
+      proxy_pass http://application;
+      proxy_http_version 1.1;
+      {upgrade if row.websocket else 'proxy_set_header Connection "";'}"""
+    temporary = " ".join(
+        f"{kind}_temp_path {site.directory}/{kind};"
+        for kind in ("client_body", "proxy", "fastcgi", "scgi", "uwsgi")
+    )
+    config = f"""
+daemon off;
+worker_processes 1;
+pid {site.directory}/nginx.pid;
+error_log stderr warn;
+events {{ worker_connections {site.max_connections * 2}; }}
+http {{
+  access_log off;
+  {temporary}
+  keepalive_requests 1000000000;
+  keepalive_timeout 600s;
+  client_max_body_size 0;
+  proxy_request_buffering off;
+  proxy_max_temp_file_size 0;
+  proxy_next_upstream off;
+  http2_chunk_size 16k;
+  upstream application {{
+    server 127.0.0.1:{site.backend_port};
+    keepalive 512;
+    keepalive_requests 1000000000;
+  }}
+  server {{
+    listen 127.0.0.1:{site.port} {http2} backlog=4096;
+    {_when(row.tls, tls)}
+    {_when(row.bulk, bulk)}
+    location / {{ {"grpc_pass grpc://application;" if row.h2_upstream else h1_upstream} }}
+    location /static/ {{
+      alias {site.static}/;
+      open_file_cache max=100;
+      sendfile off;
+      output_buffers 2 128k;
+    }}
+  }}
+}}
+"""
+    return ["nginx", "-e", "stderr", "-c", site.write("nginx.conf", config)]
+
+
+def _h2o(site: Site) -> list[str]:
+    row = site.row
+    tls = f"""
+listen:
+  host: 127.0.0.1
+  port: {site.tls_port}
+  ssl:
+    certificate-file: {site.certificate}
+    key-file: {site.key}
+    ocsp-update-interval: 0
+    neverbleed: OFF"""
+    static = f"""
+      /static:
+        file.dir: {site.static}"""
+    config = f"""
+{_when(os.geteuid() == 0, "user: nobody")}
+num-threads: 1
+max-connections: {site.max_connections}
+http1-request-timeout: 600
+http2-idle-timeout: 600
+handshake-timeout: 60
+proxy.emit-x-forwarded-headers: OFF
+proxy.emit-via-header: OFF
+temp-buffer-path: {site.directory}
+ssl-session-resumption:
+  mode: {"off" if row.work == "handshake" else "all"}
+listen:
+  host: 127.0.0.1
+  port: {site.port}
+{_when(row.tls, tls)}
+hosts:
+  default:
+    paths:{_when(row.work == "file", static)}
+      /:
+        proxy.reverse.url: http://127.0.0.1:{site.backend_port}/
+        proxy.timeout.keepalive: 60000
+        proxy.websocket: {"ON" if row.websocket else "OFF"}
+        proxy.preserve-host: ON
+"""
+    return ["h2o", "-c", site.write("h2o.conf", config)]
+
+
+def _nghttpx(site: Site) -> list[str]:
+    row = site.row
+    tls = f"""
+frontend=127.0.0.1,{site.tls_port}
+private-key-file={site.key}
+certificate-file={site.certificate}
+tls13-ciphers={CIPHER}
+tls-dyn-rec-warmup-threshold=0"""
+    bulk = """
+frontend-http2-window-size=4M
+frontend-http2-connection-window-size=16M
+backend-request-buffer=256K
+backend-response-buffer=256K"""
+    config = f"""
+single-process=yes
+single-thread=yes
+no-ocsp=yes
+log-level=WARN
+no-via=yes
+no-add-x-forwarded-proto=yes
+no-server-push=yes
+no-location-rewrite=yes
+frontend-keep-alive-timeout=10m
+backend-keep-alive-timeout=1m
+frontend=127.0.0.1,{site.port};no-tls
+backend=127.0.0.1,{site.backend_port}{_when(row.h2_upstream, ";;proto=h2")}
+{_when(row.tls, tls)}
+{_when(row.bulk, bulk)}
+"""
+    return ["nghttpx", f"--conf={site.write('nghttpx.conf', config)}"]
+
+
+def _relay(site: Site) -> list[str]:
+    mode = "splice" if site.row.bulk else "copy"
+    return [machine.compiled("relay"), str(site.port), str(site.backend_port), mode]
+
+
+def _outrider(binary: Path, options: Sequence[str], site: Site) -> list[str]:
+    row = site.row
+    command = [str(binary), "run", "--workers", "1", "--listen", f"127.0.0.1:{site.port}"]
+    if row.tls:
+        command += ["--listen-tls", f"127.0.0.1:{site.tls_port}"]
+        command += ["--tls-cert", str(site.certificate), "--tls-key", str(site.key)]
+    scheme = "h2c" if row.h2_upstream else "http"
+    command += ["--upstream", f"{scheme}://127.0.0.1:{site.backend_port}"]
+    command += ["--admin", f"127.0.0.1:{site.admin_port}"]
+    command += ["--control", f"127.0.0.1:{site.control_port}"]
+    for option in options:
+        command += ["--set", option]
+    return command
+
+
+def _proxied(row: Row) -> bool:
+    return row.work != "file"
+
+
+def _proxied_http(row: Row) -> bool:
+    return _proxied(row) and not row.websocket
+
+
+def outriders(binary: Path, options: Sequence[str], versus: Sequence[str]) -> list[Subject]:
+    """Outrider with `options` and, if there is any `versus`, another with those on top."""
+
+    def subject(name: str, role: Role, settings: Sequence[str]) -> Subject:
+        return Subject(name, role, partial(_outrider, binary, settings), _proxied_http, ready=_live)
+
+    found = [subject("outrider", "candidate", options)]
+    if versus:
+        found.append(subject("outrider-versus", "versus", [*options, *versus]))
+    return found
+
+
+def _same_clear_protocol(row: Row) -> bool:
+    return _proxied(row) and not row.tls and row.h2 == row.h2_upstream
+
+
+# A name with a hyphen is a variant: choosing `haproxy` chooses its variants too.
+OTHERS = (
+    Subject("haproxy", "peer", _haproxy, _proxied, "haproxy"),
+    Subject("haproxy-copy", "peer", partial(_haproxy, splice=False), _splices, "haproxy"),
+    Subject(
+        "haproxy-lowlat",
+        "peer",
+        partial(_haproxy, low_latency=True),
+        lambda row: row.method == "storm",
+        "haproxy",
+    ),
+    Subject("nginx", "peer", _nginx, lambda row: True, "nginx"),
+    Subject("h2o", "peer", _h2o, lambda row: not row.h2_upstream, "h2o"),
+    Subject("nghttpx", "peer", _nghttpx, _proxied, "nghttp2-proxy"),
+    Subject("relay", "floor", _relay, _same_clear_protocol),
+)
