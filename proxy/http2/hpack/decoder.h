@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "proxy/http2/hpack/dynamic_table.h"
+#include "proxy/http2/hpack/field.h"
+#include "proxy/http2/hpack/static_table.h"
+
+namespace outrider::hpack {
+
+// Decodes the field blocks that one connection receives (RFC 7541). It does not judge names or
+// values, nor limit their sum: a few bytes can name a large entry many times, at no cost here.
+class Decoder {
+ public:
+  // Our SETTINGS_HEADER_TABLE_SIZE, once the peer has acknowledged it. 4096 at first.
+  void SetMaxTableSize(uint32_t size);
+
+  // Decodes one whole block, calling `sink(name, value)` for each field with views that last for
+  // that call. Returns false on a COMPRESSION_ERROR, after which the decoder is of no more use.
+  // Work and memory are linear in the block's size.
+  template <typename Sink>
+  [[nodiscard]] bool Decode(std::string_view block, Sink&& sink) {
+    Input input(block);
+    if (!ReadSizeUpdates(input)) return false;
+    while (input.next != input.end) {
+      // Nearly all of a warm connection's fields are an index in one byte.
+      const uint32_t index = *input.next ^ kIndexed.pattern;
+      Field field;
+      never_indexed_ = false;
+      if (index < kIndexed.mask && Holds(index)) {
+        field = At(index);
+        ++input.next;
+      } else if (!ReadField(input, field)) {
+        return false;
+      }
+      sink(field.name, field.value);
+    }
+    return true;
+  }
+
+  // For `sink`: whether its field must be passed on with `Encoder::EncodeNeverIndexed` (§6.2.3).
+  bool never_indexed() const { return never_indexed_; }
+
+  // Why `Decode` failed. A static string.
+  std::string_view error() const { return error_; }
+
+  // The table's size by the measure of §4.1.
+  size_t table_size() const { return table_.size(); }
+
+ private:
+  // What is left of a block, and room for one field's Huffman-coded strings.
+  struct Input {
+    explicit Input(std::string_view block);
+
+    const uint8_t* next;
+    const uint8_t* end;
+    size_t name_allowance;  // How many more bytes of names may be copied into the table.
+    char* scratch;
+    std::unique_ptr<char[]> large_scratch;
+    std::array<char, size_t{16} << 10> small_scratch;
+  };
+
+  bool Holds(uint32_t index) const {
+    return index > 0 && index < kFirstDynamicIndex + table_.count();
+  }
+  Field At(uint32_t index) const {
+    return index < kFirstDynamicIndex ? kStaticTable[index] : table_[index - kFirstDynamicIndex];
+  }
+
+  bool ReadSizeUpdates(Input& input);
+  bool ReadField(Input& input, Field& field);
+  bool ReadLiteral(Input& input, Prefix prefix, Field& field);
+  bool ReadInteger(Input& input, Prefix prefix, uint32_t& value);
+  bool ReadString(Input& input, char*& scratch, std::string_view& text);
+  bool LookUp(uint32_t index, Field& field);
+  bool Fail(const char* error);
+
+  DynamicTable table_;
+  const char* error_ = "";
+  uint32_t limit_ = DynamicTable::kInitialMaxSize;
+  uint32_t lowest_limit_ = limit_;  // Since the previous block.
+  bool never_indexed_ = false;
+};
+
+}  // namespace outrider::hpack
