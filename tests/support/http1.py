@@ -1,6 +1,8 @@
 """HTTP/1 on a socket, for either role, with every byte in the test's hands."""
 
+import contextlib
 import dataclasses
+import re
 import select
 import socket
 import struct
@@ -77,6 +79,12 @@ class Message:
         values = self.values(name)
         return ", ".join(values) if values else None
 
+    @property
+    def proxy_error(self):
+        """RFC 9209's error type when the proxy made this response itself, else None."""
+        match = re.match(r"outrider; error=(\w+)", self.get("Proxy-Status") or "")
+        return match and match[1]
+
     def read_body(self):
         """Reads the body by the head's framing (RFC 9112 §6.3), and returns it."""
         if self.get("Transfer-Encoding") == "chunked":
@@ -94,7 +102,7 @@ class Message:
 
 
 class Connection:
-    """One end of a connection. Reads wait PATIENCE; a reset is an error, and never an end."""
+    """One end of a connection. Reads wait PATIENCE, and take a reset for an error."""
 
     def __init__(self, sock):
         self.socket = sock
@@ -155,6 +163,12 @@ class Connection:
         """All that arrives until the peer closes."""
         while self.receive():
             pass
+        return self.read(len(self.unread))
+
+    def ends_with(self):
+        """All that arrives until the peer closes or resets, for when either will do."""
+        with contextlib.suppress(ConnectionResetError):
+            return self.read_to_end()
         return self.read(len(self.unread))
 
     def read_line(self):

@@ -150,6 +150,10 @@ class Outrider:
     def ctl_json(self, *args):
         return json.loads(self.ctl(*args, "--json").stdout)
 
+    def connections(self):
+        """The clients' connections, as `ctl connections` lists them."""
+        return self.ctl_json("connections")["connections"]
+
     def is_running(self):
         return self.process.poll() is None
 
