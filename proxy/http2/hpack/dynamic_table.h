@@ -31,9 +31,8 @@ class DynamicTable {
 
   std::optional<size_t> Find(Field field, uint32_t tag) const {
     for (const Entry* entry = entries_.end(); entry != entries_.begin();) {
-      if ((--entry)->tag != tag) continue;
-      const Field held = View(*entry);
-      if (held.value == field.value && held.name == field.name) return entries_.end() - 1 - entry;
+      --entry;
+      if (entry->tag == tag && View(*entry) == field) return entries_.end() - 1 - entry;
     }
     return std::nullopt;
   }

@@ -95,15 +95,23 @@ char* Encoder::BeginBlock(char* out) {
 
 char* Encoder::Encode(std::string_view name, std::string_view value, char* out) {
   const Field field = {name, value};
+  if (expected_ < table_.count() && table_[expected_] == field) {
+    return WriteInteger(kIndexed, kFirstDynamicIndex + expected_--, out);
+  }
+  return EncodeUnexpected(field, out);
+}
+
+char* Encoder::EncodeUnexpected(Field field, char* out) {
   // The static table is the likelier place for a pseudo-field, and the dynamic one for the rest.
-  const bool pseudo = name.starts_with(':');
+  const bool pseudo = field.name.starts_with(':');
   StaticMatch match = pseudo ? FindStatic(field) : StaticMatch();
   if (match.has_value) return WriteInteger(kIndexed, match.index, out);
   const uint32_t tag = TagOf(field);
   if (const std::optional<size_t> position = table_.Find(field, tag)) {
+    expected_ = *position - 1;
     return WriteInteger(kIndexed, kFirstDynamicIndex + *position, out);
   }
-  if (IsSecret(field)) return EncodeNeverIndexed(name, value, out);
+  if (IsSecret(field)) return EncodeNeverIndexed(field.name, field.value, out);
   if (!pseudo) match = FindStatic(field);
   if (match.has_value) return WriteInteger(kIndexed, match.index, out);
 

@@ -37,12 +37,18 @@ class Encoder {
                                                 char* out);
 
  private:
+  char* EncodeUnexpected(Field field, char* out);
+
   // Whether a field with this tag came lately. If not, it has now.
   bool Recurs(uint32_t tag);
 
   DynamicTable table_;
   uint32_t limit_ = DynamicTable::kInitialMaxSize;
   uint32_t lowest_limit_ = limit_;  // Since the previous block.
+
+  // Fields mostly come again in the order in which they were indexed, so the next is looked for
+  // first at this position.
+  uint32_t expected_ = 0;
 
   // Part of the tag of each of the latest fields that were sent as literals.
   std::array<uint16_t, 64> recent_ = {};

@@ -8,6 +8,10 @@ namespace outrider::hpack {
 struct Field {
   std::string_view name;
   std::string_view value;
+
+  bool operator==(const Field& other) const {
+    return name.size() == other.name.size() && value == other.value && name == other.name;
+  }
 };
 
 // How an instruction starts: fixed high bits, then an integer in the rest of the byte (RFC 7541
