@@ -200,7 +200,7 @@ absl::StatusOr<Owned<SSL_CTX>> NewServerContext(const ServerSettings& settings, 
     SSL_CTX_set_tlsext_servername_callback(context, OnServerName);
   }
   if (!settings.client_ca.empty()) {
-    const absl::Status status = RequireClientCertificates(context, files, settings.client_ca);
+    absl::Status status = RequireClientCertificates(context, files, settings.client_ca);
     if (!status.ok()) return status;
   }
   // A client that lists ChaCha20 first has no AES in hardware.

@@ -14,7 +14,7 @@ absl::StatusOr<bool> Reloader::Load() {
   PemFiles files;
   std::vector<Sha256> digests;
   for (const std::string& path : paths_) {
-    if (const absl::Status status = files.Read(path); !status.ok()) return status;
+    if (absl::Status status = files.Read(path); !status.ok()) return status;
     digests.push_back(files.Digest(path));
   }
   if (context_ != nullptr && digests == digests_) return false;
