@@ -4,14 +4,14 @@
 root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 
 build_packages=(
-  bazel-bootstrap g++ pkg-config protobuf-compiler protobuf-compiler-grpc
+  bazel-bootstrap g++ pkg-config protobuf-compiler protobuf-compiler-grpc python3 python3-protobuf
   libabsl-dev libc-ares-dev libcli11-dev libgrpc++-dev libprotobuf-dev libre2-dev libssl-dev
-  libyaml-cpp-dev prometheus-cpp-dev zlib1g-dev
+  libyaml-dev prometheus-cpp-dev zlib1g-dev
 )
-unit_test_packages=(libgmock-dev libgtest-dev libnghttp2-dev)
+unit_test_packages=(libgmock-dev libgtest-dev libnghttp2-dev libyaml-cpp-dev)
 integration_test_packages=(
   python3-pytest python3-pytest-timeout python3-pytest-xdist
-  python3-grpc-tools python3-grpcio python3-h2 python3-protobuf python3-psutil python3-yaml
+  python3-cryptography python3-grpc-tools python3-grpcio python3-h2 python3-psutil python3-yaml
   chromium curl gunicorn nghttp2-client nghttp2-server nodejs openssl prometheus
 )
 

@@ -4,13 +4,14 @@
 _LIBRARIES = {
     "absl": (["absl_flat_hash_map", "absl_statusor", "absl_str_format", "absl_strings", "absl_time"], []),
     "grpc": (["grpc++", "protobuf", "libcares", "re2", "zlib"], ["grpc++_reflection"]),
+    "libyaml": (["yaml-0.1"], []),
     "openssl": (["openssl"], []),
     "prometheus": (["prometheus-cpp-core"], []),
     "protobuf": (["protobuf", "zlib"], []),
-    "yaml": (["yaml-cpp"], []),
     # Only tests use these. Asking pkg-config would keep the proxy from building without them.
     "gmock_main": ([], ["gmock_main", "gmock", "gtest", "pthread"]),
     "nghttp2": ([], ["nghttp2"]),
+    "yaml": ([], ["yaml-cpp"]),
 }
 
 # The rest is linked statically, which takes a quarter off an idle process's memory. OpenSSL stays
