@@ -1,0 +1,49 @@
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "cli/commands.h"
+#include "cli/config_flags.h"
+#include "cli/terminal.h"
+#include "control/config/config_file.h"
+#include "control/config/layers.h"
+#include "control/config/settings.h"
+#include "control/live_config.h"
+#include "proxy/server/server.h"
+
+namespace outrider {
+namespace {
+
+struct CheckFlags {
+  std::string path;
+  bool print = false;
+  ConfigFlags config;
+};
+
+absl::Status Check(const CheckFlags& flags) {
+  const absl::StatusOr<ConfigFile> file = ConfigFile::Load(flags.path);
+  if (!file.ok()) return file.status();
+  absl::StatusOr<v1::Config> layer = flags.config.ToLayer(file->config());
+  if (!layer.ok()) return layer.status();
+  const absl::StatusOr<v1::Config> merged =
+      Layers{.file = file->config(), .flags = *std::move(layer)}.Resolve();
+  if (!merged.ok()) return file->Locate(merged.status());
+  absl::Status status = Server::Check(ToProxyConfig(*merged, LiveConfig::kFirstVersion));
+  if (status.ok()) Print(flags.print ? ToYaml(*merged) : "The config is valid.\n");
+  return status;
+}
+
+}  // namespace
+
+void AddCheckCommand(Command& root) {
+  const auto flags = std::make_shared<CheckFlags>();
+  Command check =
+      root.AddCommand("check", "Validate a config file, with any flags that run would add",
+                      [flags] { return Check(*flags); });
+  check.AddArgument("FILE", "YAML or JSON; - is standard input", flags->path,
+                    Command::Need::kRequired);
+  check.AddSwitch("--print", "Show the config with its defaults filled in", flags->print);
+  flags->config.AddTo(check);
+}
+
+}  // namespace outrider

@@ -1,0 +1,138 @@
+#include "cli/command.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cstdio>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "cli/terminal.h"
+#include "control/config/wording.h"
+
+namespace outrider {
+namespace {
+
+constexpr size_t kHelpColumn = 34;
+
+const CLI::App& Chosen(const CLI::App& root) {
+  const std::vector<CLI::App*> parsed = root.get_subcommands();
+  return parsed.empty() ? root : Chosen(*parsed.front());
+}
+
+std::string FullName(const CLI::App& app) {
+  return app.get_parent() == nullptr ? app.get_name()
+                                     : FullName(*app.get_parent()) + " " + app.get_name();
+}
+
+absl::Status Unexpected(const std::string& word, const CLI::App& command) {
+  std::vector<std::string> names;
+  if (absl::StartsWith(word, "-")) {
+    for (const CLI::App* app = &command; app != nullptr; app = app->get_parent()) {
+      for (const CLI::Option* flag : app->get_options()) {
+        if (flag->nonpositional() && flag != app->get_help_ptr()) names.push_back(flag->get_name());
+      }
+    }
+    const std::string flag = word.substr(0, word.find('='));
+    return Invalid("unknown flag ", Quoted(flag), Suggestion(flag, names));
+  }
+  for (const CLI::App* app : command.get_subcommands({})) names.push_back(app->get_name());
+  return Invalid(names.empty() ? "unexpected argument " : "unknown command ", Quoted(word),
+                 Suggestion(word, names));
+}
+
+// CLI11 reports by exception, a request for help included.
+absl::Status Parse(CLI::App& root, int argc, const char* const* argv, bool& wants_help) {
+  try {
+    root.parse(argc, argv);
+    return absl::OkStatus();
+  } catch (const CLI::CallForHelp&) {
+    wants_help = true;
+    return absl::OkStatus();
+  } catch (const CLI::ParseError& error) {
+    const std::vector<std::string> extras = root.remaining(/*recurse=*/true);
+    return extras.empty() ? Invalid(error.what()) : Unexpected(extras.front(), Chosen(root));
+  }
+}
+
+int Report(const CLI::App& root, const absl::Status& status) {
+  if (status.ok()) return 0;
+  std::fprintf(stderr, "%s: %s\n", root.get_name().c_str(), Printable(status.message()).c_str());
+  return absl::IsInvalidArgument(status) ? 2 : 1;
+}
+
+template <typename Value>
+CLI::Option* AddValueFlag(CLI::App& app, const std::string& usage, const std::string& help,
+                          Value& value) {
+  const size_t space = usage.find(' ');
+  // An empty value is usually a shell variable that was never set.
+  return app.add_option(usage.substr(0, space), value, help)
+      ->type_name(usage.substr(space + 1))
+      ->allow_extra_args(false)
+      ->check([](const std::string& text) -> std::string {
+        if (text.empty()) return "the value is empty";
+        return absl::StartsWith(text, "--") ? "needs a value before " + text : "";
+      });
+}
+
+}  // namespace
+
+int Command::Main(const char* name, const char* description,
+                  absl::FunctionRef<void(Command&)> define, int argc, const char* const* argv) {
+  Actions actions;
+  auto app = std::make_unique<CLI::App>(description, name);
+  app->require_subcommand(0, 1)->fallthrough()->get_formatter()->column_width(kHelpColumn);
+  Command root(*app, actions);
+  define(root);
+
+  bool wants_help = false;
+  const absl::Status parsed = Parse(*app, argc, argv, wants_help);
+  const CLI::App& chosen = Chosen(*app);
+  if (!parsed.ok()) {
+    const int exit_status = Report(*app, parsed);
+    std::fprintf(stderr, "See \"%s --help\".\n", FullName(chosen).c_str());
+    return exit_status;
+  }
+  const Action& action = actions[&chosen];
+  if (wants_help || !action) {
+    const std::string help =
+        chosen.help(&chosen == app.get() ? "" : FullName(*chosen.get_parent()));
+    const bool lacks_verb = !wants_help && &chosen != app.get();
+    std::fputs(help.c_str(), lacks_verb ? stderr : stdout);
+    return lacks_verb ? 2 : 0;
+  }
+  absl::Status status = action();
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    status.Update(absl::DataLossError("cannot write to standard output"));
+  }
+  return Report(*app, status);
+}
+
+Command Command::AddCommand(const char* name, const char* description, Action action) {
+  CLI::App& app = *app_.add_subcommand(name, description);
+  actions_[&app] = std::move(action);
+  return {app, actions_};
+}
+
+void Command::AddFlag(const std::string& usage, const std::string& help, std::string& value) {
+  AddValueFlag(app_, usage, help, value);
+}
+
+void Command::AddFlag(const std::string& usage, const std::string& help,
+                      std::vector<std::string>& values) {
+  AddValueFlag(app_, usage, help, values);
+}
+
+void Command::AddSwitch(const char* name, const char* help, bool& value) {
+  app_.add_flag(name, value, std::string(help));
+}
+
+void Command::AddArgument(const char* name, const char* help, std::string& value, Need need) {
+  app_.add_option(name, value, help)->type_name("")->required(need == Need::kRequired);
+}
+
+void Command::AddArguments(const char* name, const char* help, std::vector<std::string>& values) {
+  app_.add_option(name, values, help)->type_name("")->required();
+}
+
+}  // namespace outrider

@@ -1,0 +1,21 @@
+// Each adds one command to the root, and is defined in NAME_command.cc.
+#pragma once
+
+#include "cli/command.h"
+
+namespace outrider {
+
+void AddRunCommand(Command& root);
+void AddCheckCommand(Command& root);
+void AddCtlCommand(Command& root);
+void AddVersionCommand(Command& root);
+
+// In the order that help lists them.
+inline constexpr void (*kCommands[])(Command&) = {
+    AddRunCommand,
+    AddCheckCommand,
+    AddCtlCommand,
+    AddVersionCommand,
+};
+
+}  // namespace outrider

@@ -1,0 +1,211 @@
+#include <unistd.h>
+
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "api/plain_options.h"
+#include "cli/commands.h"
+#include "cli/control_address.h"
+#include "cli/ctl_output.h"
+#include "cli/terminal.h"
+#include "control/config/config_file.h"
+#include "control/config/option.h"
+#include "control/config/quantity.h"
+#include "control/config/wording.h"
+#include "control/control_client.h"
+
+namespace outrider {
+namespace {
+
+std::string LocalUser() {
+  const char* name = std::getenv("USER");
+  return name != nullptr && *name != '\0' ? name : absl::StrCat("uid ", getuid());
+}
+
+struct CtlFlags {
+  ControlTarget target = {.address = ControlAddressFromEnvironment(), .user = LocalUser()};
+  bool json = false;
+
+  // Of get, set, unset and apply.
+  std::string argument;
+  std::vector<std::string> arguments;
+  bool validate_only = false;
+  std::string expected_version;
+
+  // Of drain.
+  bool wait = false;
+  std::string deadline;
+  std::string listener;
+  std::string connection;
+};
+
+template <typename Response>
+absl::Status Show(const CtlFlags& flags, const absl::StatusOr<Response>& response) {
+  if (response.ok()) Print(flags.json ? ToJsonLine(*response) : Describe(*response));
+  return response.status();
+}
+
+template <typename Request, typename Response>
+absl::Status SendChange(const CtlFlags& flags, ControlClient& client,
+                        absl::StatusOr<Response> (ControlClient::*send)(const Request&),
+                        Request& request) {
+  request.set_validate_only(flags.validate_only);
+  if (!flags.expected_version.empty()) {
+    const absl::StatusOr<int64_t> version = ParseCount(flags.expected_version);
+    if (!version.ok()) return About("--expected-version", version.status());
+    request.set_expected_version(*version);
+  }
+  const absl::StatusOr<Response> response = (client.*send)(request);
+  if (!response.ok()) return response.status();
+  Print(flags.json ? ToJsonLine(*response)
+                   : DescribeChange(response->changes(), response->version(), flags.validate_only));
+  return absl::OkStatus();
+}
+
+absl::Status CtlStatus(const CtlFlags& flags, ControlClient& client) {
+  return Show(flags, client.GetStatus());
+}
+
+absl::Status CtlGet(const CtlFlags& flags, ControlClient& client) {
+  const absl::StatusOr<v1::GetConfigResponse> whole = client.GetConfig();
+  if (!whole.ok() || flags.argument.empty()) return Show(flags, whole);
+  const absl::StatusOr<const Option*> option = Option::Find(flags.argument);
+  const std::string& name = option.ok() ? (*option)->name() : flags.argument;
+  v1::GetConfigResponse part;
+  part.set_version(whole->version());
+  std::vector<std::string> names;
+  for (const v1::Setting& setting : whole->settings()) {
+    names.push_back(setting.name());
+    if (absl::StartsWith(setting.name() + ".", name + ".")) *part.add_settings() = setting;
+  }
+  if (part.settings().empty())
+    return Invalid("unknown name ", Quoted(name), Suggestion(name, names));
+  return Show<v1::GetConfigResponse>(flags, part);
+}
+
+absl::Status CtlSet(const CtlFlags& flags, ControlClient& client) {
+  v1::UpdateOptionsRequest request;
+  for (const std::string& assignment : flags.arguments) {
+    const absl::StatusOr<const Option*> option = Assign(assignment, *request.mutable_options());
+    if (!option.ok()) return option.status();
+    request.mutable_update_mask()->add_paths((*option)->name());
+  }
+  return SendChange(flags, client, &ControlClient::UpdateOptions, request);
+}
+
+absl::Status CtlUnset(const CtlFlags& flags, ControlClient& client) {
+  v1::UpdateOptionsRequest request;
+  for (const std::string& name : flags.arguments) {
+    const absl::StatusOr<std::vector<const Option*>> options = Option::Select(name);
+    if (!options.ok()) return options.status();
+    for (const Option* option : *options) request.mutable_update_mask()->add_paths(option->name());
+  }
+  return SendChange(flags, client, &ControlClient::UpdateOptions, request);
+}
+
+absl::Status CtlApply(const CtlFlags& flags, ControlClient& client) {
+  const absl::StatusOr<ConfigFile> file = ConfigFile::Load(flags.argument);
+  if (!file.ok()) return file.status();
+  v1::ApplyConfigRequest request;
+  *request.mutable_config() = file->config();
+  return file->Locate(SendChange(flags, client, &ControlClient::ApplyConfig, request));
+}
+
+absl::Status CtlDrain(const CtlFlags& flags, ControlClient& client) {
+  v1::DrainRequest request;
+  if (!flags.listener.empty()) request.set_listener(flags.listener);
+  if (!flags.connection.empty()) {
+    if (request.has_listener()) return Invalid("pass --listener or --connection, not both");
+    uint64_t id = 0;
+    if (!absl::SimpleAtoi(flags.connection, &id)) {
+      return Invalid("--connection: expected an id from \"ctl connections\", not ",
+                     Quoted(flags.connection));
+    }
+    request.set_connection(id);
+  }
+  if (!flags.deadline.empty()) {
+    const absl::StatusOr<Duration> deadline = ParseDuration(flags.deadline);
+    if (!deadline.ok()) return About("--deadline", deadline.status());
+    *request.mutable_deadline() = ToMessage(*deadline);
+  }
+  return client.RunDrain(request, flags.wait, [&](const v1::DrainResponse& progress) {
+    Print(flags.json ? ToJsonLine(progress) : Describe(progress));
+  });
+}
+
+absl::Status CtlResume(const CtlFlags& flags, ControlClient& client) {
+  return Show(flags, client.Resume());
+}
+
+absl::Status CtlConnections(const CtlFlags& flags, ControlClient& client) {
+  return Show(flags, client.ListConnections());
+}
+
+absl::Status CtlProfile(const CtlFlags& flags, ControlClient& client) {
+  return Show(flags, client.GetProfile());
+}
+
+using Verb = absl::Status (*)(const CtlFlags&, ControlClient&);
+
+absl::Status RunVerb(Verb verb, const CtlFlags& flags) {
+  const tls::KeyPairFiles& pair = flags.target.tls.client_certificate;
+  if (pair.certificate.empty() != pair.key.empty()) {
+    return Invalid("--control-tls-cert and --control-tls-key go together");
+  }
+  const absl::StatusOr<std::unique_ptr<ControlClient>> client = ControlClient::Create(flags.target);
+  return client.ok() ? verb(flags, **client) : client.status();
+}
+
+}  // namespace
+
+void AddCtlCommand(Command& root) {
+  const auto flags = std::make_shared<CtlFlags>();
+  Command ctl = root.AddCommand("ctl", "Inspect, change or drain a running proxy");
+  ControlTarget& target = flags->target;
+  ctl.AddFlag("--control ADDR", "Its control API (default $OUTRIDER_CONTROL, else 127.0.0.1:7691)",
+              target.address);
+  ctl.AddFlag("--control-tls-cert FILE", "Client certificate to present",
+              target.tls.client_certificate.certificate);
+  ctl.AddFlag("--control-tls-key FILE", "Its key", target.tls.client_certificate.key);
+  ctl.AddFlag("--control-tls-ca FILE", "The CA that signed the proxy's certificate", target.tls.ca);
+  ctl.AddFlag("--control-tls-server-name NAME", "Name to verify in place of ADDR's host",
+              target.server_name);
+  ctl.AddSwitch("--json", "Print JSON, one reply a line", flags->json);
+
+  const auto add_verb = [&](const char* name, const char* description, Verb verb) {
+    return ctl.AddCommand(name, description, [flags, verb] { return RunVerb(verb, *flags); });
+  };
+  const auto add_change = [&](const char* name, const char* description, Verb verb) {
+    Command command = add_verb(name, description, verb);
+    command.AddSwitch("--validate-only", "Check it and show the diff, but change nothing",
+                      flags->validate_only);
+    command.AddFlag("--expected-version N", "Fail unless the config is at this version",
+                    flags->expected_version);
+    return command;
+  };
+  add_verb("status", "Show the process and its listeners", CtlStatus);
+  add_verb("get", "Show the config in force, and which layer gave each value", CtlGet)
+      .AddArgument("NAME", "An option, or a group such as http2 or listeners", flags->argument,
+                   Command::Need::kOptional);
+  add_change("set", "Set options in the control layer", CtlSet)
+      .AddArguments("OPTION", "NAME=VALUE", flags->arguments);
+  add_change("unset", "Take options out of the control layer", CtlUnset)
+      .AddArguments("NAME", "An option or a group", flags->arguments);
+  add_change("apply", "Replace the control layer with a config file", CtlApply)
+      .AddArgument("FILE", "YAML or JSON; - is standard input", flags->argument,
+                   Command::Need::kRequired);
+  Command drain = add_verb("drain", "Send clients away without losing a request", CtlDrain);
+  drain.AddSwitch("--wait", "Show progress until the drain ends", flags->wait);
+  drain.AddFlag("--deadline DURATION", "Time allowed, in place of drain.deadline", flags->deadline);
+  drain.AddFlag("--listener NAME", "Drain only this listener", flags->listener);
+  drain.AddFlag("--connection ID", "Drain only this connection", flags->connection);
+  add_verb("resume", "Serve again after a drain", CtlResume);
+  add_verb("connections", "List the clients' connections", CtlConnections);
+  add_verb("profile", "Show where the workers' time goes", CtlProfile);
+}
+
+}  // namespace outrider

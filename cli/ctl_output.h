@@ -1,0 +1,24 @@
+// The control API's replies as text for people.
+#pragma once
+
+#include <string>
+
+#include "api/control.pb.h"
+
+namespace outrider {
+
+std::string Describe(const v1::GetStatusResponse& status);
+std::string Describe(const v1::GetConfigResponse& config);
+std::string Describe(const v1::DrainResponse& progress);
+std::string Describe(const v1::ResumeResponse& resumed);
+std::string Describe(const v1::ListConnectionsResponse& list);
+std::string Describe(const v1::GetProfileResponse& profile);
+
+// A diff, and then what came of it.
+std::string DescribeChange(const google::protobuf::RepeatedPtrField<v1::Change>& changes,
+                           uint64_t version, bool validate_only);
+
+// One line in protobuf's JSON mapping, with the fields named as in the schema.
+std::string ToJsonLine(const google::protobuf::Message& message);
+
+}  // namespace outrider

@@ -1,0 +1,10 @@
+#include "cli/command.h"
+#include "cli/commands.h"
+
+int main(int argc, char** argv) {
+  const auto define = [](outrider::Command& root) {
+    for (const auto add : outrider::kCommands) add(root);
+  };
+  return outrider::Command::Main("outrider", "A sidecar proxy for HTTP/1, HTTP/2 and gRPC.", define,
+                                 argc, argv);
+}

@@ -1,0 +1,93 @@
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "cli/commands.h"
+#include "cli/config_flags.h"
+#include "cli/control_address.h"
+#include "control/config/config_file.h"
+#include "control/config/quantity.h"
+#include "control/config/wording.h"
+#include "control/serve.h"
+#include "proxy/net/address.h"
+
+namespace outrider {
+namespace {
+
+constexpr int64_t kMaxWorkers = 1024;
+
+struct RunFlags {
+  ConfigFlags config;
+  std::string workers;
+  ServeSettings settings = {.server = {.admin_address = ":7690"},
+                            .control = {.address = ControlAddressFromEnvironment()}};
+};
+
+absl::Status ReadProcessFlags(const std::string& workers, ServeSettings& settings) {
+  if (!workers.empty()) {
+    const absl::StatusOr<int64_t> count = ParseCount(workers);
+    if (!count.ok() || *count < 1 || *count > kMaxWorkers) {
+      return Invalid("--workers: must be a number from 1 to ", kMaxWorkers, ", not ",
+                     Quoted(workers));
+    }
+    settings.server.workers = static_cast<uint32_t>(*count);
+  }
+  const ControlSettings& control = settings.control;
+  if (control.certificate.certificate.empty() != control.client_ca.empty() ||
+      control.certificate.key.empty() != control.client_ca.empty()) {
+    return Invalid("--control-tls-cert, --control-tls-key and --control-tls-client-ca go together");
+  }
+  if (!settings.server.access_log.empty()) {
+    settings.layers.defaults.mutable_options()->mutable_log()->set_access(v1::ACCESS_LOG_MODE_ALL);
+  }
+  absl::Status status =
+      About("--admin", AddressText::Parse(settings.server.admin_address).status());
+  status.Update(About("--control", AddressText::Parse(control.address).status()));
+  return status;
+}
+
+absl::Status Run(RunFlags& flags) {
+  ServeSettings& settings = flags.settings;
+  if (absl::Status status = ReadProcessFlags(flags.workers, settings); !status.ok()) return status;
+  absl::StatusOr<ConfigFile> file = ConfigFile();
+  if (!settings.config_path.empty()) {
+    absl::StatusOr<std::string> text = ReadBoundedFile(settings.config_path);
+    if (!text.ok()) return text.status();
+    settings.config_text = *std::move(text);
+    file = ConfigFile::Parse(settings.config_path, settings.config_text);
+    if (!file.ok()) return file.status();
+  }
+  absl::StatusOr<v1::Config> layer = flags.config.ToLayer(file->config());
+  if (!layer.ok()) return layer.status();
+  if (layer->upstreams().empty() && file->config().upstreams().empty()) {
+    return Invalid(
+        "there is no application to send requests to; pass --upstream URL, such as "
+        "--upstream http://127.0.0.1:8080, or a --config FILE that has upstreams");
+  }
+  settings.layers.file = file->config();
+  settings.layers.flags = *std::move(layer);
+  return file->Locate(Serve(settings, [](const ServerStatus&, const std::string&) {}));
+}
+
+}  // namespace
+
+void AddRunCommand(Command& root) {
+  const auto flags = std::make_shared<RunFlags>();
+  Command run = root.AddCommand("run", "Run the proxy", [flags] { return Run(*flags); });
+  ServeSettings& settings = flags->settings;
+  ControlSettings& control = settings.control;
+  run.AddFlag("--config FILE", "YAML or JSON; reloaded when it changes", settings.config_path);
+  flags->config.AddTo(run);
+  run.AddFlag("--workers N", "Event-loop threads (default: the CPU limit, else at most 2)",
+              flags->workers);
+  run.AddFlag("--access-log FILE", "JSON lines; - is standard output", settings.server.access_log);
+  run.AddFlag("--admin ADDR", "Metrics and probes (default :7690)", settings.server.admin_address);
+  run.AddFlag("--control ADDR", "gRPC control API (default $OUTRIDER_CONTROL, else 127.0.0.1:7691)",
+              control.address);
+  run.AddFlag("--control-tls-cert FILE", "Its certificate; needed beyond loopback",
+              control.certificate.certificate);
+  run.AddFlag("--control-tls-key FILE", "That certificate's key", control.certificate.key);
+  run.AddFlag("--control-tls-client-ca FILE", "The CA that signs its callers", control.client_ca);
+}
+
+}  // namespace outrider

@@ -1,0 +1,209 @@
+#include "control/config/config_file.h"
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "control/config/option.h"
+#include "control/config/paths.h"
+#include "control/config/quantity.h"
+#include "control/config/validate.h"
+#include "control/config/wording.h"
+
+namespace outrider {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+absl::Status At(const YamlNode& node, const absl::Status& status) {
+  return About(node.position.ToString(), status);
+}
+
+// The text of a misplaced value is not repeated: it could be a key pasted by mistake.
+absl::Status Expect(YamlNode::Kind kind, const YamlNode& node, absl::string_view path) {
+  constexpr std::array<const char*, 4> kNames = {"nothing", "a single value", "a list",
+                                                 "a mapping"};
+  if (node.kind == kind) return absl::OkStatus();
+  return At(node,
+            Invalid(path, path.empty() ? "" : ": ", "expected ", kNames[static_cast<int>(kind)],
+                    ", not ", kNames[static_cast<int>(node.kind)]));
+}
+
+const FieldDescriptor* FindField(const Descriptor& type, const std::string& key) {
+  for (int i = 0; i < type.field_count(); ++i) {
+    if (type.field(i)->name() == key || type.field(i)->json_name() == key) return type.field(i);
+  }
+  return nullptr;
+}
+
+absl::Status UnknownKey(const Descriptor& type, const std::string& key) {
+  const bool among_options = type.file() == v1::Options::descriptor()->file();
+  const std::string problem =
+      absl::StrCat(among_options ? "unknown option " : "unknown key ", Quoted(key));
+  if (among_options || &type == v1::Config::descriptor()) {
+    for (const Option& option : Option::All()) {
+      if (key != option.name() && key != option.field_name() &&
+          (among_options || key != option.group_name())) {
+        continue;
+      }
+      return Invalid(problem, "; nest it as in options: {", option.group_name(), ": {",
+                     key == option.group_name() ? "..." : option.field_name() + ": ...", "}}");
+    }
+  }
+  std::vector<std::string> names;
+  for (int i = 0; i < type.field_count(); ++i) names.push_back(type.field(i)->name());
+  return Invalid(problem, Suggestion(key, names));
+}
+
+absl::string_view NameIn(const YamlNode& entry) {
+  for (const auto& [key, value] : entry.entries) {
+    if (key->text == "name") return value->text;
+  }
+  return "";
+}
+
+// Fills a Config from a document, as the schema directs. Errors begin with "LINE:COLUMN: ".
+class Reader {
+ public:
+  Reader(v1::Config& config, std::map<std::string, Position>& positions)
+      : config_(config), positions_(positions) {}
+
+  absl::Status ReadMessage(const YamlNode& node, const std::string& path, Message& message) {
+    if (absl::Status status = Expect(YamlNode::Kind::kMapping, node, path); !status.ok())
+      return status;
+    std::map<const FieldDescriptor*, Position> seen;
+    for (const auto& [key, value] : node.entries) {
+      // As in a Compose file, these are a place to define anchors.
+      if (&message == &config_ && absl::StartsWith(key->text, "x-")) continue;
+      const FieldDescriptor* field = FindField(*message.GetDescriptor(), key->text);
+      if (field == nullptr) return At(*key, UnknownKey(*message.GetDescriptor(), key->text));
+      if (const auto [first, is_new] = seen.emplace(field, key->position); !is_new) {
+        return At(*key, Invalid("repeated key ", Quoted(key->text), "; it is also on line ",
+                                first->second.line));
+      }
+      if (value->kind == YamlNode::Kind::kNull) continue;
+      const bool in_options = message.GetDescriptor() == v1::Options::descriptor();
+      const std::string field_path = FieldPath(in_options ? "" : path, field->name());
+      positions_[field_path] = value->position;
+      absl::Status status = field->is_repeated() ? ReadList(*value, field_path, *field, message)
+                                                 : ReadValue(*value, field_path, *field, message);
+      if (!status.ok()) return status;
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status ReadList(const YamlNode& node, const std::string& path, const FieldDescriptor& field,
+                        Message& message) {
+    if (absl::Status status = Expect(YamlNode::Kind::kList, node, path); !status.ok())
+      return status;
+    for (int index = 0; const YamlNode::Pointer& item : node.items) {
+      const std::string entry_path = EntryPath(path, index, NameIn(*item));
+      positions_[entry_path] = positions_[EntryPath(path, index++)] = item->position;
+      absl::Status status = ReadValue(*item, entry_path, field, message);
+      if (!status.ok()) return status;
+    }
+    return absl::OkStatus();
+  }
+
+  // Sets the field, or adds to it if it is a list.
+  absl::Status ReadValue(const YamlNode& node, const std::string& path,
+                         const FieldDescriptor& field, Message& message) {
+    const google::protobuf::Reflection& reflection = *message.GetReflection();
+    const bool is_option = field.options().HasExtension(v1::rule);
+    if (field.message_type() != nullptr && !is_option) {
+      return ReadMessage(node, path,
+                         field.is_repeated() ? *reflection.AddMessage(&message, &field)
+                                             : *reflection.MutableMessage(&message, &field));
+    }
+    if (absl::Status status = Expect(YamlNode::Kind::kScalar, node, path); !status.ok())
+      return status;
+    if (is_option) {
+      return At(node, Option::Find(path).value()->Parse(node.text, *config_.mutable_options()));
+    }
+    return At(node, About(path, SetScalar(node.text, field, message)));
+  }
+
+  static absl::Status SetScalar(const std::string& text, const FieldDescriptor& field,
+                                Message& message) {
+    const google::protobuf::Reflection& reflection = *message.GetReflection();
+    if (field.type() == FieldDescriptor::TYPE_BOOL) {
+      bool value = false;
+      if (!absl::SimpleAtob(text, &value))
+        return Invalid("expected true or false, not ", Quoted(text));
+      reflection.SetBool(&message, &field, value);
+    } else if (field.type() == FieldDescriptor::TYPE_UINT32) {
+      const absl::StatusOr<int64_t> count = ParseCount(text);
+      if (!count.ok()) return count.status();
+      if (*count > UINT32_MAX) return Invalid(Quoted(text), " is too large");
+      reflection.SetUInt32(&message, &field, static_cast<uint32_t>(*count));
+    } else if (field.is_repeated()) {
+      reflection.AddString(&message, &field, text);
+    } else {
+      reflection.SetString(&message, &field, text);
+    }
+    return absl::OkStatus();
+  }
+
+  v1::Config& config_;
+  std::map<std::string, Position>& positions_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadBoundedFile(const std::string& path) {
+  const auto unreadable = [&path] {
+    const std::string cause = std::generic_category().message(errno);
+    return Invalid("cannot read ", path, ": ", cause);
+  };
+  std::FILE* file = path == "-" ? stdin : std::fopen(path.c_str(), "rbe");
+  if (file == nullptr) return unreadable();
+  const absl::Cleanup close = [file] {
+    if (file != stdin) std::fclose(file);
+  };
+  std::string text;
+  std::array<char, 4096> block;
+  while (std::feof(file) == 0) {
+    text.append(block.data(), std::fread(block.data(), 1, block.size(), file));
+    if (std::ferror(file) != 0) return unreadable();
+    if (text.size() > kMaxDocumentBytes) {
+      return Invalid(path, ": the file is larger than ", kMaxDocumentBytes >> 20, " MiB");
+    }
+  }
+  return text;
+}
+
+absl::StatusOr<ConfigFile> ConfigFile::Parse(const std::string& path, absl::string_view text) {
+  ConfigFile file;
+  file.name_ = path == "-" ? "<stdin>" : path;
+  const absl::StatusOr<YamlNode::Pointer> root = ParseDocument(text);
+  absl::Status status = root.status();
+  if (root.ok())
+    status = Reader(file.config_, file.positions_).ReadMessage(**root, "", file.config_);
+  if (!status.ok()) return Invalid(file.name_, ":", status.message());
+  status = ValidateLayer(file.config_);
+  if (!status.ok()) return file.Locate(status);
+  return file;
+}
+
+absl::StatusOr<ConfigFile> ConfigFile::Load(const std::string& path) {
+  const absl::StatusOr<std::string> text = ReadBoundedFile(path);
+  if (!text.ok()) return text.status();
+  return Parse(path, *text);
+}
+
+absl::Status ConfigFile::Locate(const absl::Status& status) const {
+  const absl::string_view message = status.message();
+  const auto found = positions_.find(std::string(message.substr(0, message.find(": "))));
+  if (found == positions_.end()) return status;
+  return About(absl::StrCat(name_, ":", found->second.ToString()), status);
+}
+
+}  // namespace outrider

@@ -1,0 +1,133 @@
+#include "control/config/layers.h"
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/strip.h"
+#include "api/plain_options.h"
+#include "control/config/option.h"
+#include "control/config/paths.h"
+#include "control/config/validate.h"
+#include "google/protobuf/reflection.h"
+
+namespace outrider {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+void Merge(Message& upper, Message& lower);
+
+bool IsRemoval(const Message& entry) {
+  return entry.GetReflection()->GetBool(entry, entry.GetDescriptor()->FindFieldByName("remove"));
+}
+
+// The upper layer's entries come first, so that its route wins a tie.
+void MergeByName(const FieldDescriptor* list, Message& upper, Message& lower) {
+  const google::protobuf::Reflection& reflection = *lower.GetReflection();
+  const std::unique_ptr<Message> old(lower.New());
+  reflection.SwapFields(&lower, old.get(), {list});
+  const auto old_entries = reflection.GetRepeatedFieldRef<Message>(*old, list);
+  std::map<std::string, const Message*> unmatched;
+  for (const Message& entry : old_entries) unmatched[NameOf(entry)] = &entry;
+  for (int i = 0; i < reflection.FieldSize(upper, list); ++i) {
+    Message& entry = *reflection.MutableRepeatedMessage(&upper, list, i);
+    const auto match = unmatched.extract(NameOf(entry));
+    if (IsRemoval(entry)) continue;
+    Message& merged = *reflection.AddMessage(&lower, list);
+    if (match) merged.CopyFrom(*match.mapped());
+    Merge(entry, merged);
+  }
+  for (const Message& entry : old_entries) {
+    if (unmatched.contains(NameOf(entry))) reflection.AddMessage(&lower, list)->CopyFrom(entry);
+  }
+}
+
+// Uses up `upper`. Protobuf's own merge would append lists, and mix two durations' seconds and
+// nanoseconds, so it is left only the fields that replace what is below.
+void Merge(Message& upper, Message& lower) {
+  const google::protobuf::Reflection& reflection = *lower.GetReflection();
+  std::vector<const FieldDescriptor*> fields;
+  reflection.ListFields(upper, &fields);
+  for (const FieldDescriptor* field : fields) {
+    const google::protobuf::Descriptor* type = field->message_type();
+    if (type == nullptr || type == google::protobuf::Duration::descriptor() ||
+        (field->is_repeated() && type->FindFieldByName("name") == nullptr)) {
+      reflection.ClearField(&lower, field);
+      continue;
+    }
+    if (field->is_repeated()) {
+      MergeByName(field, upper, lower);
+    } else {
+      Merge(*reflection.MutableMessage(&upper, field), *reflection.MutableMessage(&lower, field));
+    }
+    reflection.ClearField(&upper, field);
+  }
+  lower.MergeFrom(upper);
+}
+
+tls::KeyPairFiles ToPlain(const v1::KeyPair& pair) { return {pair.certificate(), pair.key()}; }
+
+ListenerConfig ToPlain(const v1::Listener& listener) {
+  ListenerConfig plain = {.name = listener.name(), .address = listener.address()};
+  if (listener.has_tls()) {
+    plain.tls = {.client_ca = listener.tls().client_ca()};
+    for (const v1::KeyPair& pair : listener.tls().certificates()) {
+      plain.tls->certificates.push_back(ToPlain(pair));
+    }
+  }
+  for (const v1::Route& route : listener.routes()) {
+    plain.routes.push_back({.name = route.name(),
+                            .hosts = {route.hosts().begin(), route.hosts().end()},
+                            .path_prefix = std::string(absl::StripSuffix(route.path_prefix(), "/")),
+                            .upstream = route.upstream()});
+  }
+  return plain;
+}
+
+UpstreamConfig ToPlain(const v1::Upstream& upstream) {
+  return {.name = upstream.name(),
+          .endpoints = {upstream.endpoints().begin(), upstream.endpoints().end()},
+          .tls = {.ca = upstream.tls().ca(),
+                  .client_certificate = ToPlain(upstream.tls().client_certificate())},
+          .server_name = upstream.tls().server_name()};
+}
+
+}  // namespace
+
+v1::Config DefaultConfig() {
+  v1::Config config;
+  config.set_version(1);
+  for (const Option& option : Option::All()) option.SetDefault(*config.mutable_options());
+  return config;
+}
+
+std::array<std::pair<v1::Layer, const v1::Config*>, 4> Layers::LowestFirst() const {
+  return {{{v1::LAYER_DEFAULT, &defaults},
+           {v1::LAYER_FILE, &file},
+           {v1::LAYER_FLAGS, &flags},
+           {v1::LAYER_CONTROL, &control}}};
+}
+
+absl::StatusOr<v1::Config> Layers::Resolve() const {
+  v1::Config merged;
+  for (const auto& [layer, config] : LowestFirst()) {
+    v1::Config upper = *config;
+    Merge(upper, merged);
+  }
+  if (absl::Status status = ValidateMerged(merged); !status.ok()) return status;
+  return merged;
+}
+
+ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version) {
+  ProxyConfig plain = {.version = version, .options = ToPlain(config.options())};
+  for (const v1::Listener& listener : config.listeners())
+    plain.listeners.push_back(ToPlain(listener));
+  for (const v1::Upstream& upstream : config.upstreams())
+    plain.upstreams.push_back(ToPlain(upstream));
+  return plain;
+}
+
+}  // namespace outrider

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "api/options.pb.h"
+
+namespace outrider {
+
+// One option of api/options.proto: reads, writes and checks its value in any Options message.
+// Errors about a value begin with the option's name.
+class Option {
+ public:
+  // In the schema's order.
+  static const std::vector<Option>& All();
+
+  // By a name such as `http2.max_concurrent_streams`, or its camelCase form.
+  static absl::StatusOr<const Option*> Find(absl::string_view name);
+
+  // The option called `name`, or all those in the group called that.
+  static absl::StatusOr<std::vector<const Option*>> Select(absl::string_view name);
+
+  const std::string& name() const { return name_; }
+  const std::string& group_name() const { return group_->name(); }
+  const std::string& field_name() const { return field_->name(); }
+
+  bool IsSet(const v1::Options& options) const;
+
+  // As `Parse` would take it.
+  std::string Text(const v1::Options& options) const;
+
+  // Whether the value, if there is one, is within bounds.
+  absl::Status Check(const v1::Options& options) const;
+
+  // Sets the value that `text` stands for, if that is within bounds.
+  absl::Status Parse(absl::string_view text, v1::Options& options) const;
+
+  void SetDefault(v1::Options& options) const;
+
+  // Gives `to` the value that `from` has, which must be within bounds, or none if it has none.
+  void Copy(const v1::Options& from, v1::Options& to) const;
+
+ private:
+  enum class Kind : uint8_t { kCount, kSize, kDuration, kWord };
+
+  Option(const google::protobuf::FieldDescriptor* group,
+         const google::protobuf::FieldDescriptor* field);
+
+  // Every kind of value is handled as a number: of things, bytes or nanoseconds, or an enum's own.
+  int64_t Read(const v1::Options& options) const;
+  void Write(int64_t value, v1::Options& options) const;
+  absl::StatusOr<int64_t> FromText(absl::string_view text) const;
+  absl::StatusOr<int64_t> FromWord(absl::string_view text) const;
+  std::string ToText(int64_t value) const;
+  absl::Status CheckBounds(int64_t value, absl::string_view as_given) const;
+
+  const google::protobuf::FieldDescriptor* group_;
+  const google::protobuf::FieldDescriptor* field_;
+  const v1::OptionRule* rule_;
+  std::string name_;
+  Kind kind_;
+  bool may_be_unset_;
+  std::vector<std::string> words_;  // Of an enum, from its value 1 on.
+};
+
+// Sets the option that `NAME=VALUE` names.
+absl::StatusOr<const Option*> Assign(absl::string_view assignment, v1::Options& options);
+
+}  // namespace outrider

@@ -1,0 +1,27 @@
+// Counts, sizes and durations as people type them. None is negative, and one too large to hold
+// becomes the largest that is, for the caller's bounds to refuse.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "api/options.h"
+
+namespace outrider {
+
+absl::StatusOr<int64_t> ParseCount(absl::string_view text);
+
+// `131072`, `128KiB`, `128Ki` or `1.5 MiB`. `128k` and `128KB` are refused, because programs
+// disagree on what they mean.
+absl::StatusOr<int64_t> ParseSize(absl::string_view text);
+
+// `500ms`, `1.5s`, `1h30m` or `0`.
+absl::StatusOr<Duration> ParseDuration(absl::string_view text);
+
+// In the largest unit that is exact.
+std::string FormatSize(int64_t bytes);
+std::string FormatDuration(Duration duration);
+
+}  // namespace outrider

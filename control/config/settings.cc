@@ -1,0 +1,137 @@
+#include "control/config/settings.h"
+
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "control/config/option.h"
+#include "control/config/paths.h"
+#include "google/protobuf/reflection.h"
+
+namespace outrider {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+// Pairs of path and text.
+using Values = std::vector<std::pair<std::string, std::string>>;
+
+// The fields that hold the listeners and upstreams of a Config, or the content of one of those.
+std::vector<const FieldDescriptor*> ContentFields(const Message& message) {
+  std::vector<const FieldDescriptor*> fields;
+  message.GetReflection()->ListFields(message, &fields);
+  std::erase_if(fields, [](const FieldDescriptor* field) {
+    return field->name() == "version" || field->name() == "options" || field->name() == "remove";
+  });
+  return fields;
+}
+
+std::vector<std::string> Strings(const Message& message, const FieldDescriptor* field) {
+  if (!field->is_repeated()) return {message.GetReflection()->GetString(message, field)};
+  const auto strings = message.GetReflection()->GetRepeatedFieldRef<std::string>(message, field);
+  return {strings.begin(), strings.end()};
+}
+
+void Flatten(const Message& message, const std::string& path, Values& values) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  for (const FieldDescriptor* field : ContentFields(message)) {
+    if (field->name() == "name") continue;
+    const std::string field_path = FieldPath(path, field->name());
+    if (field->message_type() == nullptr) {
+      values.emplace_back(field_path, absl::StrJoin(Strings(message, field), ", "));
+    } else if (!field->is_repeated()) {
+      Flatten(reflection.GetMessage(message, field), field_path, values);
+    } else {
+      for (int i = 0;
+           const Message& entry : reflection.GetRepeatedFieldRef<Message>(message, field)) {
+        Flatten(entry, EntryPath(field_path, i++, NameOf(entry)), values);
+      }
+    }
+  }
+}
+
+Values Flatten(const v1::Config& config) {
+  Values values;
+  Flatten(config, "", values);
+  for (const Option& option : Option::All()) {
+    if (option.IsSet(config.options()))
+      values.emplace_back(option.name(), option.Text(config.options()));
+  }
+  return values;
+}
+
+// The first line begins with `lead`, and the others with as many spaces.
+void AppendYaml(const Message& message, std::string lead, std::string& yaml) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  const std::string indent(lead.size(), ' ');
+  for (const FieldDescriptor* field : ContentFields(message)) {
+    absl::StrAppend(&yaml, std::exchange(lead, indent), field->name(), ":");
+    if (field->message_type() == nullptr) {
+      std::vector<std::string> strings = Strings(message, field);
+      for (std::string& text : strings) {
+        text =
+            absl::StrCat("\"", absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"");
+      }
+      absl::StrAppend(&yaml, field->is_repeated() ? " [" : " ", absl::StrJoin(strings, ", "),
+                      field->is_repeated() ? "]\n" : "\n");
+      continue;
+    }
+    yaml += "\n";
+    if (!field->is_repeated()) {
+      AppendYaml(reflection.GetMessage(message, field), indent + "  ", yaml);
+      continue;
+    }
+    for (const Message& entry : reflection.GetRepeatedFieldRef<Message>(message, field)) {
+      AppendYaml(entry, indent + "- ", yaml);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<v1::Setting> ListSettings(const v1::Config& merged, const Layers& layers) {
+  std::map<std::string, v1::Layer> sources;
+  for (const auto& [layer, config] : layers.LowestFirst()) {
+    for (const auto& [name, value] : Flatten(*config)) sources[name] = layer;
+  }
+  std::vector<v1::Setting> settings;
+  for (const auto& [name, value] : Flatten(merged)) {
+    v1::Setting& setting = settings.emplace_back();
+    setting.set_name(name);
+    setting.set_value(value);
+    setting.set_layer(sources[name]);
+  }
+  return settings;
+}
+
+std::vector<v1::Change> ListChanges(const v1::Config& before, const v1::Config& after) {
+  std::map<std::string, v1::Change> by_name;
+  for (const auto& [name, value] : Flatten(before)) by_name[name].set_old_value(value);
+  for (const auto& [name, value] : Flatten(after)) by_name[name].set_new_value(value);
+  std::vector<v1::Change> changes;
+  for (auto& [name, change] : by_name) {
+    if (change.old_value() == change.new_value()) continue;
+    change.set_name(name);
+    changes.push_back(std::move(change));
+  }
+  return changes;
+}
+
+std::string ToYaml(const v1::Config& config) {
+  std::string yaml = absl::StrCat("version: ", config.version(), "\n");
+  AppendYaml(config, "", yaml);
+  yaml += "options:\n";
+  absl::string_view group;
+  for (const Option& option : Option::All()) {
+    if (std::exchange(group, option.group_name()) != option.group_name()) {
+      absl::StrAppend(&yaml, "  ", group, ":\n");
+    }
+    absl::StrAppend(&yaml, "    ", option.field_name(), ": ", option.Text(config.options()), "\n");
+  }
+  return yaml;
+}
+
+}  // namespace outrider

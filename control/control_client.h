@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "api/control.pb.h"
+#include "proxy/tls/settings.h"
+
+namespace outrider {
+
+// Which control API to call, and as whom.
+struct ControlTarget {
+  std::string address;  // See AddressText.
+  std::string user;     // For the proxy's log.
+
+  // TLS is used if any of these is given.
+  tls::ClientSettings tls;
+  std::string server_name;
+};
+
+// Blocking calls to a proxy's ControlService. A proxy that cannot be reached is Unavailable, with a
+// message that says why in plain words.
+class ControlClient {
+ public:
+  static absl::StatusOr<std::unique_ptr<ControlClient>> Create(const ControlTarget& target);
+  ~ControlClient();
+
+  absl::StatusOr<v1::GetStatusResponse> GetStatus();
+  absl::StatusOr<v1::GetConfigResponse> GetConfig();
+  absl::StatusOr<v1::ApplyConfigResponse> ApplyConfig(const v1::ApplyConfigRequest& request);
+  absl::StatusOr<v1::UpdateOptionsResponse> UpdateOptions(const v1::UpdateOptionsRequest& request);
+  absl::StatusOr<v1::ResumeResponse> Resume();
+  absl::StatusOr<v1::GetProfileResponse> GetProfile();
+
+  // Every page, as one.
+  absl::StatusOr<v1::ListConnectionsResponse> ListConnections();
+
+  // Passes `report` the drain's progress: all of it if `wait`, and else only the first.
+  absl::Status RunDrain(const v1::DrainRequest& request, bool wait,
+                        absl::FunctionRef<void(const v1::DrainResponse&)> report);
+
+ private:
+  class Channel;  // Keeps gRPC's headers out of this one.
+
+  explicit ControlClient(std::unique_ptr<Channel> channel);
+
+  const std::unique_ptr<Channel> channel_;
+};
+
+}  // namespace outrider

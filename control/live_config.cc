@@ -1,0 +1,93 @@
+#include "control/live_config.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "control/config/settings.h"
+#include "proxy/log/log.h"
+
+namespace outrider {
+namespace {
+
+constexpr size_t kMaxLoggedChanges = 50;
+
+std::string Fingerprint(const Layers& layers) {
+  std::string fingerprint;
+  for (const auto& [layer, config] : layers.LowestFirst()) {
+    absl::StrAppend(&fingerprint, config->ByteSizeLong(), ":", config->SerializeAsString());
+  }
+  return fingerprint;
+}
+
+std::string Summary(const std::vector<v1::Change>& changes) {
+  std::vector<std::string> parts;
+  for (const v1::Change& change : changes) {
+    if (parts.size() == kMaxLoggedChanges) {
+      parts.push_back(absl::StrCat("and ", changes.size() - kMaxLoggedChanges, " more"));
+      break;
+    }
+    parts.push_back(absl::StrCat(change.name(), ": ",
+                                 change.has_old_value() ? change.old_value() : "(none)", " -> ",
+                                 change.has_new_value() ? change.new_value() : "(none)"));
+  }
+  return absl::StrJoin(parts, "; ");
+}
+
+}  // namespace
+
+LiveConfig::LiveConfig(Server& server, Snapshot initial)
+    : server_(server), current_(std::move(initial)) {}
+
+absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(Layers&)> edit,
+                                                       const Terms& terms, const Author& author) {
+  const std::lock_guard change_lock(change_mutex_);
+  const Snapshot before = snapshot();
+  if (terms.expected_version && *terms.expected_version != before.version) {
+    return absl::AbortedError(absl::StrCat("the config is at version ", before.version, ", not ",
+                                           *terms.expected_version, "; look at it again"));
+  }
+  Snapshot after = {.version = before.version, .layers = before.layers};
+  edit(after.layers);
+  if (Fingerprint(after.layers) != Fingerprint(before.layers)) ++after.version;
+  absl::StatusOr<v1::Config> merged = after.layers.Resolve();
+  if (!merged.ok()) return merged.status();
+  after.merged = *std::move(merged);
+
+  // Even the same config is applied, because its names may resolve to new addresses.
+  const ProxyConfig plain = ToProxyConfig(after.merged, after.version);
+  const absl::Status status = terms.validate_only ? server_.Validate(plain) : server_.Apply(plain);
+  if (!status.ok()) return status;
+  std::vector<v1::Change> changes = ListChanges(before.merged, after.merged);
+  if (terms.validate_only) return Outcome{before.version, std::move(changes)};
+
+  Outcome outcome = {after.version, std::move(changes)};
+  {
+    const std::lock_guard lock(mutex_);
+    current_ = std::move(after);
+  }
+  Log(Severity::kInfo, outcome.version == before.version ? "config unchanged" : "config changed",
+      {{"version", std::to_string(outcome.version)},
+       {"source", author.source},
+       {"by", author.by},
+       {"user", author.user},
+       {"changes", Summary(outcome.changes)}});
+  return outcome;
+}
+
+LiveConfig::Snapshot LiveConfig::snapshot() const {
+  const std::lock_guard lock(mutex_);
+  return current_;
+}
+
+std::string LiveConfig::file_error() const {
+  const std::lock_guard lock(mutex_);
+  return file_error_;
+}
+
+void LiveConfig::set_file_error(std::string error) {
+  const std::lock_guard lock(mutex_);
+  file_error_ = std::move(error);
+}
+
+}  // namespace outrider

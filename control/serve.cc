@@ -1,0 +1,106 @@
+#include "control/serve.h"
+
+#include <signal.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <memory>
+#include <optional>
+
+#include "absl/time/time.h"
+#include "control/control_api.h"
+#include "control/file_follower.h"
+#include "control/live_config.h"
+#include "control/release.h"
+#include "proxy/log/log.h"
+
+namespace outrider {
+namespace {
+
+constexpr std::chrono::milliseconds kDrainPollPeriod{5};
+
+sigset_t ServeSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
+  return signals;
+}
+
+// Returns -1 if none came.
+int WaitForSignal(std::optional<std::chrono::milliseconds> limit) {
+  const sigset_t signals = ServeSignals();
+  if (!limit) return sigwaitinfo(&signals, nullptr);
+  const timespec timeout = absl::ToTimespec(absl::FromChrono(*limit));
+  return sigtimedwait(&signals, nullptr, &timeout);
+}
+
+bool IsStop(int signal) { return signal == SIGTERM || signal == SIGINT; }
+
+int FollowFileUntilStop(const ServeSettings& settings, LiveConfig& config) {
+  std::optional<FileFollower> follower;
+  if (FileFollower::CanFollow(settings.config_path)) {
+    follower.emplace(config, settings.config_path, settings.config_text);
+  }
+  while (true) {
+    const int signal =
+        WaitForSignal(follower ? std::optional(FileFollower::kPollPeriod) : std::nullopt);
+    if (IsStop(signal)) return signal;
+    if (signal != SIGHUP) {
+      if (follower) follower->Poll();
+    } else if (follower) {
+      follower->Reload();
+    } else {
+      Log(Severity::kWarning, "SIGHUP ignored: there is no config file to read again");
+    }
+  }
+}
+
+absl::Status DrainToExit(ControlApi& api, int signal) {
+  const absl::StatusOr<std::shared_ptr<const Drain>> drain =
+      api.DrainToExit({.source = "signal", .by = signal == SIGINT ? "SIGINT" : "SIGTERM"});
+  if (!drain.ok()) return drain.status();
+  while ((*drain)->progress().phase != DrainPhase::kDrained) {
+    if (IsStop(WaitForSignal(kDrainPollPeriod))) {
+      LogThrottled(Severity::kWarning, "exiting at once on a second signal");
+      std::_Exit(EXIT_FAILURE);
+    }
+  }
+  const DrainProgress end = (*drain)->progress();
+  Log(Severity::kInfo, "exiting",
+      {{"finished_requests", std::to_string(end.finished_requests)},
+       {"cut_requests", std::to_string(end.cut_requests)}});
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void BlockServeSignals() {
+  const sigset_t signals = ServeSignals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
+absl::Status Serve(const ServeSettings& settings,
+                   absl::FunctionRef<void(const ServerStatus&, const std::string&)> on_serving) {
+  absl::StatusOr<v1::Config> merged = settings.layers.Resolve();
+  if (!merged.ok()) return merged.status();
+  if (absl::Status status = ControlServer::Check(settings.control); !status.ok()) return status;
+
+  BlockServeSignals();
+  const absl::StatusOr<std::unique_ptr<Server>> server =
+      Server::Start(settings.server, ToProxyConfig(*merged, LiveConfig::kFirstVersion));
+  if (!server.ok()) return server.status();
+  LiveConfig config(**server, {.layers = settings.layers, .merged = *std::move(merged)});
+  ControlApi api(**server, config);
+  const absl::StatusOr<std::unique_ptr<ControlServer>> control =
+      ControlServer::Start(settings.control, api);
+  if (!control.ok()) return control.status();
+
+  const ServerStatus status = (*server)->Status();
+  Log(Severity::kInfo, "listening", {{"service", "control"}, {"address", (*control)->address()}});
+  Log(Severity::kInfo, "started",
+      {{"release", kRelease}, {"workers", std::to_string(status.workers)}});
+  on_serving(status, (*control)->address());
+  return DrainToExit(api, FollowFileUntilStop(settings, config));
+}
+
+}  // namespace outrider
