@@ -1,10 +1,13 @@
 // Agreement with other implementations: nghttp2, and the public hpack-test-case stories.
+#include <google/protobuf/struct.pb.h>
+#include <google/protobuf/util/json_util.h>
 #include <gtest/gtest.h>
 #include <nghttp2/nghttp2.h>
-#include <yaml-cpp/yaml.h>
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <iterator>
 #include <optional>
 #include <random>
 
@@ -149,19 +152,27 @@ void CheckStory(const std::filesystem::path& path) {
   Decoder decoder;
   Encoder encoder;
   Nghttp2 oracle;
-  const YAML::Node story = YAML::LoadFile(path);
-  ASSERT_GT(story["cases"].size(), 0);
-  for (const auto& step : story["cases"]) {
-    if (const YAML::Node size = step["header_table_size"]; size && !size.IsNull()) {
-      decoder.SetMaxTableSize(size.as<uint32_t>());
-      encoder.SetPeerMaxTableSize(size.as<uint32_t>());
-      oracle.SetTableSize(size.as<uint32_t>());
+  std::ifstream file(path);
+  const std::string json(std::istreambuf_iterator<char>{file}, {});
+  google::protobuf::Struct story;
+  ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(json, &story).ok());
+  const auto& cases = story.fields().at("cases").list_value().values();
+  ASSERT_FALSE(cases.empty());
+  for (const google::protobuf::Value& each : cases) {
+    const auto& step = each.struct_value().fields();
+    if (const auto found = step.find("header_table_size");
+        found != step.end() && found->second.has_number_value()) {
+      const auto size = static_cast<uint32_t>(found->second.number_value());
+      decoder.SetMaxTableSize(size);
+      encoder.SetPeerMaxTableSize(size);
+      oracle.SetTableSize(size);
     }
     Fields fields;
-    for (const auto& field : step["headers"]) {
-      fields.emplace_back(field.begin()->first.Scalar(), field.begin()->second.Scalar());
+    for (const google::protobuf::Value& field : step.at("headers").list_value().values()) {
+      const auto& [name, value] = *field.struct_value().fields().begin();
+      fields.emplace_back(name, value.string_value());
     }
-    ASSERT_EQ(DecodeBlock(decoder, FromHex(step["wire"].Scalar())), fields);
+    ASSERT_EQ(DecodeBlock(decoder, FromHex(step.at("wire").string_value())), fields);
     ASSERT_EQ(oracle.Decode(EncodeBlock(encoder, fields)), fields);
   }
 }
