@@ -8,7 +8,7 @@ build_packages=(
   libabsl-dev libc-ares-dev libcli11-dev libgrpc++-dev libprotobuf-dev libre2-dev libssl-dev
   libyaml-dev prometheus-cpp-dev zlib1g-dev
 )
-unit_test_packages=(libgmock-dev libgtest-dev libnghttp2-dev libyaml-cpp-dev)
+unit_test_packages=(libgmock-dev libgtest-dev libnghttp2-dev)
 integration_test_packages=(
   python3-pytest python3-pytest-timeout python3-pytest-xdist
   python3-cryptography python3-grpc-tools python3-grpcio python3-h2 python3-psutil python3-yaml

@@ -11,7 +11,6 @@ _LIBRARIES = {
     # Only tests use these. Asking pkg-config would keep the proxy from building without them.
     "gmock_main": ([], ["gmock_main", "gmock", "gtest", "pthread"]),
     "nghttp2": ([], ["nghttp2"]),
-    "yaml": ([], ["yaml-cpp"]),
 }
 
 # The rest is linked statically, which takes a quarter off an idle process's memory. OpenSSL stays
