@@ -1,0 +1,86 @@
+"""Where the control API listens, and who may call it."""
+
+import shutil
+
+import pytest
+
+from support.certificates import Authority
+from support.outrider import run
+from support.waiting import wait_until
+
+
+@pytest.fixture
+def run_with(app):
+    """Runs a proxy that is expected not to start."""
+    ports = ["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"]
+    return lambda *flags: run("run", "--upstream", app.url, *ports, *flags)
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path)
+
+
+def identity_flags(identity):
+    return ["--control-tls-cert", identity.certificate, "--control-tls-key", identity.key]
+
+
+def server_flags(identity, authority):
+    return [*identity_flags(identity), "--control-tls-client-ca", authority.certificate]
+
+
+@pytest.mark.parametrize("address", [":0", "0.0.0.0:0", "[::]:0"])
+def test_beyond_loopback_it_refuses_to_start_without_mutual_tls(run_with, address):
+    result = run_with("--control", address)
+    assert result.returncode == 2 and "needs mutual TLS" in result.stderr
+    assert "msg=listening" not in result.stderr
+
+
+def test_half_of_the_tls_flags_or_a_wrong_key_is_refused(run_with, authority):
+    one, other = authority.issue(), authority.issue()
+    half = run_with("--control", "127.0.0.1:0", *identity_flags(one))
+    assert half.returncode == 2 and "go together" in half.stderr
+    flags = [other.key if flag == one.key else flag for flag in server_flags(one, authority)]
+    wrong = run_with("--control", "127.0.0.1:0", *flags)
+    assert wrong.returncode == 2 and str(other.key) in wrong.stderr
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:0", "localhost:0", "unix:{}/control.sock"])
+def test_a_second_process_cannot_take_the_address(start_outrider, run_with, app, tmp_path, address):
+    first = start_outrider("--control", address.format(tmp_path), upstream=app)
+    instance = first.ctl_json("status")["instance_id"]
+    second = run_with("--control", first.control)
+    assert second.returncode == 1 and "Address already in use" in second.stderr
+    assert first.ctl_json("status")["instance_id"] == instance
+
+
+def test_a_socket_left_by_a_killed_process_is_replaced(start_outrider, app, tmp_path):
+    address = f"unix:{tmp_path}/50%41 #?.sock"
+    start_outrider("--control", address, upstream=app).kill()
+    assert start_outrider("--control", address, upstream=app).control == address
+    assert run("ctl", "--control", address, "status").returncode == 0
+
+
+def test_with_mutual_tls_only_a_signed_caller_is_served(start_outrider, app, authority, tmp_path):
+    proxy = start_outrider(*server_flags(authority.issue("proxy.test"), authority), upstream=app)
+    trust = ["--control-tls-ca", authority.certificate, "--control-tls-server-name", "proxy.test"]
+    operator = identity_flags(authority.issue("spiffe://test/operator"))
+    (tmp_path / "other").mkdir()
+    stranger = identity_flags(Authority(tmp_path / "other").issue())
+    for flags in ([], trust, trust + stranger, trust[:2] + operator):
+        assert proxy.ctl(*flags, "set", "http.max_headers=9", check=False).returncode == 1
+    assert not proxy.log(msg="config changed")
+    proxy.ctl(*trust, *operator, "set", "http.max_headers=9")
+    assert proxy.log(msg="config changed")[0]["by"].startswith("spiffe://test/operator at 127.")
+
+
+def test_a_renewed_certificate_is_taken_up(start_outrider, app, authority):
+    old, new = authority.issue("old.test"), authority.issue("new.test")
+    proxy = start_outrider(*server_flags(old, authority), upstream=app)
+    shutil.copy(new.certificate, old.certificate)
+    shutil.copy(new.key, old.key)
+    flags = ["--control-tls-ca", authority.certificate, "--control-tls-server-name", "new.test"]
+    wait_until(
+        lambda: proxy.ctl(*flags, *identity_flags(new), "status", check=False).returncode == 0,
+        "the new certificate",
+    )
