@@ -1,0 +1,147 @@
+#include "control/config/option.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <string>
+
+#include "api/plain_options.h"
+#include "control/config/layers.h"
+#include "control/config/wording.h"
+
+namespace outrider {
+namespace {
+
+using std::chrono_literals::operator""ms;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+// The value as it is then shown, or the error.
+std::string Assigned(const std::string& assignment) {
+  v1::Options options;
+  const absl::StatusOr<const Option*> option = Assign(assignment, options);
+  return option.ok() ? (*option)->Text(options) : std::string(option.status().message());
+}
+
+TEST(OptionTest, TheSchemasDefaultsAreThoseOfThePlainStruct) {
+  EXPECT_EQ(ToPlain(DefaultConfig().options()), Options());
+}
+
+TEST(OptionTest, EveryDefaultIsWithinBoundsAndReadsBackFromItsText) {
+  const v1::Options defaults = DefaultConfig().options();
+  v1::Options read_back;
+  for (const Option& option : Option::All()) {
+    EXPECT_EQ(option.Check(defaults), absl::OkStatus());
+    EXPECT_EQ(option.Parse(option.Text(defaults), read_back), absl::OkStatus());
+  }
+  EXPECT_EQ(read_back.DebugString(), defaults.DebugString());
+}
+
+TEST(OptionTest, EachKindOfValueReachesThePlainStruct) {
+  v1::Options message = DefaultConfig().options();
+  for (const char* assignment : {"buffer.min_size=2KiB", "http.max_headers=9", "log.access=slow",
+                                 "http.response_timeout=1.5s", "http.max_body_size=5GiB"}) {
+    ASSERT_TRUE(Assign(assignment, message).ok());
+  }
+  Options expected;
+  expected.buffer.min_size = 2048;
+  expected.http.max_headers = 9;
+  expected.log.access = AccessLogMode::kSlow;
+  expected.http.response_timeout = 1500ms;
+  expected.http.max_body_size = 5ULL << 30;
+  EXPECT_EQ(ToPlain(message), expected);
+}
+
+TEST(OptionTest, SizesAreReadHoweverTheyAreSpelled) {
+  for (const std::string size : {"131072", "128KiB", "128Ki", "128 KiB", "128kib", "131072B",
+                                 "0.125MiB", "131072.0", "0x20000", "1.31072e+05", " 128KiB "}) {
+    EXPECT_EQ(Assigned("buffer.max_size=" + size), "128KiB") << size;
+  }
+}
+
+TEST(OptionTest, ASizeThatCouldBeDecimalOrBinaryIsRefusedWithTheFix) {
+  for (const std::string size : {"128k", "128K", "128KB", "128 kB"}) {
+    EXPECT_THAT(Assigned("buffer.max_size=" + size), HasSubstr("write 128KiB")) << size;
+  }
+}
+
+TEST(OptionTest, WhatIsNotASizeIsRefused) {
+  for (const std::string size : {"", "-1", "KiB", "1,024", "8KiBs", "2048.5", "inf"}) {
+    EXPECT_THAT(Assigned("buffer.max_size=" + size), StartsWith("buffer.max_size: ")) << size;
+  }
+}
+
+TEST(OptionTest, DurationsAreReadHoweverTheyAreSpelled) {
+  for (const std::string text : {"90s", "1m30s", "1.5m", "90000ms", "90.000s", "90 s", "1m 30s"}) {
+    EXPECT_EQ(Assigned("http.head_timeout=" + text), "90s") << text;
+  }
+}
+
+TEST(OptionTest, WhatIsNotADurationIsRefused) {
+  for (const std::string text : {"", "30", "-1s", "inf", "s", "1 fortnight", "1 1s"}) {
+    EXPECT_THAT(Assigned("drain.min_period=" + text), HasSubstr("expected a duration")) << text;
+  }
+}
+
+TEST(OptionTest, BoundsAreInclusive) {
+  EXPECT_EQ(Assigned("buffer.reads_per_turn=1"), "1");
+  EXPECT_EQ(Assigned("buffer.reads_per_turn=1024"), "1024");
+  EXPECT_EQ(Assigned("buffer.reads_per_turn=0"),
+            "buffer.reads_per_turn: must be from 1 to 1024, not \"0\"");
+  EXPECT_THAT(Assigned("buffer.reads_per_turn=1025"), HasSubstr("must be from"));
+}
+
+TEST(OptionTest, AHugeValueDoesNotWrapIntoBounds) {
+  for (const char* assignment :
+       {"buffer.reads_per_turn=4294967297", "buffer.min_size=18446744073709559808",
+        "buffer.min_size=16777216TiB", "buffer.min_size=1e999", "drain.min_period=9999999999h"}) {
+    EXPECT_THAT(Assigned(assignment), HasSubstr("must be from")) << assignment;
+  }
+  v1::Options options;
+  options.mutable_drain()->mutable_min_period()->set_seconds(INT64_MAX);
+  EXPECT_FALSE(Option::Find("drain.min_period").value()->Check(options).ok());
+}
+
+TEST(OptionTest, KeepaliveIsOffOrAtLeastASecond) {
+  EXPECT_EQ(Assigned("tcp.keepalive=0"), "0s");
+  EXPECT_THAT(Assigned("tcp.keepalive=500ms"), HasSubstr("must be 0s or from 1s to 9h"));
+}
+
+TEST(OptionTest, OnlyAnOptionWhoseDefaultIsUnsetCanBeUnset) {
+  EXPECT_EQ(Assigned("http.max_body_size=Unset"), "unset");
+  EXPECT_EQ(Assigned("drain.deadline=0s"), "unset");
+  EXPECT_THAT(Assigned("http.head_timeout=unset"), HasSubstr("expected a duration"));
+}
+
+TEST(OptionTest, WordsAreReadInAnyCaseAndAsProtobufOrYamlToolsWriteThem) {
+  for (const std::string word : {"off", "OFF", "Off", "FORWARDED_HEADERS_OFF", "false"}) {
+    EXPECT_EQ(Assigned("http.forwarded_headers=" + word), "off") << word;
+  }
+  EXPECT_THAT(Assigned("log.level=warn"), HasSubstr("did you mean \"warning\"?"));
+  EXPECT_THAT(Assigned("log.level=false"), HasSubstr("one of: debug, info, warning, error"));
+}
+
+TEST(OptionTest, AnUnknownNameIsAnsweredWithTheNearest) {
+  EXPECT_THAT(Assigned("http2.goaway_timeout=1s"), HasSubstr("\"http2.goaway_initial_timeout\"?"));
+  EXPECT_THAT(Assigned("http.shutdown_timeout=1s"), HasSubstr("\"http1.shutdown_timeout\"?"));
+  EXPECT_THAT(Assigned("level=debug"), HasSubstr("\"log.level\"?"));
+  EXPECT_EQ(Assigned("zzz=1"), "unknown option \"zzz\"");
+}
+
+TEST(OptionTest, CopyingAnAbsentValueLeavesNoTrace) {
+  v1::Options options;
+  const Option* option = Assign("http2.maxConcurrentStreams=5", options).value();
+  option->Copy(v1::Options(), options);
+  EXPECT_EQ(options.ByteSizeLong(), 0);
+}
+
+TEST(WordingTest, QuotedTextIsOneShortLine) {
+  EXPECT_EQ(Quoted("a\n\x1b\""), R"("a\n\033\"")");
+  EXPECT_EQ(Quoted(std::string(79, 'a') + "\u00e9"), '"' + std::string(79, 'a') + "\"...");
+  EXPECT_EQ(Quoted("caf\u00e9"), "\"caf\u00e9\"");
+  EXPECT_LT(Quoted(std::string(100'000, 'a')).size(), 100);
+}
+
+}  // namespace
+}  // namespace outrider
