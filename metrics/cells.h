@@ -100,9 +100,9 @@ struct LongTimeScale {
 // 1 KiB to 1 MiB.
 struct SizeScale {
   static constexpr double kUnit = 1;
-  static constexpr auto kBounds = std::to_array<uint64_t>(
-      {1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 14, 1 << 15, 1 << 16, 1 << 17, 1 << 18, 1 << 19,
-       1 << 20});
+  static constexpr auto kBounds =
+      std::to_array<uint64_t>({1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 14, 1 << 15, 1 << 16,
+                               1 << 17, 1 << 18, 1 << 19, 1 << 20});
 };
 
 using ShortTimeHistogram = Histogram<ShortTimeScale>;

@@ -11,14 +11,15 @@ namespace {
 
 prometheus::ClientMetric::Histogram Cumulative(std::span<const uint64_t> counts,
                                                std::span<const uint64_t> bounds, double unit) {
-  // Dividing by a whole number gives 0.00025 where multiplying by 1e-9 gives 0.00025000000000000006.
+  // Dividing by a whole number gives 0.00025 where multiplying by 1e-9 gives
+  // 0.00025000000000000006.
   const double per_unit = std::round(1 / unit);
   prometheus::ClientMetric::Histogram histogram;
   for (size_t i = 0; i < counts.size(); ++i) {
     histogram.sample_count += counts[i];
-    histogram.bucket.push_back({histogram.sample_count,
-                                i < bounds.size() ? static_cast<double>(bounds[i]) / per_unit
-                                                  : std::numeric_limits<double>::infinity()});
+    histogram.bucket.push_back(
+        {histogram.sample_count, i < bounds.size() ? static_cast<double>(bounds[i]) / per_unit
+                                                   : std::numeric_limits<double>::infinity()});
   }
   return histogram;
 }

@@ -1,6 +1,5 @@
 #include "proxy/buffer/block_pool.h"
 
-#include <malloc.h>
 #include <sanitizer/asan_interface.h>
 
 #include <algorithm>
@@ -9,12 +8,6 @@
 #include <new>
 
 namespace outrider {
-namespace {
-
-// malloc_trim walks the whole heap, so it is only worth calling after a burst.
-constexpr size_t kWorthReturning = size_t{128} << 10;
-
-}  // namespace
 
 BlockPool& BlockPool::Local() {
   static thread_local BlockPool pool;
@@ -36,7 +29,7 @@ Block* BlockPool::Take(size_t size) {
   return new (memory) Block{.next_free = nullptr, .capacity = capacity, .used = 0, .references = 1};
 }
 
-void BlockPool::Trim() {
+size_t BlockPool::Trim() {
   size_t freed = 0;
   for (Shelf& shelf : shelves_) {
     for (size_t count = shelf.untouched; count > 0; --count) {
@@ -46,7 +39,7 @@ void BlockPool::Trim() {
     }
     shelf.untouched = shelf.size;
   }
-  if (freed >= kWorthReturning) malloc_trim(0);
+  return freed;
 }
 
 BlockPool::Shelf& BlockPool::ShelfFor(size_t capacity) {

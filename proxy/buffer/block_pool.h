@@ -46,8 +46,8 @@ class BlockPool {
     if (--block->references == 0) Local().Keep(block);
   }
 
-  // Gives the system back every block that has lain unused since the previous call.
-  void Trim();
+  // Frees every block that has lain unused since the previous call. Returns their bytes.
+  size_t Trim();
 
   // Readable from any thread while this one lives.
   const Usage& usage() const { return usage_; }

@@ -36,8 +36,8 @@ Chain& Chain::operator=(Chain&& other) noexcept {
 void Chain::Append(std::string_view bytes) {
   while (!bytes.empty()) {
     const size_t minimum = TailRoom() > 0 ? 1 : std::min(bytes.size(), BlockPool::kMaxCapacity);
-    bytes.remove_prefix(
-        Fill(minimum, [bytes](std::span<char> room) { return bytes.copy(room.data(), room.size()); }));
+    bytes.remove_prefix(Fill(
+        minimum, [bytes](std::span<char> room) { return bytes.copy(room.data(), room.size()); }));
   }
 }
 

@@ -40,7 +40,8 @@ void SetLogThreshold(Severity least) { threshold.store(least, std::memory_order_
 
 void Log(Severity severity, std::string_view message, LogFields fields) {
   if (!Enabled(severity)) return;
-  std::string line = absl::FormatTime("time=%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
+  std::string line =
+      absl::FormatTime("time=%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
   AppendField(line, "level", kSeverityNames[static_cast<size_t>(severity)]);
   AppendField(line, "msg", message);
   for (const auto& [name, value] : fields) AppendField(line, name, value);

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
+#include "proxy/event/fd.h"
+#include "proxy/event/list.h"
+#include "proxy/event/task.h"
+#include "proxy/event/time.h"
+#include "proxy/event/timer.h"
+
+namespace outrider {
+
+class Pollable {
+ public:
+  // Takes note of epoll's `events` and schedules tasks. It must close and destroy nothing.
+  virtual void OnEvents(uint32_t events) = 0;
+
+ protected:
+  ~Pollable() = default;
+};
+
+// One thread's event loop. A turn polls, fires timers, runs each class of tasks up to its budget,
+// flushes output, and frees what was retired. Only `Post` and `stats` are for other threads.
+class Loop final : private Pollable {
+ public:
+  using Message = absl::AnyInvocable<void()>;
+
+  // Fails when descriptors have run out.
+  static absl::StatusOr<std::unique_ptr<Loop>> Create();
+
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+  ~Loop() { FreeRetired(); }
+
+  // Turns until `Stop` is called.
+  void Run();
+  void Stop() { stopped_ = true; }
+
+  // When the running task began.
+  MonotonicTime now() const { return now_; }
+  // When it was woken: for I/O, when the poll returned.
+  MonotonicTime woken() const { return woken_; }
+
+  // Reports `fd`'s edges to `pollable` until it is closed. False, with errno set, on failure.
+  [[nodiscard]] bool Watch(int fd, Pollable& pollable);
+  void Unwatch(int fd);
+
+  // Both do nothing for a task that is already waiting.
+  void Schedule(Task& task, TaskClass task_class) {
+    Enqueue(task, queues_[static_cast<size_t>(task_class)]);
+  }
+  // For output: runs after this turn's tasks, and before any heavy one.
+  void ScheduleFlush(Task& task) { Enqueue(task, flushes_); }
+
+  TimerQueue& timers() { return timers_; }
+
+  // Destroys `object` after this turn, when no caller can still be inside it.
+  template <typename T>
+  void Retire(std::unique_ptr<T> object) {
+    retired_.emplace_back(object.release(), [](void* erased) { delete static_cast<T*>(erased); });
+  }
+  void FreeRetired();
+
+  // Has the loop's thread run `message`, in the order posted.
+  void Post(Message message);
+
+  const TaskStats& stats() const { return stats_; }
+
+ private:
+  using Retired = std::unique_ptr<void, void (*)(void*)>;
+
+  Loop(Fd epoll, Fd doorbell) : epoll_(std::move(epoll)), doorbell_(std::move(doorbell)) {}
+
+  void Enqueue(Task& task, List<Task>& queue) {
+    if (task.linked()) return;
+    task.woken_ = now_;
+    queue.PushBack(task);
+  }
+
+  void OnEvents(uint32_t events) override;
+  void ReadMailbox();
+  int PollTimeout();
+  void Poll();
+  void RunTimers();
+  void RunClass(TaskClass task_class);
+  void RunFlushes();
+  void RunTimed(Callback callback, TaskName name, TaskClass task_class, MonotonicTime woken);
+
+  Fd epoll_;
+  Fd doorbell_;
+  MonotonicTime now_ = MonotonicClock::now();
+  MonotonicTime woken_ = now_;
+  bool stopped_ = false;
+  std::array<List<Task>, kTaskClassNames.size()> queues_;
+  List<Task> flushes_;
+  TimerQueue timers_;
+  std::vector<Retired> retired_;
+  TaskStats stats_;
+
+  Task mailbox_task_{TaskName::kMailbox, Callback::To<&Loop::ReadMailbox>(this)};
+  std::mutex mailbox_mutex_;
+  std::vector<Message> mailbox_;
+};
+
+}  // namespace outrider

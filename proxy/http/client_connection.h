@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+
+#include "proxy/http/stream.h"
+
+namespace outrider {
+
+// A connection to an application, in one HTTP version.
+class ClientConnection {
+ public:
+  class Owner {
+   public:
+    // `CanOpenStream` may have become true.
+    virtual void OnAvailable() = 0;
+    // The transport has closed and every stream has ended. The owner may now retire the connection.
+    virtual void OnConnectionClosed() = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  virtual ~ClientConnection() = default;
+
+  virtual bool CanOpenStream() const = 0;
+  // How many streams it can carry at once.
+  virtual size_t capacity() const = 0;
+  // Whether the application might be closing it at this moment without a word.
+  virtual bool MayBeStale() const = 0;
+
+  // Only after `CanOpenStream`. The caller sends a head at once.
+  virtual Stream& OpenStream(Stream::Handler& handler) = 0;
+
+  virtual void OnOptionsChanged() = 0;
+};
+
+}  // namespace outrider

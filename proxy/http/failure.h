@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace outrider {
+
+// The proxy error types of RFC 9209 §2.3 that occur here.
+enum class ErrorType : uint8_t {
+  kDestinationNotFound,
+  kDestinationUnavailable,
+  kDestinationIpUnroutable,
+  kConnectionRefused,
+  kConnectionTerminated,
+  kConnectionTimeout,
+  kConnectionReadTimeout,
+  kConnectionLimitReached,
+  kTlsProtocolError,
+  kTlsCertificateError,
+  kHttpRequestError,
+  kHttpResponseIncomplete,
+  kHttpResponseHeaderSectionSize,
+  kHttpResponseTimeout,
+  kHttpProtocolError,
+};
+inline constexpr auto kErrorTypeNames = std::to_array<std::string_view>({
+    "destination_not_found",
+    "destination_unavailable",
+    "destination_ip_unroutable",
+    "connection_refused",
+    "connection_terminated",
+    "connection_timeout",
+    "connection_read_timeout",
+    "connection_limit_reached",
+    "tls_protocol_error",
+    "tls_certificate_error",
+    "http_request_error",
+    "http_response_incomplete",
+    "http_response_header_section_size",
+    "http_response_timeout",
+    "http_protocol_error",
+});
+
+// Why a stream cannot go on.
+struct Failure {
+  // What is known of the request's fate at the application.
+  enum class Reach : uint8_t {
+    kUnknown,
+    kStaleConnection,  // A connection that had served before ended with no byte of an answer.
+    kNotProcessed,
+  };
+
+  // The client has gone or cancelled, so there is nobody to answer. Logs and metrics show the code
+  // that nginx made customary.
+  static constexpr uint16_t kClientGone = 499;
+
+  static Failure BadRequest(std::string_view detail, uint16_t status = 400) {
+    return {ErrorType::kHttpRequestError, status, detail};
+  }
+  static Failure BadResponse(std::string_view detail) {
+    return {ErrorType::kHttpProtocolError, 502, detail};
+  }
+  static Failure Terminated(std::string_view detail, Reach reach = Reach::kUnknown) {
+    return {ErrorType::kConnectionTerminated, 502, detail, reach};
+  }
+  static Failure ClientGone(std::string_view detail) {
+    return {ErrorType::kConnectionTerminated, kClientGone, detail};
+  }
+  static Failure CutByDrain() {
+    return {ErrorType::kDestinationUnavailable, 503, "the proxy's drain reached its deadline"};
+  }
+  static Failure HeadTooLarge(bool request, std::string_view detail) {
+    return request ? BadRequest(detail, 431)
+                   : Failure{ErrorType::kHttpResponseHeaderSectionSize, 502, detail};
+  }
+
+  ErrorType type;
+  uint16_t status;          // What the client is told, if its response has not begun.
+  std::string_view detail;  // One line for people. Lent for the call.
+  Reach reach = Reach::kUnknown;
+  uint32_t reset_code = 0;  // Of the RST_STREAM that caused it, to be passed on; zero for none.
+};
+
+}  // namespace outrider

@@ -1,0 +1,154 @@
+#include "proxy/http/field.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <limits>
+
+namespace outrider {
+namespace {
+
+struct KnownField {
+  std::string_view name;
+  FieldId id = FieldId::kOther;
+};
+
+constexpr auto kKnownFields = std::to_array<KnownField>({
+    {"connection", FieldId::kConnection},
+    {"content-length", FieldId::kContentLength},
+    {"content-type", FieldId::kContentType},
+    {"cookie", FieldId::kCookie},
+    {"expect", FieldId::kExpect},
+    {"host", FieldId::kHost},
+    {"http2-settings", FieldId::kHttp2Settings},
+    {"keep-alive", FieldId::kKeepAlive},
+    {"proxy-connection", FieldId::kProxyConnection},
+    {"te", FieldId::kTe},
+    {"trailer", FieldId::kTrailer},
+    {"transfer-encoding", FieldId::kTransferEncoding},
+    {"upgrade", FieldId::kUpgrade},
+    {"via", FieldId::kVia},
+    {"x-forwarded-client-cert", FieldId::kXForwardedClientCert},
+    {"x-forwarded-for", FieldId::kXForwardedFor},
+    {"x-forwarded-proto", FieldId::kXForwardedProto},
+    {"x-request-id", FieldId::kXRequestId},
+});
+
+constexpr size_t kSlots = 256;
+
+constexpr size_t Slot(std::string_view name) {
+  return ((name.front() & 31) * 24 + name.size()) % kSlots;
+}
+
+// Each slot's index in kKnownFields, plus one.
+constexpr std::array<uint8_t, kSlots> kFieldBySlot = [] {
+  std::array<uint8_t, kSlots> table{};
+  for (size_t i = 0; i < kKnownFields.size(); ++i) table[Slot(kKnownFields[i].name)] = i + 1;
+  return table;
+}();
+static_assert(std::ranges::count(kFieldBySlot, 0) == kSlots - kKnownFields.size(),
+              "two names share a slot");
+
+// CGI, WSGI and Rack give "X_Forwarded_For" to the application under the same key as
+// "X-Forwarded-For", so a client could forge what we vouch for by that spelling.
+bool IsVouchedFor(FieldId id) {
+  return id == FieldId::kXForwardedClientCert || id == FieldId::kXForwardedFor ||
+         id == FieldId::kXForwardedProto;
+}
+
+bool IsAuthorityCharacter(char c) {
+  if (IsTokenCharacter(c)) return c != '#' && c != '^' && c != '`' && c != '|';
+  return std::string_view(":[](),;=").find(c) != std::string_view::npos;
+}
+
+}  // namespace
+
+FieldId IdentifyField(std::string_view name) {
+  const uint8_t index = name.empty() ? 0 : kFieldBySlot[Slot(name)];
+  if (index == 0) return FieldId::kOther;
+  const KnownField& known = kKnownFields[index - 1];
+  const auto same = [&](char given, char wanted) {
+    return ToLower(given) == wanted || (given == '_' && wanted == '-' && IsVouchedFor(known.id));
+  };
+  return std::ranges::equal(name, known.name, same) ? known.id : FieldId::kOther;
+}
+
+bool IsHopByHop(FieldId id) {
+  switch (id) {
+    case FieldId::kConnection:
+    case FieldId::kHttp2Settings:
+    case FieldId::kKeepAlive:
+    case FieldId::kProxyConnection:
+    case FieldId::kTe:
+    case FieldId::kTransferEncoding:
+    case FieldId::kUpgrade:
+      return true;
+    default:
+      return false;
+  }
+}
+
+bool IsForbiddenInTrailers(FieldId id) {
+  return IsHopByHop(id) || IsVouchedFor(id) || id == FieldId::kContentLength ||
+         id == FieldId::kHost || id == FieldId::kExpect || id == FieldId::kTrailer;
+}
+
+bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
+  return std::ranges::equal(a, b, {}, ToLower, ToLower);
+}
+
+bool IsToken(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, IsTokenCharacter);
+}
+
+bool IsFieldValue(std::string_view text) {
+  // Eight bytes at a time until one is below 14, as all three are; few values have any.
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  uint64_t word = 0;
+  for (; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+    std::memcpy(&word, text.data(), sizeof word);
+    if (((word - kOnes * 14) & ~word & kOnes * 0x80) != 0) break;
+  }
+  return std::ranges::none_of(text, [](char c) { return c == '\0' || c == '\r' || c == '\n'; });
+}
+
+bool IsTarget(std::string_view text) {
+  return !text.empty() &&
+         std::ranges::all_of(text, [](unsigned char c) { return c > ' ' && c != 0x7f; });
+}
+
+bool IsAuthority(std::string_view text) { return std::ranges::all_of(text, IsAuthorityCharacter); }
+
+std::string_view TrimBlanks(std::string_view text) {
+  while (!text.empty() && IsBlank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && IsBlank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+std::string_view TakeListElement(std::string_view& list) {
+  const std::string_view element = list.substr(0, list.find(','));
+  list.remove_prefix(std::min(element.size() + 1, list.size()));
+  return TrimBlanks(element);
+}
+
+bool ListContains(std::string_view list, std::string_view element) {
+  while (!list.empty()) {
+    if (EqualsIgnoringCase(TakeListElement(list), element)) return true;
+  }
+  return false;
+}
+
+std::optional<uint64_t> ParseDecimal(std::string_view text) {
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  if (value > uint64_t{std::numeric_limits<int64_t>::max()}) return std::nullopt;
+  return value;
+}
+
+bool IsIdempotent(std::string_view method) {
+  return method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "TRACE" ||
+         method == "PUT" || method == "DELETE";
+}
+
+}  // namespace outrider

@@ -1,0 +1,76 @@
+// Field names and values (RFC 9110 §5), and the other parts of a head that every version checks.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace outrider {
+
+// The fields that the proxy acts on.
+enum class FieldId : uint8_t {
+  kOther,
+  kConnection,
+  kContentLength,
+  kContentType,
+  kCookie,
+  kExpect,
+  kHost,
+  kHttp2Settings,
+  kKeepAlive,
+  kProxyConnection,
+  kTe,
+  kTrailer,
+  kTransferEncoding,
+  kUpgrade,
+  kVia,
+  kXForwardedClientCert,
+  kXForwardedFor,
+  kXForwardedProto,
+  kXRequestId,
+};
+
+// In any letter case.
+FieldId IdentifyField(std::string_view name);
+
+// Whether the field describes one connection, and so never goes further (RFC 9110 §7.6.1).
+bool IsHopByHop(FieldId id);
+
+// Whether the field frames, routes or vouches for a message, which a trailer may not (§6.5.1).
+bool IsForbiddenInTrailers(FieldId id);
+
+inline char ToLower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c | 0x20) : c; }
+bool EqualsIgnoringCase(std::string_view a, std::string_view b);
+
+inline constexpr std::array<bool, 256> kTokenCharacters = [] {
+  std::array<bool, 256> table{};
+  for (const unsigned char c : std::string_view("!#$%&'*+-.^_`|~0123456789")) table[c] = true;
+  for (size_t c = 'a'; c <= 'z'; ++c) table[c] = table[c - 'a' + 'A'] = true;
+  return table;
+}();
+
+inline bool IsTokenCharacter(char c) { return kTokenCharacters[static_cast<unsigned char>(c)]; }
+inline bool IsBlank(char c) { return c == ' ' || c == '\t'; }
+
+bool IsToken(std::string_view text);
+// Free of NUL, CR and LF.
+bool IsFieldValue(std::string_view text);
+// Free of spaces and control characters.
+bool IsTarget(std::string_view text);
+// A host and an optional port, with no user information.
+bool IsAuthority(std::string_view text);
+
+std::string_view TrimBlanks(std::string_view text);
+
+// Removes and returns the first element of a comma-separated list, trimmed. It may be empty.
+std::string_view TakeListElement(std::string_view& list);
+bool ListContains(std::string_view list, std::string_view element);
+
+// Digits only, below 2^63.
+std::optional<uint64_t> ParseDecimal(std::string_view text);
+
+// RFC 9110 §9.2.2.
+bool IsIdempotent(std::string_view method);
+
+}  // namespace outrider

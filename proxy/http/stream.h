@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "proxy/buffer/chain.h"
+#include "proxy/http/failure.h"
+#include "proxy/http/head.h"
+
+namespace outrider {
+
+// One request and its response on one connection, in any HTTP version and either role. A message
+// is any interim heads, a head, data, and an end: the `end` flag, or trailers.
+//
+// Its connection owns it. It stays valid until its handler calls `Close`, which every handler must
+// do once. No method calls the handler back: credit and errors arrive from the connection's tasks.
+class Stream {
+ public:
+  class Handler {
+   public:
+    virtual ~Handler() = default;
+
+    // How many body bytes it would take now. After zero, it calls `Resume` when that changes.
+    // The stream may deliver somewhat more.
+    virtual size_t Wanted() = 0;
+
+    virtual void OnHead(HeadPtr head, bool end) = 0;
+    // Must take exactly the first `size` bytes of `from`.
+    virtual void OnData(Chain& from, size_t size, bool end) = 0;
+    virtual void OnTrailers(HeadPtr trailers) = 0;
+
+    // `Credit` is above zero again.
+    virtual void OnCredit() = 0;
+
+    // Nothing more will arrive. The handler may still send an answer, and must `Close` the stream
+    // before it returns. On a client's stream this can come before any head.
+    virtual void OnFailure(const Failure& failure) = 0;
+  };
+
+  virtual void SendHead(const Head& head, bool end) = 0;
+  // Takes the first `size` bytes of `from`, with or without credit.
+  virtual void SendData(Chain& from, size_t size, bool end) = 0;
+  virtual void SendTrailers(const Head& trailers) = 0;
+
+  // How many more body bytes it is willing to hold. After zero, `OnCredit` follows.
+  virtual size_t Credit() = 0;
+
+  // The handler wants bytes again.
+  virtual void Resume() = 0;
+
+  // Ends the handler's part. A message that was sent to its end is still delivered; otherwise the
+  // peer is shown that it is incomplete, with `reset_code` where the version has such codes.
+  virtual void Close(uint32_t reset_code) = 0;
+  void Close() { Close(0); }
+
+ protected:
+  ~Stream() = default;
+};
+
+}  // namespace outrider

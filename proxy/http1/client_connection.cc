@@ -1,0 +1,205 @@
+#include "proxy/http1/client_connection.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <utility>
+
+#include "proxy/buffer/free_list.h"
+#include "proxy/http1/message_stream.h"
+
+namespace outrider::http1 {
+namespace {
+
+// A connection that nobody needed after all occupies a whole worker in some applications.
+constexpr Duration kUnusedTimeout = std::chrono::milliseconds(20);
+
+// A close this soon after the first response belongs to that response.
+constexpr Duration kWatchPeriod = std::chrono::milliseconds(100);
+
+// Whoever closes first keeps the port in TIME_WAIT, so an application that will close goes first.
+constexpr Duration kCloseTimeout = std::chrono::seconds(1);
+
+}  // namespace
+
+class ClientConnection::Call final : public MessageStream, public FreeListed<Call> {
+ public:
+  Call(ClientConnection& connection, Stream::Handler& handler)
+      : MessageStream(connection.transport_, MessageKind::kResponse), connection_(connection) {
+    handler_ = &handler;
+  }
+
+  void SendHead(const Head& head, bool end) override {
+    if (head.method() == "HEAD") reader_.ExpectNoBody();
+    keep_alive_ = transport_.io().options.http1.upstream_idle_timeout > Duration::zero();
+    has_body_ = !end;
+    writer_.WriteRequest(head, end, keep_alive_, transport_.output());
+    Flush();
+  }
+
+  void Close(uint32_t /*reset_code*/) override {
+    handler_ = nullptr;
+    closed_ = true;
+    connection_.OnCallClosed();
+  }
+
+  void OnBytes() { answered_ = true; }
+  bool answered() const { return answered_; }
+  bool keep_alive() const { return keep_alive_; }
+
+  // An application that refuses an upload and closes with it unread sends a reset for a close.
+  bool ExplainsReset() const { return reader_.ends_with_close() && has_body_ && refused_; }
+
+ private:
+  void OnHeadRead(HeadPtr head, bool end) override {
+    if (!head->interim()) {
+      const Envelope& envelope = reader_.envelope();
+      keep_alive_ = keep_alive_ && envelope.keep_alive;
+      refused_ = head->status() >= 400;
+      if (envelope.keep_alive_seconds) {
+        const Duration announced = std::chrono::seconds(*envelope.keep_alive_seconds);
+        connection_.announced_idle_limit_ =
+            std::max(announced / 2, announced - std::chrono::seconds(1));
+      }
+    }
+    handler_->OnHead(std::move(head), end);
+  }
+
+  size_t extra_credit() const override { return 0; }
+
+  ClientConnection& connection_;
+  bool keep_alive_ = false;
+  bool has_body_ = false;
+  bool answered_ = false;
+  bool refused_ = false;
+};
+
+ClientConnection::ClientConnection(Transport& transport, Owner& owner, ReuseRecord& record)
+    : transport_(transport),
+      owner_(owner),
+      record_(record),
+      timer_(transport.io().loop.timers(), Callback::To<&ClientConnection::OnTimeout>(this)),
+      idle_since_(transport.io().loop.now()) {
+  transport_.SetHandler(*this, Protocol::kHttp1);
+  Enter(State::kIdle);
+}
+
+ClientConnection::~ClientConnection() = default;
+
+bool ClientConnection::CanOpenStream() const {
+  // On a new connection, news is a TLS ticket; or a refusal, which a request had better report.
+  return state_ == State::kIdle && (served_ == 0 || (transport_.open() && !transport_.has_news()));
+}
+
+Stream& ClientConnection::OpenStream(Stream::Handler& handler) {
+  state_ = State::kBusy;
+  timer_.Cancel();
+  call_ = std::make_unique<Call>(*this, handler);
+  return *call_;
+}
+
+void ClientConnection::OnOptionsChanged() {
+  if (state_ == State::kIdle && served_ > 0) Enter(State::kIdle);
+}
+
+size_t ClientConnection::InputWanted() {
+  return call_ ? call_->InputWanted() : Transport::kUnlimited;
+}
+
+void ClientConnection::OnInput() {
+  const bool has_bytes = !transport_.input().empty();
+  if (call_) {
+    if (has_bytes) call_->OnBytes();
+    const Call* call = call_.get();
+    if (call_->answered()) call_->Read(transport_.input_ended());
+    if (call_.get() != call) return;
+    // The response is over and the upload is not.
+    if (!transport_.input().empty()) return transport_.Reset();
+  } else if (has_bytes) {
+    // Nothing asked for these, so what follows them could be taken for an answer.
+    return transport_.Reset();
+  }
+  if (transport_.input_ended()) {
+    OnPeerClosed();
+  } else if (state_ == State::kIdle) {
+    owner_.OnAvailable();
+  }
+}
+
+void ClientConnection::OnWritable() {
+  if (call_) call_->OnWritable();
+}
+
+void ClientConnection::OnClosed() {
+  if (call_ && call_->ExplainsReset()) call_->Read(/*input_ended=*/true);
+  if (call_ || transport_.error() != 0) OnPeerClosed();
+  timer_.Cancel();
+  owner_.OnConnectionClosed();
+}
+
+void ClientConnection::OnPeerClosed() {
+  const bool silent = !call_ || !call_->answered();
+  if (silent && served_ == 1 && state_ != State::kAwaitingClose &&
+      transport_.io().loop.now() - idle_since_ < kWatchPeriod) {
+    record_.OnClosedAfterOneResponse();
+  }
+  state_ = State::kAwaitingClose;
+  transport_.Close();
+  if (!call_) return;
+  if (transport_.error() == EPROTO) {
+    return call_->Fail({ErrorType::kTlsProtocolError, 502, transport_.tls()->fault().text});
+  }
+  if (call_->answered()) {
+    return call_->Fail({ErrorType::kHttpResponseIncomplete, 502,
+                        "the application's connection broke in the middle of its response"});
+  }
+  call_->Fail(Failure::Terminated(
+      "the application closed the connection without answering",
+      served_ > 0 ? Failure::Reach::kStaleConnection : Failure::Reach::kUnknown));
+}
+
+void ClientConnection::OnCallClosed() {
+  const bool complete = call_->reader().done() && call_->writer().done();
+  const bool keep_alive = call_->keep_alive();
+  transport_.io().loop.Retire(std::move(call_));
+  if (!complete || !transport_.input().empty()) {
+    state_ = State::kAwaitingClose;
+    return transport_.Reset();
+  }
+  if (++served_ > 1) record_.OnServedAgain();
+  idle_since_ = transport_.io().loop.now();
+  if (transport_.backlog() > 0) {
+    // The answer overtook the end of the request.
+    state_ = State::kAwaitingClose;
+    return transport_.Shutdown();
+  }
+  if (transport_.has_news()) transport_.ResumeInput();
+  if (!keep_alive) return Enter(State::kAwaitingClose);
+  Enter(record_.suspect() ? State::kWatched : State::kIdle);
+  if (state_ == State::kIdle) owner_.OnAvailable();
+}
+
+void ClientConnection::Enter(State state) {
+  state_ = state;
+  Duration timeout = state == State::kWatched ? kWatchPeriod : kCloseTimeout;
+  if (state == State::kIdle) {
+    const Duration configured = transport_.io().options.http1.upstream_idle_timeout;
+    timeout = served_ == 0 ? kUnusedTimeout : std::min(configured, announced_idle_limit_);
+  }
+  timer_.Set(idle_since_ + timeout);
+}
+
+void ClientConnection::OnTimeout() {
+  if (state_ == State::kAwaitingClose) return transport_.Reset();
+  if (state_ == State::kWatched) {
+    record_.OnStayedOpen();
+    if (!record_.suspect()) {
+      Enter(State::kIdle);
+      return owner_.OnAvailable();
+    }
+  }
+  state_ = State::kAwaitingClose;
+  transport_.Shutdown();
+}
+
+}  // namespace outrider::http1

@@ -1,0 +1,173 @@
+#include "proxy/http1/message_writer.h"
+
+#include <array>
+#include <charconv>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "proxy/http/status.h"
+
+namespace outrider::http1 {
+namespace {
+
+constexpr std::string_view kLineEnd = "\r\n";
+constexpr std::string_view kChunkedLine = "Transfer-Encoding: chunked\r\n";
+constexpr std::string_view kEmptyLine = "Content-Length: 0\r\n";
+constexpr std::string_view kCloseLine = "Connection: close\r\n";
+constexpr std::string_view kKeepAliveLine = "Connection: keep-alive\r\n";
+
+constexpr size_t kMaxDigits = 20;
+
+// More than all that is written besides a head's own text.
+constexpr size_t kOwnTextSize = 192;
+
+// Writes into room that is known to be enough.
+class Cursor {
+ public:
+  explicit Cursor(char* start) : start_(start), at_(start) {}
+
+  Cursor& operator<<(std::string_view text) {
+    at_ += text.copy(at_, text.size());
+    return *this;
+  }
+
+  Cursor& operator<<(uint64_t number) {
+    at_ = std::to_chars(at_, at_ + kMaxDigits, number).ptr;
+    return *this;
+  }
+
+  size_t size() const { return at_ - start_; }
+
+ private:
+  char* start_;
+  char* at_;
+};
+
+// Has `write(Cursor&)` write `head` at the end of `out`.
+template <typename Writer>
+void Serialize(const Head& head, Chain& out, Writer write) {
+  const size_t bound =
+      head.stored_size() + head.authority().size() + head.fields().size() * 4 + kOwnTextSize;
+  const auto fill = [&](std::span<char> room) {
+    Cursor cursor(room.data());
+    write(cursor);
+    return cursor.size();
+  };
+  if (bound <= BlockPool::kMaxCapacity) {
+    out.Fill(bound, fill);
+  } else {
+    std::string text(bound, '\0');
+    out.Append({text.data(), fill(text)});
+  }
+}
+
+// The checked length stands in for what the fields said, once, or not at all without `with_length`.
+void WriteFields(const Head& head, bool with_length, Cursor& cursor) {
+  const std::optional<uint64_t> length = head.control().content_length;
+  for (const Head::Field& field : head.fields()) {
+    const std::string_view name = head.View(field.name);
+    if (field.id == FieldId::kContentLength) {
+      if (with_length && length) cursor << name << ": " << *length << kLineEnd;
+      with_length = false;
+    } else {
+      const bool host = field.id == FieldId::kHost && head.status() == 0;
+      cursor << name << ": " << (host ? head.authority() : head.View(field.value)) << kLineEnd;
+    }
+  }
+}
+
+// HTTP/2 allows trailers after a body of declared length; here they need chunks.
+bool KeepsLength(const Head& head, bool end) {
+  return head.control().content_length &&
+         (end || head.control().version != HttpVersion::k2 || !head.Has(FieldId::kTrailer));
+}
+
+// RFC 9110 §8.6.
+bool ExpectsContent(std::string_view method) {
+  return method == "POST" || method == "PUT" || method == "PATCH";
+}
+
+}  // namespace
+
+void MessageWriter::WriteRequest(const Head& head, bool end, bool keep_alive, Chain& out) {
+  const bool sized = KeepsLength(head, end);
+  framing_ = sized || end ? Framing::kSized : Framing::kChunked;
+  done_ = end;
+  Serialize(head, out, [&](Cursor& cursor) {
+    cursor << head.method() << " " << head.target() << " HTTP/1.1\r\n";
+    if (!head.Has(FieldId::kHost)) cursor << "Host: " << head.authority() << kLineEnd;
+    WriteFields(head, sized, cursor);
+    if (framing_ == Framing::kChunked) cursor << kChunkedLine;
+    if (!sized && end && head.control().version == HttpVersion::k2 &&
+        ExpectsContent(head.method())) {
+      cursor << kEmptyLine;
+    }
+    if (head.control().accepts_trailers) cursor << "TE: trailers\r\nConnection: TE\r\n";
+    if (!keep_alive) cursor << kCloseLine;
+    cursor << kLineEnd;
+  });
+}
+
+void MessageWriter::WriteResponse(const Head& head, bool end, bool keep_alive, Asker asker,
+                                  Chain& out) {
+  const bool old_client = asker.version == HttpVersion::k10;
+  if (head.interim() && old_client) return;  // RFC 9110 §15.2.
+  bool with_length = !head.interim() && head.status() != 204;
+  std::string_view framing_line;
+  if (IsBodiless(head.status(), asker.head_request)) {
+    if (!head.interim()) framing_ = Framing::kNoBody;
+  } else if (KeepsLength(head, end || old_client)) {
+    framing_ = Framing::kSized;
+  } else if (end) {
+    framing_ = Framing::kSized;
+    framing_line = kEmptyLine;
+  } else if (old_client) {
+    framing_ = Framing::kUntilClose;
+  } else {
+    framing_ = Framing::kChunked;
+    framing_line = kChunkedLine;
+    with_length = false;
+  }
+  done_ = end;
+  Serialize(head, out, [&](Cursor& cursor) {
+    const bool own_reason = head.control().reason.size > 0;
+    cursor << "HTTP/1.1 " << head.status() << " "
+           << (own_reason ? head.View(head.control().reason) : ReasonPhrase(head.status()))
+           << kLineEnd;
+    WriteFields(head, with_length, cursor);
+    cursor << framing_line;
+    if (begun() && (!keep_alive || ends_with_close())) {
+      cursor << kCloseLine;
+    } else if (old_client) {
+      cursor << kKeepAliveLine;
+    }
+    cursor << kLineEnd;
+  });
+}
+
+void MessageWriter::WriteData(Chain& from, size_t size, bool end, Chain& out) {
+  done_ = end;
+  if (framing_ == Framing::kNoBody) return from.Drop(size);
+  if (framing_ != Framing::kChunked) return out.MoveFrom(from, size);
+  if (size > 0) {
+    std::array<char, kMaxDigits> digits;
+    out.Append({digits.data(), std::to_chars(digits.begin(), digits.end(), size, 16).ptr});
+    out.Append(kLineEnd);
+    out.MoveFrom(from, size);
+    out.Append(kLineEnd);
+  }
+  if (end) out.Append("0\r\n\r\n");
+}
+
+void MessageWriter::WriteTrailers(const Head& trailers, Chain& out) {
+  done_ = true;
+  if (framing_ != Framing::kChunked) return;
+  Serialize(trailers, out, [&](Cursor& cursor) {
+    cursor << "0\r\n";
+    WriteFields(trailers, false, cursor);
+    cursor << kLineEnd;
+  });
+}
+
+}  // namespace outrider::http1

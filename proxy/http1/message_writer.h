@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "proxy/buffer/chain.h"
+#include "proxy/http/head.h"
+
+namespace outrider::http1 {
+
+// Writes one request, or one response and its interim heads, choosing the framing.
+class MessageWriter {
+ public:
+  // What the request said about how it may be answered.
+  struct Asker {
+    HttpVersion version = HttpVersion::k11;
+    bool head_request = false;
+  };
+
+  // `end` says that no body follows; `keep_alive`, that the connection may serve again.
+  void WriteRequest(const Head& head, bool end, bool keep_alive, Chain& out);
+  void WriteResponse(const Head& head, bool end, bool keep_alive, Asker asker, Chain& out);
+
+  void WriteData(Chain& from, size_t size, bool end, Chain& out);
+  // Ends the message. Only chunked framing can carry the fields themselves.
+  void WriteTrailers(const Head& trailers, Chain& out);
+
+  // Whether a final head has been written.
+  bool begun() const { return framing_ != Framing::kUndecided; }
+  bool ends_with_close() const { return framing_ == Framing::kUntilClose; }
+  bool done() const { return done_; }
+
+ private:
+  enum class Framing : uint8_t { kUndecided, kNoBody, kSized, kChunked, kUntilClose };
+
+  Framing framing_ = Framing::kUndecided;
+  bool done_ = false;
+};
+
+}  // namespace outrider::http1

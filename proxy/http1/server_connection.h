@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "proxy/event/timer.h"
+#include "proxy/http/server_connection.h"
+#include "proxy/net/transport.h"
+
+namespace outrider::http1 {
+
+// Serves a client's HTTP/1 requests, one after another.
+class ServerConnection final : public outrider::ServerConnection, private Transport::Handler {
+ public:
+  class Host : public outrider::ServerConnection::Host {
+   public:
+    // A request without a body asks for `Upgrade: h2c`, with these HTTP2-Settings. A host that
+    // agrees takes `request` and the transport, retires this connection, and returns true.
+    virtual bool UpgradeToHttp2(HeadPtr& request, std::string_view settings) = 0;
+
+   protected:
+    ~Host() = default;
+  };
+
+  // Becomes the handler of `transport`, which outlives it, and reads what that already holds.
+  ServerConnection(Transport& transport, Host& host);
+  ~ServerConnection() override;
+
+  // Answers with `failure` in place of a first request, and closes.
+  void Refuse(const Failure& failure);
+
+  void Drain(DrainStage stage) override;
+  std::optional<Duration> TimeAllowed(DrainStage stage) const override;
+  void Cut() override;
+  void OnOptionsChanged() override;
+  size_t open_requests() const override;
+
+ private:
+  class Request;
+
+  size_t InputWanted() override;
+  void OnInput() override;
+  void OnWritable() override;
+  void OnClosed() override;
+
+  bool MayBeginRequest() const;
+  void OnRequestClosed();
+  void EndRequest();
+  void WaitForRequest();
+  void OnTimeout();
+  void SetTimeout(Duration timeout);
+
+  Transport& transport_;
+  Host& host_;
+  std::unique_ptr<Request> request_;  // From its first byte until both messages are over.
+  Timer timer_;
+  MonotonicTime idle_since_;
+  DrainStage drain_stage_ = DrainStage::kNone;
+};
+
+}  // namespace outrider::http1

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "api/options.h"
+#include "proxy/http2/frame.h"
+
+namespace outrider::http2 {
+
+// Shares http2.max_connection_buffer_size among a connection's streams. Five eighths of it is
+// set aside, so that every stream that may be opened has a window and some room to send however
+// many others have stalled. Streams that move fast borrow from the rest.
+class BufferBudget {
+ public:
+  // One stream's part.
+  struct Claim {
+    uint64_t window = 0;    // What its peer may still send.
+    uint64_t borrowed = 0;  // What it holds or has promised to, beyond its own share.
+  };
+
+  explicit BufferBudget(const Options::Http2& options) { Configure(options); }
+
+  void Configure(const Options::Http2& options) {
+    const uint64_t streams = options.max_concurrent_streams;
+    const uint64_t eighth = options.max_connection_buffer_size / 8 / streams;
+    initial_window_ = static_cast<uint32_t>(
+        std::min({4 * eighth, options.max_stream_window_size, uint64_t{kDefaultWindowSize}}));
+    own_send_room_ = static_cast<uint32_t>(std::min<uint64_t>(eighth, kDefaultMaxFrameSize));
+    lendable_ = options.max_connection_buffer_size - streams * (initial_window_ + own_send_room_);
+  }
+
+  // A stream's share, for receiving and for sending.
+  uint32_t initial_window() const { return initial_window_; }
+  uint32_t own_send_room() const { return own_send_room_; }
+
+  uint64_t spare() const { return lendable_ - std::min(borrowed_, lendable_); }
+  bool nearly_spent() const { return spare() < lendable_ / 4; }
+
+  // The sum of the streams' windows.
+  uint64_t windows() const { return windows_; }
+
+  // Brings `claim` up to date. All zero gives it back.
+  void Update(Claim& claim, uint64_t window, uint64_t received, uint64_t queued) {
+    const auto excess = [](uint64_t amount, uint64_t share) {
+      return amount - std::min(amount, share);
+    };
+    const uint64_t borrowed =
+        excess(window + received, initial_window_) + excess(queued, own_send_room_);
+    windows_ += window - claim.window;
+    borrowed_ += borrowed - claim.borrowed;
+    claim = {window, borrowed};
+  }
+
+ private:
+  uint64_t lendable_ = 0;
+  uint64_t borrowed_ = 0;
+  uint64_t windows_ = 0;
+  uint32_t initial_window_ = 0;
+  uint32_t own_send_room_ = 0;
+};
+
+}  // namespace outrider::http2

@@ -1,0 +1,111 @@
+#include "proxy/http2/client_connection.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+
+namespace outrider::http2 {
+namespace {
+
+// Applications close a connection that resets too many streams, with all else that it carries; the
+// strictest common guard allows 200 in 30 s. So a connection retires at half of that, and never has
+// more streams open than it could still reset.
+constexpr Duration kResetPeriod = std::chrono::seconds(30);
+constexpr uint32_t kMaxResets = 200;
+
+}  // namespace
+
+ClientConnection::ClientConnection(Transport& transport, Owner& owner)
+    : Connection(transport, Role::kClient),
+      owner_(owner),
+      idle_timer_(transport.io().loop.timers(), Callback::To<&ClientConnection::CloseIfIdle>(this)),
+      idle_since_(now()) {}
+
+bool ClientConnection::CanOpenStream() const {
+  return peer_spoke_ && !retiring_ && transport_.open() && streams_.size() < capacity() &&
+         open_streams_ + recent_resets() < kMaxResets && !budget_.nearly_spent() &&
+         !output_congested();
+}
+
+size_t ClientConnection::capacity() const {
+  return std::min({peer_.max_concurrent_streams, options().max_concurrent_streams, kMaxResets});
+}
+
+outrider::Stream& ClientConnection::OpenStream(outrider::Stream::Handler& handler) {
+  Stream& stream = AddStream(highest_stream_ == 0 ? 1 : highest_stream_ + 2);
+  stream.SetHandler(handler);
+  retiring_ = highest_stream_ == kMaxStreamId;
+  return stream;
+}
+
+void ClientConnection::OnOptionsChanged() {
+  Reconfigure();
+  Review();
+}
+
+// RFC 9113 §6.8.
+void ClientConnection::OnGoaway(uint32_t last_stream) {
+  retiring_ = true;
+  for (Stream* stream : AllStreams()) {
+    if (stream->id() <= last_stream) continue;
+    stream->Abandon({ErrorType::kDestinationUnavailable, 503,
+                     "the application is closing the connection and did not take the request",
+                     Failure::Reach::kNotProcessed});
+  }
+}
+
+void ClientConnection::OnInputRead() {
+  if (transport_.input_ended()) return transport_.Close();
+  Review();
+}
+
+void ClientConnection::OnStreamRemoved() {
+  has_served_ = has_served_ || transport_.open();
+  idle_since_ = now();
+  Review();
+}
+
+void ClientConnection::OnReset(bool sent, ErrorCode code) {
+  if (!sent) {
+    // So that the request is repeated elsewhere.
+    retiring_ = retiring_ || code == ErrorCode::kRefusedStream;
+    return;
+  }
+  resets_ = recent_resets() + 1;
+  if (resets_ == 1) reset_period_end_ = now() + kResetPeriod;
+  retiring_ = retiring_ || resets_ >= kMaxResets / 2;
+}
+
+Failure ClientConnection::LossOf(const Stream& stream) const {
+  if (transport_.error() == EPROTO) {
+    return {ErrorType::kTlsProtocolError, 502, transport_.tls()->fault().text};
+  }
+  if (stream.head_received()) {
+    return {ErrorType::kHttpResponseIncomplete, 502,
+            "the application's connection broke in the middle of its response"};
+  }
+  return Failure::Terminated(
+      "the application closed the connection without answering",
+      has_served_ ? Failure::Reach::kStaleConnection : Failure::Reach::kUnknown);
+}
+
+void ClientConnection::OnEnded() {
+  idle_timer_.Cancel();
+  owner_.OnConnectionClosed();
+}
+
+void ClientConnection::Review() {
+  if (!transport_.open()) return;
+  if (streams_.empty()) {
+    idle_timer_.Set(retiring_ ? now() : idle_since_ + transport_.io().options.http.idle_timeout);
+  }
+  if (CanOpenStream()) owner_.OnAvailable();
+}
+
+void ClientConnection::CloseIfIdle() {
+  if (!streams_.empty()) return;
+  SendGoaway(0, {ErrorCode::kNoError, ""});
+  transport_.Shutdown();
+}
+
+}  // namespace outrider::http2

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "proxy/event/list.h"
+#include "proxy/http2/buffer_budget.h"
+#include "proxy/http2/frame_reader.h"
+#include "proxy/http2/hpack/decoder.h"
+#include "proxy/http2/hpack/encoder.h"
+#include "proxy/http2/receive_window.h"
+#include "proxy/http2/settings.h"
+#include "proxy/http2/stream.h"
+#include "proxy/net/transport.h"
+
+namespace outrider::http2 {
+
+// What a connection is in both roles: it gives each frame to its stream, keeps the settings and the
+// connection's windows, and shares the output among the streams in turn.
+class Connection : private Transport::Handler {
+ protected:
+  // Becomes the handler of `transport`, which outlives it, and sends the preface.
+  Connection(Transport& transport, Role role);
+  ~Connection();
+
+  // A field block for the first unused id, or a higher one. Returns its stream, or null to drop it.
+  virtual Stream* OnStreamBegun(uint32_t id) = 0;
+  virtual void OnGoaway(uint32_t last_stream) = 0;
+  // All the input so far has been dealt with.
+  virtual void OnInputRead() = 0;
+  virtual void OnStreamRemoved() = 0;
+  virtual void OnReset(bool /*sent*/, ErrorCode /*code*/) {}
+  // What a stream is told when the connection has gone.
+  virtual Failure LossOf(const Stream& stream) const = 0;
+  // The last call.
+  virtual void OnEnded() = 0;
+
+  const Options::Http2& options() const { return transport_.io().options.http2; }
+  MonotonicTime now() const { return transport_.io().loop.now(); }
+
+  // The output, for a frame that leaves with the next flush.
+  Chain& Output();
+
+  // Whether frames that need no window, such as heads and the answers to PINGs, have piled up.
+  bool output_congested() const;
+
+  Stream& AddStream(uint32_t id);
+  // A copy, since dealing with one may remove any.
+  std::vector<Stream*> AllStreams() const;
+
+  void WriteReset(uint32_t id, ErrorCode code);
+  // `last_stream` can only fall from one call to the next (RFC 9113 §6.8).
+  void SendGoaway(uint32_t last_stream, const Error& reason);
+  // A connection error: says why, fails every stream, and closes.
+  void Fail(const Error& error);
+
+  void AdoptPeerSettings(const PeerSettings& settings);
+  // Sends SETTINGS if the options now call for others.
+  void Reconfigure();
+  uint32_t stream_limit() const;
+
+  Transport& transport_;
+  FrameReader reader_;
+  PeerSettings peer_;
+  BufferBudget budget_;
+  absl::flat_hash_map<uint32_t, std::unique_ptr<Stream>> streams_;
+  uint32_t open_streams_ = 0;  // In the sense of §5.1.2.
+  uint32_t highest_stream_ = 0;
+  uint32_t goaway_stream_ = kMaxStreamId;
+  uint32_t blocks_read_ = 0;
+  bool peer_spoke_ = false;  // Its first SETTINGS has come.
+
+ private:
+  friend class Stream;
+
+  size_t InputWanted() final;
+  void OnInput() final;
+  void OnWritable() final;
+  void OnClosed() final;
+
+  void OnFrame(const Frame& frame);
+  void OnData(const Frame& frame);
+  void OnHeaders(const Frame& frame);
+  void OnStreamFrame(const Frame& frame);
+  void OnSettings(const Frame& frame);
+  void OnSettingsAck();
+  void ShiftReceiveWindows(int64_t change);
+  void OnWindowUpdate(uint32_t increment);
+  bool IsIdle(uint32_t id) const { return id > highest_stream_ || id % 2 == 0; }
+  Stream* Find(uint32_t id) const;
+  uint32_t initial_receive_window() const;
+  void GrantWindow();
+
+  void WriteHead(uint32_t id, const Head& head, bool end);
+  bool MayWriteAtOnce(size_t size) const;
+  size_t batch_room() const;
+  void WriteData();
+  bool IsStuck() const;
+  void Remove(Stream& stream);
+
+  hpack::Decoder decoder_;
+  hpack::Encoder encoder_;
+  List<Stream, SendableTag> sendable_;
+  List<Stream, StarvedTag> starved_;
+  List<Stream, ReadableTag> readable_;
+  ReceiveWindow receive_window_{kDefaultWindowSize};
+  int64_t send_window_ = kDefaultWindowSize;
+  OwnSettings sent_;
+  OwnSettings acknowledged_;
+  uint32_t highest_reset_ = 0;  // Frames for closed streams up to here may have crossed our reset.
+  uint32_t run_start_ = 1;      // No id from here to the highest has been skipped.
+  const Role role_;
+  bool awaits_ack_ = true;
+  bool input_paused_ = false;
+};
+
+}  // namespace outrider::http2

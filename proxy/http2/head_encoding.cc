@@ -1,0 +1,59 @@
+#include "proxy/http2/head_encoding.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <vector>
+
+namespace outrider::http2 {
+namespace {
+
+// More than the pseudo-header fields' names, and all else that is not a head's own text.
+constexpr size_t kOwnTextSize = 256;
+
+char* EncodeNumber(std::string_view name, uint64_t number, hpack::Encoder& encoder, char* out) {
+  std::array<char, 20> digits;
+  const char* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
+  return encoder.Encode(name, {digits.data(), end}, out);
+}
+
+}  // namespace
+
+std::string_view EncodeHead(const Head& head, std::string_view scheme, hpack::Encoder& encoder) {
+  // The block, and behind it room to put one name in lower case.
+  thread_local std::vector<char> scratch;
+  const size_t bound = head.stored_size() + kOwnTextSize +
+                       head.fields().size() * hpack::Encoder::MaxEncodedSize(0, 0);
+  if (scratch.size() < bound + head.stored_size()) scratch.resize(bound + head.stored_size());
+  char* const lowered = scratch.data() + bound;
+
+  const bool request = !head.method().empty();
+  char* out = encoder.BeginBlock(scratch.data());
+  if (request) {
+    out = encoder.Encode(":method", head.method(), out);
+    out = encoder.Encode(":scheme", scheme, out);
+    if (!head.authority().empty()) out = encoder.Encode(":authority", head.authority(), out);
+    out = encoder.Encode(":path", head.target(), out);
+    if (head.control().accepts_trailers) out = encoder.Encode("te", "trailers", out);
+  } else if (head.status() != 0) {
+    out = EncodeNumber(":status", head.status(), encoder, out);
+  }
+
+  const std::optional<uint64_t>& length = head.control().content_length;
+  bool with_length = !head.interim() && head.status() != 204;
+  for (const Head::Field& field : head.fields()) {
+    if (field.id == FieldId::kContentLength) {
+      if (with_length && length) out = EncodeNumber("content-length", *length, encoder, out);
+      with_length = false;
+    } else if (field.id != FieldId::kHost || !request) {
+      const std::string_view name(
+          lowered, std::ranges::transform(head.View(field.name), lowered, ToLower).out);
+      const std::string_view value = head.View(field.value);
+      out = field.never_indexed ? hpack::Encoder::EncodeNeverIndexed(name, value, out)
+                                : encoder.Encode(name, value, out);
+    }
+  }
+  return {scratch.data(), out};
+}
+
+}  // namespace outrider::http2

@@ -1,0 +1,382 @@
+#include "proxy/http2/stream.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "proxy/http2/connection.h"
+#include "proxy/http2/frame_writer.h"
+
+namespace outrider::http2 {
+namespace {
+
+constexpr Error kWrongBodyLength = {ErrorCode::kProtocolError,
+                                    "the body's length differs from content-length"};
+constexpr Error kAfterEnd = {ErrorCode::kStreamClosed, "a frame follows the end of its stream"};
+
+Failure ResetByApplication(ErrorCode code, bool answered) {
+  if (code == ErrorCode::kRefusedStream && !answered) {
+    return {ErrorType::kDestinationUnavailable, 503, "the application refused the stream",
+            Failure::Reach::kNotProcessed};
+  }
+  Failure failure = Failure::Terminated("the application reset the stream");
+  // These two would tell a client that it may send the request again.
+  if (code != ErrorCode::kRefusedStream && code != ErrorCode::kHttp11Required) {
+    failure.reset_code = static_cast<uint32_t>(code);
+  }
+  return failure;
+}
+
+}  // namespace
+
+Stream::Stream(Connection& connection, uint32_t id)
+    : connection_(connection),
+      id_(id),
+      receive_window_(connection.initial_receive_window()),
+      send_window_(connection.peer_.initial_window_size) {}
+
+void Stream::SetHandler(std::unique_ptr<Handler> handler) {
+  owned_handler_ = std::move(handler);
+  handler_ = owned_handler_.get();
+}
+
+bool Stream::is_server() const { return connection_.role_ == Role::kServer; }
+
+// Receiving.
+
+HeadBuilder::Kind Stream::expected_block() const {
+  if (head_received_) return HeadBuilder::Kind::kTrailers;
+  return is_server() ? HeadBuilder::Kind::kRequest : HeadBuilder::Kind::kResponse;
+}
+
+void Stream::ReceiveBlock(HeadBuilder& builder, bool end) {
+  if (reset_) return;
+  if (remote_ended_) return Reject(kAfterEnd);
+  const HeadBuilder::Verdict verdict = builder.Finish();
+  if (verdict == HeadBuilder::Verdict::kMalformed) {
+    return Reject({ErrorCode::kProtocolError, builder.cause()});
+  }
+  if (verdict != HeadBuilder::Verdict::kGood) {
+    head_received_ = true;
+    remote_ended_ = end_delivered_ = end;
+    return Fail(verdict == HeadBuilder::Verdict::kConnect
+                    ? Failure::BadRequest(builder.cause(), 501)
+                    : Failure::HeadTooLarge(is_server(), builder.cause()));
+  }
+  if (!head_received_) return ReceiveHead(builder.TakeHead(), end);
+  if (!end) return Reject({ErrorCode::kProtocolError, "trailers do not end the stream"});
+  if (!CountBody(0, end)) return Reject(kWrongBodyLength);
+  received_trailers_ = builder.TakeHead();
+  remote_ended_ = true;
+  Read();
+}
+
+void Stream::ReceiveHead(HeadPtr head, bool end) {
+  if (head->interim()) {
+    if (end) return Reject({ErrorCode::kProtocolError, "an interim response ends the stream"});
+    if (handler_ != nullptr) handler_->OnHead(std::move(head), /*end=*/false);
+    return;
+  }
+  const bool bodiless = !is_server() && IsBodiless(head->status(), head_request_);
+  body_left_ = bodiless ? 0 : head->control().content_length;
+  if (!CountBody(0, end)) return Reject(kWrongBodyLength);
+  head_received_ = true;
+  remote_ended_ = end;
+  if (is_server() && !end && body_left_ == 0) {
+    held_head_ = std::move(head);  // See `deliverable`.
+  } else if (handler_ != nullptr) {
+    end_delivered_ = end;
+    handler_->OnHead(std::move(head), end);
+  }
+  if (!end && !retired_) connection_.readable_.PushBack(*this);
+  Settle();
+}
+
+void Stream::ReceiveData(Chain& from, const Frame& frame) {
+  const size_t size = frame.data_size;
+  const bool end = (frame.flags & kEndStream) != 0;
+  std::optional<Error> error;
+  if (remote_ended_) {
+    error = kAfterEnd;
+  } else if (!head_received_) {
+    error = {ErrorCode::kProtocolError, "DATA comes before the head"};
+  } else if (!receive_window_.Consume(frame.flow_size)) {
+    error = {ErrorCode::kFlowControlError, "DATA exceeds the stream's window"};
+  } else if (!CountBody(size, end)) {
+    error = kWrongBodyLength;
+  }
+  if (error || reset_) {
+    from.Drop(size);
+    if (error && !reset_) Reject(*error);
+    return;
+  }
+  remote_ended_ = end;
+  if (handler_ == nullptr) {
+    from.Drop(size);
+    return Settle();
+  }
+  const bool may_hold_back = is_server() && body_left_ == 0 && !end;
+  if (!inbox_.empty() || held_head_ || may_hold_back || handler_->Wanted() < size) {
+    inbox_.MoveFrom(from, size);
+  } else if (size > 0 || end) {
+    appetite_.Record(size, connection_.now());
+    end_delivered_ = end;
+    handler_->OnData(from, size, end);
+  }
+  if (!end_delivered_ && !retired_) connection_.readable_.PushBack(*this);
+  Settle();
+}
+
+// §8.1.1.
+bool Stream::CountBody(size_t size, bool end) {
+  if (!body_left_) return true;
+  if (size > *body_left_) return false;
+  *body_left_ -= size;
+  return !end || *body_left_ == 0;
+}
+
+// An HTTP/1 application takes a request for complete once it has the declared length. So the last
+// byte, or the head of an empty request, waits until the client has shown that nothing follows.
+size_t Stream::deliverable() const {
+  const bool hold_back = is_server() && body_left_ == 0 && !remote_ended_ && !inbox_.empty();
+  return inbox_.size() - (hold_back ? 1 : 0);
+}
+
+void Stream::Read() {
+  Deliver(/*all=*/false);
+  if (retired_) return;
+  inbox_.Compact();
+  GrantWindow();
+  Settle();
+  // The application's reset came behind a whole response, which has now been passed on.
+  if (reset_ && end_delivered_) Fail(ResetByApplication(ErrorCode::kNoError, /*answered=*/true));
+}
+
+void Stream::Deliver(bool all) {
+  if (handler_ == nullptr || end_delivered_ || !head_received_) return;
+  if (held_head_) {
+    if (!remote_ended_) return;
+    end_delivered_ = true;
+    return handler_->OnHead(std::move(held_head_), /*end=*/true);
+  }
+  bool complete = false;
+  do {
+    const size_t size = all ? deliverable() : std::min(deliverable(), handler_->Wanted());
+    complete = remote_ended_ && size == inbox_.size();
+    end_delivered_ = complete && !received_trailers_;
+    if (size == 0 && !end_delivered_) break;
+    appetite_.Record(size, connection_.now());
+    handler_->OnData(inbox_, size, end_delivered_);
+  } while (handler_ != nullptr && !complete);
+  if (complete && received_trailers_ && handler_ != nullptr) {
+    end_delivered_ = true;
+    handler_->OnTrailers(std::move(received_trailers_));
+  }
+}
+
+void Stream::GrantWindow() {
+  if (handler_ == nullptr || remote_ended_ || reset_ || deliverable() > 0) return;
+  if (!head_received_ || handler_->Wanted() == 0) return;
+  const BufferBudget& budget = connection_.budget_;
+  const Options::Http2& options = connection_.options();
+  const uint64_t wanted =
+      std::min(std::max<uint64_t>(appetite_.wanted(), budget.initial_window() / 2 + 1),
+               body_left_.value_or(std::numeric_limits<uint64_t>::max()));
+  const uint64_t affordable =
+      std::max<int64_t>(receive_window_.size(), budget.initial_window()) + budget.spare();
+  const uint32_t increment = receive_window_.Replenish(
+      wanted, {.margin = options.stream_window_margin_size,
+               .maximum = std::min(options.max_stream_window_size, affordable),
+               .threshold = options.stream_window_update_threshold});
+  if (increment > 0) WriteWindowUpdate(id_, increment, connection_.Output());
+}
+
+void Stream::Resume() {
+  if (end_delivered_) return;
+  connection_.readable_.PushBack(*this);
+  connection_.transport_.ResumeInput();
+}
+
+void Stream::ShiftReceiveWindow(int64_t change) {
+  receive_window_.Shift(change);
+  connection_.readable_.PushBack(*this);
+}
+
+void Stream::ReceiveReset(ErrorCode code) {
+  if (reset_) return;
+  if (is_server()) {
+    Failure failure = Failure::ClientGone("the client reset the stream");
+    failure.reset_code = static_cast<uint32_t>(code);
+    return Abandon(failure);
+  }
+  if (!remote_ended_) return Abandon(ResetByApplication(code, head_received_));
+  // §8.1: the response stands.
+  StopSending();
+  Read();
+}
+
+// Sending.
+
+void Stream::SendHead(const Head& head, bool end) {
+  if (reset_) return;
+  head_request_ = head.method() == "HEAD";
+  connection_.WriteHead(id_, head, end);
+  end_queued_ = local_ended_ = end;
+  Settle();
+}
+
+void Stream::SendData(Chain& from, size_t size, bool end) {
+  if (reset_) return from.Drop(size);
+  end_queued_ = end;
+  if (outbox_.empty() && (size == 0 || (std::cmp_less_equal(size, send_window_) &&
+                                        connection_.MayWriteAtOnce(size)))) {
+    if (size > 0 || end) WriteDataFrame(from, size, end);
+    return Settle();
+  }
+  outbox_.MoveFrom(from, size);
+  QueueForSending();
+  connection_.WriteData();
+  outbox_.Compact();
+  Settle();
+}
+
+void Stream::SendTrailers(const Head& trailers) {
+  if (reset_) return;
+  if (outbox_.empty()) return SendHead(trailers, /*end=*/true);
+  end_queued_ = true;
+  unsent_trailers_ = Head::New();
+  for (Head::Field field : trailers.fields()) {
+    field.name = unsent_trailers_->Store(trailers.View(field.name));
+    field.value = unsent_trailers_->Store(trailers.View(field.value));
+    unsent_trailers_->Add(field);
+  }
+}
+
+void Stream::QueueForSending() {
+  if (!outbox_.empty() && send_window_ > 0) {
+    if (!ListNode<SendableTag>::linked()) connection_.sendable_.PushBack(*this);
+  } else {
+    ListNode<SendableTag>::Unlink();
+  }
+}
+
+void Stream::WriteData(size_t limit) {
+  const size_t size = std::min({limit, outbox_.size(), static_cast<size_t>(send_window_)});
+  WriteDataFrame(outbox_, size, end_queued_ && !unsent_trailers_ && size == outbox_.size());
+  if (outbox_.empty() && unsent_trailers_) {
+    connection_.WriteHead(id_, *std::exchange(unsent_trailers_, nullptr), /*end=*/true);
+    local_ended_ = true;
+  }
+  QueueForSending();
+  Settle();
+}
+
+void Stream::WriteDataFrame(Chain& from, size_t size, bool end) {
+  Chain& out = connection_.Output();
+  WriteFrameHeader(FrameType::kData, end ? kEndStream : 0, id_, size, out);
+  out.MoveFrom(from, size);
+  send_window_ -= static_cast<int64_t>(size);
+  connection_.send_window_ -= static_cast<int64_t>(size);
+  local_ended_ = end;
+}
+
+size_t Stream::room() const {
+  const Options& options = connection_.transport_.io().options;
+  const BufferBudget& budget = connection_.budget_;
+  const uint64_t limit = std::min(
+      options.http2.max_stream_buffer_size + (is_server() ? options.http.response_buffer_size : 0),
+      std::max<uint64_t>(outbox_.size(), budget.own_send_room()) + budget.spare());
+  return limit - std::min<uint64_t>(limit, outbox_.size());
+}
+
+size_t Stream::Credit() {
+  const size_t credit = room();
+  if (credit == 0) connection_.starved_.PushBack(*this);
+  return credit;
+}
+
+void Stream::OfferCredit() {
+  if (room() < std::min<uint64_t>(outbox_.size(), kDefaultMaxFrameSize)) return;
+  ListNode<StarvedTag>::Unlink();
+  if (handler_ != nullptr) handler_->OnCredit();
+}
+
+void Stream::ReceiveWindowUpdate(uint32_t increment) {
+  if (reset_) return;
+  if (increment == 0) return Reject({ErrorCode::kProtocolError, "WINDOW_UPDATE adds nothing"});
+  if (!ShiftSendWindow(increment)) {
+    Reject({ErrorCode::kFlowControlError, "WINDOW_UPDATE overflows the stream's window"});
+  }
+}
+
+bool Stream::ShiftSendWindow(int64_t change) {
+  send_window_ += change;
+  QueueForSending();
+  return send_window_ <= kMaxWindowSize;
+}
+
+// Ending.
+
+void Stream::Close(uint32_t reset_code) {
+  handler_ = nullptr;
+  inbox_.Clear();
+  if (!end_queued_ || (!is_server() && !remote_ended_)) {
+    const ErrorCode usual = is_server() ? ErrorCode::kInternalError : ErrorCode::kCancel;
+    Reset(reset_code != 0 ? static_cast<ErrorCode>(reset_code) : usual);
+  }
+  Settle();
+}
+
+void Stream::Reject(const Error& error) {
+  if (!reset_) connection_.WriteReset(id_, error.code);
+  StopSending();
+  Fail(is_server() ? Failure::BadRequest(error.cause) : Failure::BadResponse(error.cause));
+}
+
+void Stream::Abandon(const Failure& failure) {
+  StopSending();
+  Fail(failure);
+}
+
+void Stream::Cut(const Failure& failure) {
+  Fail(failure);
+  Reset(ErrorCode::kCancel);
+  Settle();
+}
+
+void Stream::Fail(const Failure& failure) {
+  // What the application sent before it failed is still the client's.
+  if (!is_server()) Deliver(/*all=*/true);
+  if (handler_ != nullptr) handler_->OnFailure(failure);
+  Settle();
+}
+
+void Stream::Reset(ErrorCode code) {
+  if (!reset_ && !(local_ended_ && remote_ended_)) connection_.WriteReset(id_, code);
+  StopSending();
+}
+
+void Stream::StopSending() {
+  reset_ = true;
+  outbox_.Clear();
+  ListNode<SendableTag>::Unlink();
+}
+
+// Brings the connection's accounts up to date, and leaves it once nothing more can happen.
+void Stream::Settle() {
+  if (retired_) return;
+  // §8.1: the response is out, and nobody wants the rest of the request.
+  if (handler_ == nullptr && local_ended_ && !remote_ended_) Reset(ErrorCode::kNoError);
+  const bool closed = reset_ || (local_ended_ && remote_ended_);
+  const int64_t window = reset_ || remote_ended_ ? 0 : std::max<int64_t>(receive_window_.size(), 0);
+  connection_.budget_.Update(claim_, window, inbox_.size(), outbox_.size());
+  if (!closed) return;
+  if (std::exchange(counted_, false)) --connection_.open_streams_;
+  if (handler_ != nullptr) return;
+  retired_ = true;
+  ListNode<StarvedTag>::Unlink();
+  ListNode<ReadableTag>::Unlink();
+  connection_.Remove(*this);
+}
+
+}  // namespace outrider::http2

@@ -1,0 +1,89 @@
+#include "proxy/net/socket.h"
+
+#include <netinet/tcp.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <limits>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+
+namespace outrider {
+namespace {
+
+// The kernel lowers it to net.core.somaxconn.
+constexpr int kBacklog = std::numeric_limits<int>::max();
+constexpr int kKeepAliveProbes = 5;
+
+void SetOption(int fd, int level, int name, int value) {
+  setsockopt(fd, level, name, &value, sizeof value);
+}
+
+Fd NewSocket(const Address& address) {
+  Fd fd(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  // Accepted sockets inherit it.
+  if (fd.valid() && address.family() != AF_UNIX) SetOption(fd.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+  return fd;
+}
+
+void RemoveIfAbandoned(const Address& address) {
+  const char* path = reinterpret_cast<const sockaddr_un*>(address.get())->sun_path;
+  struct stat status;
+  if (lstat(path, &status) != 0 || !S_ISSOCK(status.st_mode)) return;
+  if (!Connect(address).valid() && errno == ECONNREFUSED) unlink(path);
+}
+
+}  // namespace
+
+absl::StatusOr<ListeningSocket> ListeningSocket::Open(const AddressText& text) {
+  const absl::StatusOr<std::vector<Address>> addresses = Address::Resolve(text);
+  if (!addresses.ok()) return addresses.status();
+  // IPv6's wildcard takes IPv4 clients too.
+  const bool dual_stack = text.host.empty() && NewSocket(addresses->back()).valid();
+  return Open(dual_stack ? addresses->back() : addresses->front());
+}
+
+absl::StatusOr<ListeningSocket> ListeningSocket::Open(const Address& address) {
+  if (address.family() == AF_UNIX) RemoveIfAbandoned(address);
+  Fd fd = NewSocket(address);
+  if (fd.valid()) {
+    SetOption(fd.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+    if (address.family() == AF_INET6) SetOption(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  }
+  sockaddr_storage bound = {};
+  socklen_t size = sizeof bound;
+  auto* generic = reinterpret_cast<sockaddr*>(&bound);
+  if (!fd.valid() || bind(fd.get(), address.get(), address.size()) != 0 ||
+      listen(fd.get(), kBacklog) != 0 || getsockname(fd.get(), generic, &size) != 0) {
+    const std::string cause = std::generic_category().message(errno);
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot listen on ", address.ToString(), ": ", cause));
+  }
+  return ListeningSocket{std::move(fd), Address(generic, size)};
+}
+
+Fd Connect(const Address& address) {
+  Fd fd = NewSocket(address);
+  if (fd.valid() && connect(fd.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS) {
+    const int error = errno;
+    fd.Close();
+    errno = error;
+  }
+  return fd;
+}
+
+void SetKeepAlive(int fd, Duration idle) {
+  const auto seconds = static_cast<int>(std::chrono::ceil<std::chrono::seconds>(idle).count());
+  if (seconds > 0) {
+    SetOption(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+    SetOption(fd, IPPROTO_TCP, TCP_KEEPINTVL, std::max(1, seconds / kKeepAliveProbes));
+    SetOption(fd, IPPROTO_TCP, TCP_KEEPCNT, kKeepAliveProbes);
+  }
+  SetOption(fd, SOL_SOCKET, SO_KEEPALIVE, seconds > 0 ? 1 : 0);
+}
+
+}  // namespace outrider

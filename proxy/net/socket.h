@@ -1,0 +1,26 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "api/options.h"
+#include "proxy/event/fd.h"
+#include "proxy/net/address.h"
+
+namespace outrider {
+
+struct ListeningSocket {
+  // No host means every interface, IPv4 and IPv6. A socket file that nothing listens on is
+  // replaced. A refusal is FailedPrecondition.
+  static absl::StatusOr<ListeningSocket> Open(const AddressText& text);
+  static absl::StatusOr<ListeningSocket> Open(const Address& address);
+
+  Fd fd;
+  Address address;  // As bound.
+};
+
+// Begins a non-blocking connect. On failure the result is not valid, and errno says why.
+Fd Connect(const Address& address);
+
+// Probes a peer that has been silent for `idle`; zero turns that off.
+void SetKeepAlive(int fd, Duration idle);
+
+}  // namespace outrider

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+
+#include "proxy/buffer/chain.h"
+#include "proxy/buffer/read_size.h"
+#include "proxy/event/loop.h"
+#include "proxy/net/io_context.h"
+#include "proxy/tls/session.h"
+
+namespace outrider {
+
+// A connected socket, clear or TLS, as two chains of bytes. It calls its handler only from its own
+// tasks, never from inside a call that the handler made.
+class Transport final : private Pollable {
+ public:
+  static constexpr size_t kUnlimited = std::numeric_limits<size_t>::max();
+
+  class Handler {
+   public:
+    // The connect, or a handshake, has completed.
+    virtual void OnOpen() {}
+    // The transport is clear again, with any alert in its output, and awaits a `Shutdown`.
+    virtual void OnHandshakeFailed(const tls::Session::Fault& /*fault*/) {}
+
+    // How many more bytes to read. Zero stops reading until `ResumeInput`.
+    virtual size_t InputWanted() = 0;
+    // `input()` has grown or ended, or `ResumeInput` was called.
+    virtual void OnInput() = 0;
+    // A flush begins, or has emptied the output: the time to add more.
+    virtual void OnWritable() {}
+    // The socket is closed, by either end. The last call, and it always comes.
+    virtual void OnClosed() = 0;
+
+   protected:
+    ~Handler() = default;
+  };
+
+  // An upstream `fd` is still connecting.
+  Transport(IoContext& io, Fd fd, Side side, Handler& handler);
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  ~Transport();
+
+  // Hands the transport on, with its unread bytes and its read size.
+  void SetHandler(Handler& handler, Protocol protocol);
+
+  // Runs a handshake, beginning with what `input()` holds.
+  void StartTls(std::unique_ptr<tls::Session> session);
+
+  Chain& input() { return input_; }
+  bool input_ended() const { return input_ended_; }
+  void ResumeInput();
+  // Whether the peer has sent anything, a close included, that the handler has not yet seen.
+  bool has_news() const { return readable_ || input_ended_ || !input_.empty(); }
+
+  // What is added once the transport is no longer `open` may never be sent.
+  Chain& output() { return output_; }
+  // Sends `output()` at the end of the turn, or now if it has reached `batch_size`.
+  void Flush(size_t batch_size = kUnlimited);
+  // Bytes that the kernel has not yet taken.
+  size_t backlog() const { return output_.size() + (tls_ ? tls_->sending().size() : 0); }
+
+  // Sends what is left, says that no more follows, and discards input until the peer has had time
+  // to read it all: closing with input unread would reset the connection.
+  void Shutdown();
+  // Close at once. `Reset` tells the peer that the end is abnormal, and leaves no TIME_WAIT.
+  void Close();
+  void Reset();
+
+  // False once any of those three has been called, or the socket has failed.
+  bool open() const { return state_ == State::kOpen; }
+  // The errno that ended it, or zero.
+  int error() const { return error_; }
+
+  void OnOptionsChanged();
+
+  IoContext& io() const { return io_; }
+  tls::Session* tls() const { return tls_.get(); }
+  Protocol protocol() const { return protocol_; }
+  size_t read_size() const { return read_size_.Get(bounds()); }
+
+ private:
+  enum class State : uint8_t { kConnecting, kHandshaking, kOpen, kFlushing, kLingering, kClosed };
+
+  ReadSize::Bounds bounds() const {
+    return {io_.options.buffer.min_size, io_.options.buffer.max_size};
+  }
+  TransportStats::Cells& cells() const {
+    return io_.stats.cells[static_cast<size_t>(protocol_)][static_cast<size_t>(side_)];
+  }
+
+  void OnEvents(uint32_t events) override;
+  void ScheduleRead();
+  void RunRead();
+  void FinishConnect();
+  void Handshake();
+  void ReadBatch();
+  void Decrypt();
+  void Discard();
+  bool Receive(Chain& into, size_t limit);
+
+  void RunFlush();
+  void Write();
+  bool Send(Chain& from);
+  void BeginLinger();
+
+  void WatchProgress();
+  void CheckProgress();
+  void Fail(int error);
+
+  IoContext& io_;
+  Handler* handler_;
+  std::unique_ptr<tls::Session> tls_;
+  Chain input_;
+  Chain output_;
+  Task read_task_;
+  Task flush_task_;
+  Timer progress_timer_;
+  ReadSize read_size_;
+  Fd fd_;
+  int unacknowledged_ = 0;  // In the kernel, at the last check of progress.
+  int16_t error_ = 0;
+  uint8_t idle_checks_ = 0;
+  uint8_t linger_checks_ = 0;
+  State state_;
+  Side side_;
+  Protocol protocol_ = Protocol::kHttp1;
+  bool readable_ : 1 = false;
+  bool writable_ : 1 = true;
+  bool hung_up_ : 1 = false;  // A close or an error waits behind the unread bytes.
+  bool broken_ : 1 = false;   // Nothing more can be sent.
+  bool socket_ended_ : 1 = false;
+  bool input_ended_ : 1 = false;
+  bool resumed_ : 1 = false;
+  bool heard_ : 1 = false;  // Since the last check of progress.
+};
+
+}  // namespace outrider

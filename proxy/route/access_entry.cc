@@ -1,0 +1,58 @@
+#include "proxy/route/access_entry.h"
+
+#include <chrono>
+
+#include "absl/strings/str_format.h"
+#include "proxy/log/quote.h"
+
+namespace outrider {
+namespace {
+
+// Of each text that a client chose, so that one request cannot fill the queue.
+constexpr size_t kMaxTextSize = 8192;
+
+void AppendText(std::string& out, std::string_view name, std::string_view text) {
+  out.append(",\"").append(name).append("\":");
+  AppendQuoted(out, text.substr(0, kMaxTextSize));
+}
+
+}  // namespace
+
+bool AccessEntry::IsWanted(const Options::Log& options) const {
+  const bool error = failure != nullptr || status >= 500;
+  switch (options.access) {
+    case AccessLogMode::kOff:
+      return false;
+    case AccessLogMode::kErrors:
+      return error;
+    case AccessLogMode::kSlow:
+      return error || duration > options.slow_threshold;
+    case AccessLogMode::kAll:
+      break;
+  }
+  return true;
+}
+
+void AccessEntry::Format(absl::Time time, std::string& out) const {
+  out += absl::FormatTime(R"({"time":"%Y-%m-%dT%H:%M:%E3SZ")", time, absl::UTCTimeZone());
+  AppendText(out, "listener", listener);
+  AppendText(out, "route", route);
+  AppendText(out, "upstream", upstream);
+  AppendText(out, "peer", peer.ToString());
+  AppendText(out, "protocol", protocol);
+  AppendText(out, "method", request != nullptr ? request->method() : "");
+  AppendText(out, "authority", request != nullptr ? request->authority() : "");
+  AppendText(out, "target", request != nullptr ? request->target() : "");
+  absl::StrAppendFormat(&out, R"(,"status":%d,"request_bytes":%d,"response_bytes":%d)", status,
+                        request_bytes, response_bytes);
+  absl::StrAppendFormat(&out, R"(,"duration_ms":%.3f)",
+                        std::chrono::duration<double, std::milli>(duration).count());
+  AppendText(out, "request_id", request != nullptr ? request->Value(FieldId::kXRequestId) : "");
+  if (failure != nullptr) {
+    AppendText(out, "error", kErrorTypeNames[static_cast<size_t>(failure->type)]);
+    AppendText(out, "error_detail", failure->detail);
+  }
+  out += "}\n";
+}
+
+}  // namespace outrider

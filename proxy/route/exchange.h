@@ -1,0 +1,112 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "metrics/cells.h"
+#include "proxy/buffer/free_list.h"
+#include "proxy/http/stream.h"
+#include "proxy/log/access_log.h"
+#include "proxy/net/address.h"
+#include "proxy/net/transport.h"
+#include "proxy/route/route_table.h"
+#include "proxy/upstream/call.h"
+
+namespace outrider {
+
+// What the exchanges of one worker share. It outlives them.
+struct ExchangeContext {
+  IoContext& io;
+  AccessLog& access_log;
+  size_t access_log_queue;
+  std::array<metrics::Counter, kErrorTypeNames.size()> local_replies;
+};
+
+// One request from start to end: routes it, joins the client's stream to the application's, keeps
+// their deadlines, and answers itself when either fails. It never asks which version carries them.
+class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
+ public:
+  // The connection that a request came on.
+  class Client {
+   public:
+    virtual const PeerAddress& peer() const = 0;
+    virtual Transport& transport() = 0;
+    virtual void OnExchangeEnded() = 0;
+
+   protected:
+    ~Client() = default;
+  };
+
+  Exchange(ExchangeContext& context, std::shared_ptr<const RouteTable> routes, Client& client,
+           Stream& stream);
+
+  // The request.
+  size_t Wanted() override { return call_ ? call_->Credit() : 0; }
+  void OnHead(HeadPtr head, bool end) override;
+  void OnData(Chain& from, size_t size, bool end) override;
+  void OnTrailers(HeadPtr trailers) override;
+  void OnCredit() override;
+  void OnFailure(const Failure& failure) override;
+
+ private:
+  class ResponseHandler final : public upstream::Call::Handler {
+   public:
+    explicit ResponseHandler(Exchange& exchange) : exchange_(exchange) {}
+
+    void OnDispatched() override;
+    size_t Wanted() override { return exchange_.stream_.Credit(); }
+    void OnHead(HeadPtr head, bool end) override;
+    void OnData(Chain& from, size_t size, bool end) override;
+    void OnTrailers(HeadPtr trailers) override;
+    void OnCredit() override;
+    void OnFailure(const Failure& failure) override { exchange_.OnFailure(failure); }
+
+   private:
+    Exchange& exchange_;
+  };
+
+  const Options& options() const { return context_.io.options; }
+  Loop& loop() const { return context_.io.loop; }
+
+  void InviteBody();
+  bool ExceedsBodyLimit(uint64_t size);
+  void OnResponseHead(const Head& head, bool end);
+  void OnHeadSent();
+  void OnProgress();
+  void OnTimeout();
+  void Finish(const Failure* failure);
+  void Record(const Failure* failure);
+
+  ExchangeContext& context_;
+  std::shared_ptr<const RouteTable> routes_;
+  Client& client_;
+  Stream& stream_;
+  const Route* route_ = nullptr;
+  HeadPtr request_;
+  ResponseHandler response_handler_{*this};
+  std::optional<upstream::Call> call_;
+
+  Timer timer_;
+  Task head_sent_task_{TaskName::kHeadSent, Callback::To<&Exchange::OnHeadSent>(this)};
+  MonotonicTime began_;
+  MonotonicTime head_arrived_;  // Of the head that is passing through.
+  MonotonicTime request_sent_;
+  Duration delay_{};
+
+  uint64_t request_bytes_ = 0;
+  uint64_t response_bytes_ = 0;
+  uint32_t interim_bytes_ = 0;
+  uint16_t status_ = 0;  // Of the final response, once it has begun.
+  bool awaits_continue_ = false;
+  bool awaits_response_ = false;
+  bool request_ended_ = false;
+  bool response_ended_ = false;
+  bool response_sized_ = false;
+  bool response_grpc_ = false;
+  bool timing_response_ = false;
+};
+
+}  // namespace outrider

@@ -1,0 +1,119 @@
+#include "proxy/server/admin.h"
+
+#include <chrono>
+#include <future>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/exposition.h"
+#include "proxy/route/local_reply.h"
+#include "proxy/server/readiness_probe.h"
+
+namespace outrider {
+namespace {
+
+constexpr std::string_view kText = "text/plain; charset=utf-8";
+
+// A pod's hooks start in any order, but a liveness restart runs the application's with no drain.
+constexpr Duration kDrainPatience = std::chrono::seconds(5);
+constexpr Duration kDrainPollInterval = std::chrono::milliseconds(10);
+
+class AdminRequest final : public BodilessHandler {
+ public:
+  AdminRequest(const Admin::Source& source, IoContext& io, Stream& stream)
+      : source_(source),
+        io_(io),
+        stream_(stream),
+        began_(io.loop.now()),
+        timer_(io.loop.timers(), Callback::To<&AdminRequest::AwaitDrained>(this)) {}
+
+  void OnHead(HeadPtr head, bool /*end*/) override {
+    head_only_ = head->method() == "HEAD";
+    const std::string_view path = head->target().substr(0, head->target().find('?'));
+    if (head->method() != "GET" && !head_only_)
+      return Reply(405, "the admin endpoint is read-only\n");
+    if (path == "/metrics") return Reply(200, source_.Metrics(), metrics::Exposition::kContentType);
+    if (path == "/livez") return Reply(200, "live\n");
+    if (path == "/readyz") return CheckReadiness();
+    if (path == "/drained") return AwaitDrained();
+    Reply(404, "try /metrics, /livez, /readyz or /drained\n");
+  }
+
+  void OnFailure(const Failure& failure) override {
+    if (failure.status != Failure::kClientGone) SendFailure(stream_, nullptr, failure);
+    timer_.Cancel();
+    probe_.reset();
+    stream_.Close();
+  }
+
+ private:
+  void CheckReadiness() {
+    if (source_.phase() != DrainPhase::kServing) return Reply(503, "not ready: draining\n");
+    probe_.emplace(io_, *source_.snapshot(), [this](bool ready) {
+      if (ready) return Reply(200, "ready\n");
+      Reply(503, "not ready: the application is not accepting connections\n");
+    });
+  }
+
+  void AwaitDrained() {
+    const DrainPhase phase = source_.phase();
+    if (phase == DrainPhase::kDrained) return Reply(200, "drained\n");
+    if (phase == DrainPhase::kServing && io_.loop.now() - began_ >= kDrainPatience) {
+      return Reply(503, "no drain is under way\n");
+    }
+    timer_.Set(io_.loop.now() + kDrainPollInterval);
+  }
+
+  void Reply(uint16_t status, std::string_view body, std::string_view type = kText) {
+    const HeadPtr head = NewResponse(status, type);
+    if (status == 405) head->Add("Allow", "GET, HEAD");
+    SendResponse(stream_, *head, body, head_only_);
+    stream_.Close();
+  }
+
+  const Admin::Source& source_;
+  IoContext& io_;
+  Stream& stream_;
+  const MonotonicTime began_;
+  Timer timer_;
+  std::optional<ReadinessProbe> probe_;
+  bool head_only_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Admin>> Admin::Start(const std::string& address,
+                                                    const Source& source) {
+  const auto within = [](const absl::Status& status) {
+    return absl::Status(status.code(), absl::StrCat("admin endpoint: ", status.message()));
+  };
+  const absl::StatusOr<AddressText> parsed = AddressText::Parse(address);
+  if (!parsed.ok()) return within(parsed.status());
+  absl::StatusOr<std::unique_ptr<LocalServer>> server =
+      LocalServer::Start("admin", *parsed, kMaxConnections, [&](IoContext& io, Stream& stream) {
+        return std::make_unique<AdminRequest>(source, io, stream);
+      });
+  if (!server.ok()) return within(server.status());
+  return std::unique_ptr<Admin>(new Admin(source, *std::move(server)));
+}
+
+// Whoever waits at /drained as the process exits is answered in the turn that stops the loop.
+Admin::~Admin() { std::this_thread::sleep_for(kDrainPollInterval); }
+
+bool Admin::IsReady() {
+  if (source_.phase() != DrainPhase::kServing) return false;
+  IoContext& io = server_->io();
+  std::promise<bool> promise;
+  std::future<bool> ready = promise.get_future();
+  io.loop.Post([this, &io, promise = std::move(promise)]() mutable {
+    // The probe keeps itself alive through its callback, which it lets go of after the call.
+    auto state = std::make_shared<std::pair<std::promise<bool>, std::optional<ReadinessProbe>>>();
+    state->first = std::move(promise);
+    state->second.emplace(io, *source_.snapshot(), [state](bool r) { state->first.set_value(r); });
+  });
+  return ready.get();
+}
+
+}  // namespace outrider

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "proxy/server/local_server.h"
+#include "proxy/server/reports.h"
+#include "proxy/server/snapshot.h"
+
+namespace outrider {
+
+// The read-only HTTP endpoint: /metrics, /livez, /readyz and /drained.
+class Admin {
+ public:
+  // Called on the endpoint's own thread, and must not block.
+  class Source {
+   public:
+    virtual std::shared_ptr<const Snapshot> snapshot() const = 0;
+    virtual DrainPhase phase() const = 0;
+    virtual std::string Metrics() const = 0;
+
+   protected:
+    ~Source() = default;
+  };
+
+  static constexpr size_t kMaxConnections = 64;
+
+  static absl::StatusOr<std::unique_ptr<Admin>> Start(const std::string& address,
+                                                      const Source& source);
+
+  ~Admin();
+
+  const Address& address() const { return server_->address(); }
+
+  // What /readyz would say. For any other thread; takes up to half a second.
+  bool IsReady();
+
+ private:
+  Admin(const Source& source, std::unique_ptr<LocalServer> server)
+      : source_(source), server_(std::move(server)) {}
+
+  const Source& source_;
+  std::unique_ptr<LocalServer> server_;
+};
+
+}  // namespace outrider

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "proxy/server/drain.h"
+#include "proxy/server/ports.h"
+#include "proxy/server/snapshot.h"
+#include "proxy/server/workers.h"
+
+namespace outrider {
+
+// Takes each drain through its phases. Only `process_phase` is thread-safe.
+class Drains {
+ public:
+  Drains(Workers& workers, Ports& ports) : workers_(workers), ports_(ports) {}
+
+  // Drains that listener, that connection or, with neither, the process. If that is already under
+  // way it is joined, and `deadline` can only bring its end forward.
+  std::shared_ptr<const Drain> Start(std::shared_ptr<const ListenerIdentity> listener,
+                                     uint64_t connection, std::optional<Duration> deadline,
+                                     const Snapshot& snapshot);
+
+  // Moves on those whose time has come. Returns whether any is still under way.
+  bool Advance(const Snapshot& snapshot);
+
+  // Takes back the drains of the process and of listeners.
+  void Cancel();
+
+  DrainPhase process_phase() const { return process_phase_; }
+  // The furthest phase of the drains that cover all of `listener`.
+  DrainPhase PhaseOf(const ListenerIdentity& listener) const;
+  bool IsOpen(const ListenerIdentity& listener) const {
+    return PhaseOf(listener) < DrainPhase::kClosing;
+  }
+
+ private:
+  struct Entry {
+    std::shared_ptr<Drain> drain;
+    MonotonicTime began;
+    std::optional<MonotonicTime> deadline;
+  };
+
+  static MonotonicTime LameDuckEnd(const Entry& entry, const Snapshot& snapshot);
+  void Enter(const Entry& entry, DrainPhase phase);
+  void Order(const Entry& entry);
+
+  Workers& workers_;
+  Ports& ports_;
+  std::vector<Entry> entries_;  // A drained process or listener stays, to keep its sockets closed.
+  std::atomic<DrainPhase> process_phase_ = DrainPhase::kServing;
+};
+
+}  // namespace outrider

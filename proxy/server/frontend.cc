@@ -1,0 +1,43 @@
+#include "proxy/server/frontend.h"
+
+#include <utility>
+
+namespace outrider {
+
+Frontend::~Frontend() {
+  while (!connections_.empty()) delete &connections_.PopFront();
+}
+
+void Frontend::Configure(std::shared_ptr<const RouteTable> routes,
+                         std::shared_ptr<tls::ServerCredentials> tls) {
+  routes_ = std::move(routes);
+  // A connection that was let in on other terms, such as without a certificate, may not stay.
+  const auto terms = [](const tls::ServerCredentials* credentials) {
+    return credentials != nullptr ? std::optional(credentials->settings().client_ca) : std::nullopt;
+  };
+  if (terms(tls.get()) != terms(tls_.get())) {
+    for (Downstream& connection : connections_) connection.CloseGently();
+  }
+  tls_ = std::move(tls);
+}
+
+Downstream& Frontend::Add(Fd fd, const PeerAddress& peer, uint64_t id) {
+  auto* connection = new Downstream(*this, std::move(fd), peer, id);
+  connections_.PushBack(*connection);
+  identity_->connections.fetch_add(1, std::memory_order_relaxed);
+  return *connection;
+}
+
+void Frontend::Remove(Downstream& connection) {
+  connection.Unlink();
+  identity_->connections.fetch_sub(1, std::memory_order_relaxed);
+  load_.fetch_sub(1, std::memory_order_relaxed);
+  io().loop.Retire(std::unique_ptr<Downstream>(&connection));
+}
+
+void Frontend::Withdraw() {
+  withdrawn_ = true;
+  for (Downstream& connection : connections_) connection.CloseGently();
+}
+
+}  // namespace outrider

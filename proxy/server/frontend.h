@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "proxy/event/list.h"
+#include "proxy/route/exchange.h"
+#include "proxy/server/downstream.h"
+#include "proxy/server/snapshot.h"
+
+namespace outrider {
+
+// One worker's share of one listener: its connections there, and how new requests are routed.
+class Frontend {
+ public:
+  // `load` counts the worker's connections: whoever assigns one adds it, and `Remove` takes it off.
+  Frontend(ExchangeContext& context, std::shared_ptr<ListenerIdentity> identity,
+           std::atomic<int64_t>& load)
+      : context_(context), identity_(std::move(identity)), load_(load) {}
+  ~Frontend();
+
+  // For later requests and handshakes.
+  void Configure(std::shared_ptr<const RouteTable> routes,
+                 std::shared_ptr<tls::ServerCredentials> tls);
+
+  Downstream& Add(Fd fd, const PeerAddress& peer, uint64_t id);
+  void Remove(Downstream& connection);
+
+  // The listener is gone from the config: its connections close gently.
+  void Withdraw();
+  bool withdrawn() const { return withdrawn_; }
+
+  List<Downstream>& connections() { return connections_; }
+  const ListenerIdentity& identity() const { return *identity_; }
+  IoContext& io() const { return context_.io; }
+  ExchangeContext& exchange_context() const { return context_; }
+  const std::shared_ptr<const RouteTable>& routes() const { return routes_; }
+  const tls::ServerCredentials* tls() const { return tls_.get(); }
+
+ private:
+  ExchangeContext& context_;
+  std::shared_ptr<ListenerIdentity> identity_;
+  std::atomic<int64_t>& load_;
+  std::shared_ptr<const RouteTable> routes_;
+  std::shared_ptr<tls::ServerCredentials> tls_;
+  List<Downstream> connections_;  // Owned.
+  bool withdrawn_ = false;
+};
+
+}  // namespace outrider

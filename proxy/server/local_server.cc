@@ -1,0 +1,93 @@
+#include "proxy/server/local_server.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+#include "proxy/http1/server_connection.h"
+#include "proxy/net/transport.h"
+
+namespace outrider {
+
+class LocalServer::Connection final : public ListNode<Connection>,
+                                      private http1::ServerConnection::Host,
+                                      private Transport::Handler {
+ public:
+  Connection(LocalServer& server, Fd fd)
+      : server_(server),
+        transport_(server.io_, std::move(fd), Side::kDownstream, *this),
+        protocol_(transport_, *this) {}
+
+  void Close() { transport_.Close(); }
+
+ private:
+  std::unique_ptr<Stream::Handler> Accept(Stream& stream) override {
+    server_.connections_.PushBack(*this);
+    return server_.factory_(server_.io_, stream);
+  }
+
+  bool UpgradeToHttp2(HeadPtr& /*request*/, std::string_view /*settings*/) override {
+    return false;
+  }
+
+  void OnConnectionClosed() override {
+    Unlink();
+    --server_.count_;
+    server_.loop_->Retire(std::unique_ptr<Connection>(this));
+  }
+
+  // `protocol_` takes the transport over before it calls any of these.
+  size_t InputWanted() override { return 0; }
+  void OnInput() override {}
+  void OnClosed() override {}
+
+  LocalServer& server_;
+  Transport transport_;
+  http1::ServerConnection protocol_;
+};
+
+absl::StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(const char* thread_name,
+                                                                const AddressText& address,
+                                                                size_t max_connections,
+                                                                Factory factory) {
+  absl::StatusOr<ListeningSocket> socket = ListeningSocket::Open(address);
+  if (!socket.ok()) return socket.status();
+  absl::StatusOr<std::unique_ptr<Loop>> loop = Loop::Create();
+  if (!loop.ok()) return loop.status();
+  std::unique_ptr<LocalServer> server(
+      new LocalServer(*std::move(loop), *std::move(socket), max_connections, std::move(factory)));
+  pthread_setname_np(server->thread_.native_handle(), thread_name);
+  return server;
+}
+
+LocalServer::LocalServer(std::unique_ptr<Loop> loop, ListeningSocket socket, size_t max_connections,
+                         Factory factory)
+    : loop_(std::move(loop)),
+      address_(socket.address),
+      max_connections_(max_connections),
+      factory_(std::move(factory)),
+      io_{.loop = *loop_},
+      thread_(&LocalServer::Run, this, std::move(socket)) {}
+
+LocalServer::~LocalServer() {
+  loop_->Post([this] { loop_->Stop(); });
+  thread_.join();
+}
+
+void LocalServer::Run(ListeningSocket socket) {
+  const Acceptor acceptor(*loop_, std::move(socket), *this);
+  loop_->Run();
+  while (!connections_.empty()) delete &connections_.PopFront();
+  loop_->FreeRetired();
+}
+
+void LocalServer::OnAccept(Fd fd, const PeerAddress& /*peer*/) {
+  if (++count_ > max_connections_) {
+    Connection& oldest = connections_.front();
+    connections_.PushBack(oldest);
+    oldest.Close();
+  }
+  connections_.PushBack(*new Connection(*this, std::move(fd)));
+}
+
+}  // namespace outrider

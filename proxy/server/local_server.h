@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "proxy/event/list.h"
+#include "proxy/http/stream.h"
+#include "proxy/net/acceptor.h"
+#include "proxy/net/io_context.h"
+
+namespace outrider {
+
+// A small HTTP/1 server on a thread of its own, for requests that this process answers itself.
+class LocalServer final : private Acceptor::Handler {
+ public:
+  // Makes the handler of each request, on the server's thread.
+  using Factory = std::function<std::unique_ptr<Stream::Handler>(IoContext&, Stream&)>;
+
+  // At `max_connections`, the one whose last request is oldest gives way.
+  static absl::StatusOr<std::unique_ptr<LocalServer>> Start(const char* thread_name,
+                                                            const AddressText& address,
+                                                            size_t max_connections,
+                                                            Factory factory);
+  ~LocalServer();
+
+  const Address& address() const { return address_; }
+
+  // Only the loop's `Post` is for other threads.
+  IoContext& io() { return io_; }
+
+ private:
+  class Connection;
+
+  LocalServer(std::unique_ptr<Loop> loop, ListeningSocket socket, size_t max_connections,
+              Factory factory);
+
+  void Run(ListeningSocket socket);
+  bool HasRoom() override { return true; }
+  void OnAccept(Fd fd, const PeerAddress& peer) override;
+
+  const std::unique_ptr<Loop> loop_;
+  const Address address_;
+  const size_t max_connections_;
+  const Factory factory_;
+  IoContext io_;
+  List<Connection> connections_;  // Owned.
+  size_t count_ = 0;
+  std::thread thread_;
+};
+
+// For a handler that answers from the head alone, and discards any body.
+class BodilessHandler : public Stream::Handler {
+ public:
+  size_t Wanted() final { return BlockPool::kMaxCapacity; }
+  void OnData(Chain& from, size_t size, bool /*end*/) final { from.Drop(size); }
+  void OnTrailers(HeadPtr /*trailers*/) final {}
+  void OnCredit() final {}
+};
+
+}  // namespace outrider

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <list>
+#include <vector>
+
+#include "proxy/net/io_context.h"
+#include "proxy/server/snapshot.h"
+
+namespace outrider {
+
+// Finds out, by connecting, whether every upstream has an endpoint that accepts connections.
+class ReadinessProbe {
+ public:
+  // Calls `done` once, from a later task and within about half a second, unless it is destroyed.
+  ReadinessProbe(IoContext& io, const Snapshot& snapshot, std::function<void(bool ready)> done);
+  ~ReadinessProbe();
+
+ private:
+  class Attempt;
+
+  void Conclude();
+
+  IoContext& io_;
+  std::function<void(bool)> done_;
+  std::list<Attempt> attempts_;
+  std::vector<bool> reached_;  // By upstream.
+  size_t pending_ = 0;
+  Timer timer_;
+};
+
+}  // namespace outrider

@@ -1,0 +1,253 @@
+#include "proxy/server/server.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "proxy/log/log.h"
+#include "proxy/server/admin.h"
+#include "proxy/server/cpu_limit.h"
+#include "proxy/server/drains.h"
+#include "proxy/server/metric_export.h"
+#include "proxy/server/ports.h"
+#include "proxy/server/workers.h"
+
+namespace outrider {
+namespace {
+
+constexpr Duration kDrainInterval = std::chrono::milliseconds(10);
+constexpr Duration kRefreshInterval = std::chrono::seconds(1);
+
+// Descriptors for listeners, the admin and control endpoints, and files.
+constexpr int64_t kReservedDescriptors = 48;
+constexpr int64_t kDescriptorsPerWorker = 2;
+
+// Raises the open-file limit, and returns how many clients it allows while each can still have a
+// connection to the application.
+int64_t ClaimDescriptors(uint32_t workers) {
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised = {limit.rlim_max, limit.rlim_max};
+  if (setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
+  const auto descriptors = static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, 1 << 30));
+  return std::max<int64_t>(
+      (descriptors - kReservedDescriptors - kDescriptorsPerWorker * workers) / 2, 1);
+}
+
+Severity SeverityOf(LogLevel level) {
+  switch (level) {
+    case LogLevel::kDebug:
+      return Severity::kDebug;
+    case LogLevel::kInfo:
+      return Severity::kInfo;
+    case LogLevel::kWarning:
+      return Severity::kWarning;
+    case LogLevel::kError:
+      break;
+  }
+  return Severity::kError;
+}
+
+}  // namespace
+
+struct Server::Parts final : Admin::Source {
+  struct Change {
+    std::shared_ptr<const Snapshot> snapshot;
+    Ports::Change ports;
+  };
+
+  Parts(std::unique_ptr<AccessLog> log, std::unique_ptr<Workers> all)
+      : access_log(std::move(log)), workers(std::move(all)), drains(*workers, ports) {}
+
+  std::shared_ptr<const Snapshot> snapshot() const override {
+    const std::lock_guard lock(snapshot_mutex);
+    return current;
+  }
+  DrainPhase phase() const override { return drains.process_phase(); }
+  std::string Metrics() const override {
+    return ExportMetrics(*snapshot(), *workers, phase(), *access_log);
+  }
+
+  absl::StatusOr<Change> Prepare(const ProxyConfig& config) {
+    auto next = Snapshot::Build(config, *snapshot(), workers->all().size());
+    if (!next.ok()) return next.status();
+    auto bound = ports.Bind(**next, [&](const ListenerIdentity& l) { return drains.IsOpen(l); });
+    if (!bound.ok()) return bound.status();
+    return Change{*std::move(next), *std::move(bound)};
+  }
+
+  void Commit(Change change) {
+    const Snapshot& next = *change.snapshot;
+    SetLogThreshold(SeverityOf(next.options.log.level));
+    workers->OnEach([&](Worker& worker) { worker.Adopt(next); });
+    ports.Commit(std::move(change.ports), *workers);
+    workers->OnEach([&](Worker& worker) { worker.WithdrawListenersNotIn(next); });
+    const std::lock_guard lock(snapshot_mutex);
+    current.swap(change.snapshot);
+  }
+
+  std::unique_ptr<AccessLog> access_log;
+  std::unique_ptr<Workers> workers;
+
+  // Held through a whole change, or a drain's step. The admin endpoint never takes it.
+  std::mutex mutex;
+  Ports ports;
+  Drains drains;
+  std::condition_variable wake_housekeeper;
+  bool stopping = false;
+
+  mutable std::mutex snapshot_mutex;
+  std::shared_ptr<const Snapshot> current = std::make_shared<const Snapshot>();
+
+  std::unique_ptr<Admin> admin;
+  std::thread housekeeper;
+};
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerSettings& settings,
+                                                      const ProxyConfig& config) {
+  std::signal(SIGPIPE, SIG_IGN);
+  const uint32_t count =
+      settings.workers > 0 ? settings.workers : DefaultWorkerCount(CpuLimit(), UsableCores());
+  const int64_t max_connections = ClaimDescriptors(count);
+  auto access_log = AccessLog::Open(settings.access_log, count);
+  if (!access_log.ok()) return access_log.status();
+  auto workers = Workers::Start(count, max_connections, **access_log);
+  if (!workers.ok()) return workers.status();
+  auto parts = std::make_unique<Parts>(*std::move(access_log), *std::move(workers));
+
+  absl::StatusOr<Parts::Change> change = parts->Prepare(config);
+  if (!change.ok()) return change.status();
+  // So that the admin endpoint, from its first answer, speaks of this config.
+  parts->current = change->snapshot;
+  auto admin = Admin::Start(settings.admin_address, *parts);
+  if (!admin.ok()) return admin.status();
+  parts->admin = *std::move(admin);
+  parts->Commit(*std::move(change));
+  Log(Severity::kInfo, "listening",
+      {{"service", "admin"}, {"address", parts->admin->address().ToString()}});
+  return std::unique_ptr<Server>(new Server(std::move(parts)));
+}
+
+absl::Status Server::Check(const ProxyConfig& config) {
+  return Snapshot::Build(config, Snapshot(), /*workers=*/0).status();
+}
+
+Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {
+  parts_->housekeeper = std::thread(&Server::KeepHouse, this);
+}
+
+Server::~Server() {
+  {
+    const std::lock_guard lock(parts_->mutex);
+    parts_->stopping = true;
+  }
+  parts_->wake_housekeeper.notify_one();
+  parts_->housekeeper.join();
+}
+
+absl::Status Server::Validate(const ProxyConfig& config) {
+  const std::lock_guard lock(parts_->mutex);
+  return parts_->Prepare(config).status();
+}
+
+absl::Status Server::Apply(const ProxyConfig& config) {
+  const std::lock_guard lock(parts_->mutex);
+  absl::StatusOr<Parts::Change> change = parts_->Prepare(config);
+  if (!change.ok()) return change.status();
+  parts_->Commit(*std::move(change));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Drain>> Server::StartDrain(const DrainRequest& request) {
+  if (request.connection != 0 &&
+      std::ranges::count(Connections(), request.connection, &ConnectionInfo::id) == 0) {
+    return absl::NotFoundError(absl::StrCat("no connection has the id ", request.connection));
+  }
+  const std::lock_guard lock(parts_->mutex);
+  const std::shared_ptr<const Snapshot> snapshot = parts_->snapshot();
+  std::shared_ptr<const ListenerIdentity> listener;
+  for (const Snapshot::Listener& each : snapshot->listeners) {
+    if (each.identity->name == request.listener) listener = each.identity;
+  }
+  if (!listener && !request.listener.empty()) {
+    return absl::NotFoundError(absl::StrCat("no listener is named \"", request.listener, "\""));
+  }
+  parts_->wake_housekeeper.notify_one();
+  return parts_->drains.Start(std::move(listener), request.connection, request.deadline, *snapshot);
+}
+
+absl::Status Server::Resume() {
+  const std::lock_guard lock(parts_->mutex);
+  auto bound =
+      parts_->ports.Bind(*parts_->snapshot(), [](const ListenerIdentity&) { return true; });
+  if (!bound.ok()) return bound.status();
+  parts_->drains.Cancel();
+  parts_->ports.Commit(*std::move(bound), *parts_->workers);
+  return absl::OkStatus();
+}
+
+ServerStatus Server::Status() {
+  const bool ready = parts_->admin->IsReady();
+  const std::lock_guard lock(parts_->mutex);
+  ServerStatus status = {.phase = parts_->phase(),
+                         .ready = ready && parts_->phase() == DrainPhase::kServing,
+                         .workers = static_cast<uint32_t>(parts_->workers->all().size()),
+                         .admin_address = parts_->admin->address().ToString()};
+  const std::shared_ptr<const Snapshot> snapshot = parts_->snapshot();
+  for (const Snapshot::Listener& listener : snapshot->listeners) {
+    const ListenerIdentity& identity = *listener.identity;
+    int64_t active = 0;
+    for (const auto& stats : listener.stats) active += stats->active_requests.value();
+    status.listeners.push_back({.name = identity.name,
+                                .address = parts_->ports.bound(identity).ToString(),
+                                .tls = listener.tls != nullptr,
+                                .phase = parts_->drains.PhaseOf(identity),
+                                .connections = static_cast<uint64_t>(identity.connections),
+                                .active_requests = static_cast<uint64_t>(active)});
+  }
+  return status;
+}
+
+std::vector<ConnectionInfo> Server::Connections() {
+  std::mutex mutex;
+  std::vector<ConnectionInfo> all;
+  parts_->workers->OnEach([&](Worker& worker) {
+    std::vector<ConnectionInfo> own = worker.Connections();
+    const std::lock_guard lock(mutex);
+    std::ranges::move(own, std::back_inserter(all));
+  });
+  std::ranges::sort(all, {}, &ConnectionInfo::id);
+  return all;
+}
+
+std::vector<TaskProfile> Server::Profile() { return ExportProfile(*parts_->workers); }
+
+// Moves drains on, and follows the TLS files.
+void Server::KeepHouse() {
+  pthread_setname_np(pthread_self(), "housekeeper");
+  MonotonicTime next_refresh = MonotonicClock::now() + kRefreshInterval;
+  std::unique_lock lock(parts_->mutex);
+  while (!parts_->stopping) {
+    if (MonotonicClock::now() >= next_refresh) {
+      lock.unlock();
+      const std::shared_ptr<const Snapshot> snapshot = parts_->snapshot();
+      for (tls::Credentials* credentials : snapshot->credentials()) credentials->Refresh();
+      next_refresh = MonotonicClock::now() + kRefreshInterval;
+      lock.lock();
+      continue;
+    }
+    const bool draining = parts_->drains.Advance(*parts_->snapshot());
+    parts_->wake_housekeeper.wait_until(
+        lock, draining ? MonotonicClock::now() + kDrainInterval : next_refresh);
+  }
+}
+
+}  // namespace outrider

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proxy/server/drain.h"
+#include "proxy/server/proxy_config.h"
+#include "proxy/server/reports.h"
+
+namespace outrider {
+
+// Fixed for the life of the process.
+struct ServerSettings {
+  std::string admin_address;  // See AddressText.
+  uint32_t workers = 0;       // Zero follows the container's CPU limit.
+  std::string access_log;     // A path; empty or "-" is standard output.
+};
+
+// With neither a listener nor a connection, the whole process.
+struct DrainRequest {
+  std::string listener;
+  uint64_t connection = 0;
+  std::optional<Duration> deadline;  // In place of drain.deadline.
+};
+
+// The running proxy, as the control plane sees it. Every method is thread-safe, and may block
+// briefly. Errors are InvalidArgument (a bad address, host name or TLS file), FailedPrecondition (a
+// port that cannot be bound) and NotFound (no such listener or connection).
+class Server {
+ public:
+  // Raises the open-file limit, ignores SIGPIPE, binds, and starts the threads, which inherit the
+  // caller's signal mask.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerSettings& settings,
+                                                       const ProxyConfig& config);
+
+  // Loads the TLS files and resolves the names, and binds nothing.
+  static absl::Status Check(const ProxyConfig& config);
+
+  // Closes what is still open, and joins the threads.
+  ~Server();
+
+  // Checks all that `Apply` does, binds included, to no effect.
+  absl::Status Validate(const ProxyConfig& config);
+
+  // Takes effect on every worker or on none, and returns once it has. The connections of a listener
+  // that is removed or moved close gently.
+  absl::Status Apply(const ProxyConfig& config);
+
+  // Joins a drain of the same scope, if there is one.
+  absl::StatusOr<std::shared_ptr<const Drain>> StartDrain(const DrainRequest& request);
+
+  // Takes back the drains of the process and of listeners, and opens their sockets again.
+  absl::Status Resume();
+
+  ServerStatus Status();
+  // The clients', by id.
+  std::vector<ConnectionInfo> Connections();
+  std::vector<TaskProfile> Profile();
+
+ private:
+  // Keeps the data path's headers out of the control plane.
+  struct Parts;
+
+  explicit Server(std::unique_ptr<Parts> parts);
+
+  void KeepHouse();
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace outrider

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proxy/event/time.h"
+#include "proxy/route/route_table.h"
+#include "proxy/server/proxy_config.h"
+#include "proxy/tls/credentials.h"
+#include "proxy/upstream/cluster.h"
+#include "proxy/upstream/endpoint.h"
+
+namespace outrider {
+
+// One set of cells for each worker. Snapshots pass it on for as long as its name lasts.
+template <typename Stats>
+using PerWorker = std::vector<std::shared_ptr<Stats>>;
+
+// What makes a listener the same one from snapshot to snapshot: a name at an address.
+struct ListenerIdentity {
+  const std::string name;
+  const std::string address;
+  std::atomic<int64_t> connections = 0;
+  std::atomic<MonotonicTime> last_accepted = MonotonicTime();
+};
+
+// A config with its files loaded and its names resolved. It never changes, and all threads share
+// it.
+struct Snapshot {
+  struct Upstream {
+    std::string name;
+    std::vector<std::shared_ptr<const upstream::Endpoint>> endpoints;
+    PerWorker<upstream::ClusterStats> stats;
+  };
+
+  struct Route {
+    RouteConfig config;
+    PerWorker<RouteStats> stats;
+  };
+
+  struct Listener {
+    std::shared_ptr<ListenerIdentity> identity;
+    AddressText address;
+    std::shared_ptr<tls::ServerCredentials> tls;  // Null for clear.
+    std::vector<Route> routes;
+    PerWorker<ListenerStats> stats;
+  };
+
+  // Takes over from `previous` whatever has not changed. May block on files and look-ups.
+  static absl::StatusOr<std::shared_ptr<const Snapshot>> Build(const ProxyConfig& config,
+                                                               const Snapshot& previous,
+                                                               size_t workers);
+
+  uint64_t version = 0;
+  Options options;
+  std::vector<Listener> listeners;
+  std::vector<Upstream> upstreams;
+  std::vector<std::shared_ptr<tls::ServerCredentials>> server_credentials;
+  std::vector<std::shared_ptr<tls::ClientCredentials>> client_credentials;
+
+  // Both kinds.
+  std::vector<tls::Credentials*> credentials() const;
+};
+
+}  // namespace outrider

@@ -1,0 +1,140 @@
+#include "proxy/server/worker.h"
+
+#include <malloc.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace outrider {
+namespace {
+
+constexpr Duration kTidyInterval = std::chrono::milliseconds(250);
+
+// malloc_trim walks the whole heap, so it is called only when a burst of either size is over.
+constexpr size_t kBurstBytes = size_t{128} << 10;
+constexpr int64_t kBurstConnections = 128;
+
+}  // namespace
+
+Worker::Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log)
+    : index_(index),
+      loop_(std::move(loop)),
+      io_{.loop = *loop_},
+      exchange_context_{.io = io_, .access_log = access_log, .access_log_queue = index},
+      tidy_timer_(loop_->timers(), Callback::To<&Worker::Tidy>(this)),
+      thread_(&Worker::Run, this) {}
+
+Worker::~Worker() {
+  loop_->Post([this] { loop_->Stop(); });
+  thread_.join();
+}
+
+void Worker::Run() {
+  pthread_setname_np(pthread_self(), ("worker-" + std::to_string(index_)).c_str());
+  buffer_usage_ = &BlockPool::Local().usage();
+  Tidy();
+  loop_->Run();
+  // Their buffers belong to this thread.
+  frontends_.clear();
+  loop_->FreeRetired();
+}
+
+void Worker::Adopt(const Snapshot& snapshot) {
+  std::map<std::string_view, std::shared_ptr<upstream::Cluster>> clusters;
+  for (const Snapshot::Upstream& upstream : snapshot.upstreams) {
+    auto cluster = std::make_shared<upstream::Cluster>(
+        upstream::Cluster{.name = upstream.name, .stats = upstream.stats[index_], .turn = index_});
+    for (const auto& endpoint : upstream.endpoints) cluster->pools.push_back(PoolFor(endpoint));
+    clusters[upstream.name] = std::move(cluster);
+  }
+  for (const Snapshot::Listener& listener : snapshot.listeners) {
+    std::vector<Route> routes;
+    routes.reserve(listener.routes.size());
+    for (const auto& [config, stats] : listener.routes) {
+      routes.push_back({config.name, config.hosts, config.path_prefix, clusters[config.upstream],
+                        stats[index_]});
+    }
+    Frontend& frontend =
+        frontends_.try_emplace(listener.identity.get(), exchange_context_, listener.identity, load_)
+            .first->second;
+    frontend.Configure(std::make_shared<const RouteTable>(
+                           listener.identity->name, listener.stats[index_], std::move(routes)),
+                       listener.tls);
+  }
+  std::erase_if(pools_, [](const auto& entry) { return entry.second.expired(); });
+
+  if (io_.options == snapshot.options) return;
+  io_.options = snapshot.options;
+  for (auto& [identity, frontend] : frontends_) {
+    for (Downstream& connection : frontend.connections()) connection.OnOptionsChanged();
+  }
+  for (const auto& [endpoint, pool] : pools_) pool.lock()->OnOptionsChanged();
+}
+
+std::shared_ptr<upstream::Pool> Worker::PoolFor(
+    const std::shared_ptr<const upstream::Endpoint>& endpoint) {
+  std::weak_ptr<upstream::Pool>& known = pools_[endpoint.get()];
+  std::shared_ptr<upstream::Pool> pool = known.lock();
+  if (!pool) known = pool = std::make_shared<upstream::Pool>(io_, endpoint);
+  return pool;
+}
+
+void Worker::WithdrawListenersNotIn(const Snapshot& snapshot) {
+  for (auto& [identity, frontend] : frontends_) {
+    const auto same = [wanted = identity](const auto& l) { return l.identity.get() == wanted; };
+    if (!frontend.withdrawn() && std::ranges::none_of(snapshot.listeners, same))
+      frontend.Withdraw();
+  }
+}
+
+void Worker::AddConnection(const ListenerIdentity& listener, Fd fd, const PeerAddress& peer,
+                           uint64_t id) {
+  Downstream& connection = frontends_.at(&listener).Add(std::move(fd), peer, id);
+  peak_load_ = std::max(peak_load_, load_.load(std::memory_order_relaxed));
+  for (DrainOrder order : orders_) {
+    if (order.stage == DrainStage::kLameDuck) order.stage = DrainStage::kNotice;
+    if (order.drain->Covers(listener, id)) connection.Obey(order);
+  }
+}
+
+void Worker::Obey(const DrainOrder& order) {
+  std::erase_if(orders_, [&](const DrainOrder& old) { return old.drain == order.drain; });
+  if (order.stage != DrainStage::kNone) orders_.push_back(order);
+  for (auto& [identity, frontend] : frontends_) {
+    for (Downstream& connection : frontend.connections()) {
+      if (order.drain->Covers(*identity, connection.id())) connection.Obey(order);
+    }
+  }
+}
+
+std::vector<ConnectionInfo> Worker::Connections() {
+  std::vector<ConnectionInfo> all;
+  for (auto& [identity, frontend] : frontends_) {
+    for (const Downstream& connection : frontend.connections()) {
+      ConnectionInfo& info = all.emplace_back(connection.Describe());
+      info.listener = identity->name;
+      info.worker = static_cast<uint32_t>(index_);
+    }
+  }
+  return all;
+}
+
+void Worker::Tidy() {
+  for (auto entry = frontends_.begin(); entry != frontends_.end();) {
+    Frontend& frontend = entry->second;
+    entry = frontend.withdrawn() && frontend.connections().empty() ? frontends_.erase(entry)
+                                                                   : std::next(entry);
+  }
+  const int64_t load = load_.load(std::memory_order_relaxed);
+  if (BlockPool::Local().Trim() >= kBurstBytes || peak_load_ >= 2 * load + kBurstConnections) {
+    malloc_trim(0);
+    peak_load_ = load;
+  }
+  tidy_timer_.Set(loop_->now() + kTidyInterval);
+}
+
+}  // namespace outrider

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "proxy/buffer/block_pool.h"
+#include "proxy/event/loop.h"
+#include "proxy/route/exchange.h"
+#include "proxy/server/drain.h"
+#include "proxy/server/frontend.h"
+#include "proxy/server/reports.h"
+#include "proxy/server/snapshot.h"
+
+namespace outrider {
+
+// A thread with its own loop, connections, pools and counters.
+class Worker {
+ public:
+  // Starts the thread.
+  Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log);
+  // Closes what is still open, and joins it.
+  ~Worker();
+
+  // For any thread.
+  Loop& loop() { return *loop_; }
+  std::atomic<int64_t>& load() { return load_; }
+  const TaskStats& task_stats() const { return loop_->stats(); }
+  const TransportStats& transport_stats() const { return io_.stats; }
+  const auto& local_replies() const { return exchange_context_.local_replies; }
+  // Null until a snapshot has been adopted.
+  const BlockPool::Usage* buffer_usage() const { return buffer_usage_; }
+
+  // The rest is for its own thread.
+
+  // Listeners that `snapshot` lacks go on as they were, until `WithdrawListenersNotIn`.
+  void Adopt(const Snapshot& snapshot);
+  void WithdrawListenersNotIn(const Snapshot& snapshot);
+
+  void AddConnection(const ListenerIdentity& listener, Fd fd, const PeerAddress& peer, uint64_t id);
+
+  // Applies to the connections that it covers, and to later ones until the drain's next order.
+  void Obey(const DrainOrder& order);
+
+  std::vector<ConnectionInfo> Connections();
+
+ private:
+  std::shared_ptr<upstream::Pool> PoolFor(
+      const std::shared_ptr<const upstream::Endpoint>& endpoint);
+  void Run();
+  void Tidy();
+
+  const size_t index_;
+  const std::unique_ptr<Loop> loop_;
+  IoContext io_;
+  ExchangeContext exchange_context_;
+  std::map<const upstream::Endpoint*, std::weak_ptr<upstream::Pool>> pools_;
+  std::map<const ListenerIdentity*, Frontend> frontends_;
+  std::vector<DrainOrder> orders_;
+  Timer tidy_timer_;
+  std::atomic<int64_t> load_ = 0;
+  int64_t peak_load_ = 0;  // Since memory was last returned.
+  std::atomic<const BlockPool::Usage*> buffer_usage_ = nullptr;
+  std::thread thread_;
+};
+
+}  // namespace outrider

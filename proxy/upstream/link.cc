@@ -1,0 +1,161 @@
+#include "proxy/upstream/link.h"
+
+#include <cerrno>
+#include <chrono>
+#include <utility>
+
+#include "proxy/http1/client_connection.h"
+#include "proxy/http2/client_connection.h"
+#include "proxy/net/socket.h"
+
+namespace outrider::upstream {
+namespace {
+
+// To connect, finish any handshake and, for HTTP/2, hear the application's SETTINGS.
+constexpr Duration kDialTimeout = std::chrono::seconds(10);
+constexpr Duration kRetryInterval = std::chrono::milliseconds(20);
+
+// Descriptors, ports, memory, or room in a Unix socket's queue: all of which come free again.
+bool IsShortage(int error) {
+  return error == EMFILE || error == ENFILE || error == EAGAIN || error == ENOBUFS ||
+         error == ENOMEM;
+}
+
+Failure ConnectFailure(int error) {
+  constexpr Failure::Reach kReach = Failure::Reach::kNotProcessed;
+  if (IsShortage(error)) {
+    return {ErrorType::kConnectionLimitReached, 503,
+            "no descriptor is free, or the application's queue is full", kReach};
+  }
+  switch (error) {
+    case ECONNREFUSED:
+    case ENOENT:
+      return {ErrorType::kConnectionRefused, 502, "the application is not listening", kReach};
+    case ETIMEDOUT:
+      return {ErrorType::kConnectionTimeout, 504,
+              "the application did not take the connection within 10s", kReach};
+    case EACCES:
+    case EPERM:
+      return {ErrorType::kConnectionRefused, 502, "connecting to the application is not permitted",
+              kReach};
+    case ENETUNREACH:
+    case EHOSTUNREACH:
+    case EADDRNOTAVAIL:
+    case EAFNOSUPPORT:
+      return {ErrorType::kDestinationIpUnroutable, 502, "the application cannot be reached",
+              kReach};
+    default:
+      return Failure::Terminated("the application closed the connection as it was opened", kReach);
+  }
+}
+
+Failure TlsFailure(const tls::Session::Fault& fault) {
+  const bool certificate = fault.kind == tls::Session::Fault::Kind::kCertificate;
+  return {certificate ? ErrorType::kTlsCertificateError : ErrorType::kTlsProtocolError, 502,
+          fault.text, Failure::Reach::kNotProcessed};
+}
+
+}  // namespace
+
+Link::Link(Pool& pool, size_t address, size_t attempt)
+    : pool_(pool),
+      address_(address),
+      attempt_(attempt),
+      deadline_(pool.io_.loop.now() + kDialTimeout),
+      timer_(pool.io_.loop.timers(), Callback::To<&Link::OnTimeout>(this)) {
+  Connect();
+}
+
+void Link::OnOptionsChanged() {
+  if (transport_) transport_->OnOptionsChanged();
+  if (connection_) connection_->OnOptionsChanged();
+}
+
+void Link::Connect() {
+  Fd fd = outrider::Connect(pool_.endpoint().addresses[address_]);
+  if (fd.valid()) {
+    transport_.emplace(pool_.io_, std::move(fd), Side::kUpstream,
+                       static_cast<Transport::Handler&>(*this));
+    return timer_.Set(deadline_);
+  }
+  connect_error_ = errno;
+  timer_.Set(pool_.io_.loop.now() + (IsShortage(connect_error_) ? kRetryInterval : Duration()));
+}
+
+void Link::OnTimeout() {
+  if (transport_) {
+    FailToConnect(ETIMEDOUT);
+    return transport_->Reset();
+  }
+  const bool needed = pool_.NeedsDials(pool_.dialing_ - 1);
+  if (needed && IsShortage(connect_error_) && pool_.io_.loop.now() < deadline_) return Connect();
+  if (needed) {
+    FailToConnect(connect_error_);
+  } else {
+    --pool_.dialing_;
+  }
+  pool_.Remove(*this);
+}
+
+void Link::FailToConnect(int error) {
+  if (connected_ || attempt_ + 1 == pool_.endpoint().addresses.size()) {
+    return FailDial(ConnectFailure(error));
+  }
+  if (!std::exchange(dialing_, false)) return;
+  --pool_.dialing_;
+  pool_.Dial(address_ + 1, attempt_ + 1);
+}
+
+void Link::FailDial(const Failure& failure) {
+  if (!std::exchange(dialing_, false)) return;
+  timer_.Cancel();
+  --pool_.dialing_;
+  pool_.OnDialFailed(failure);
+}
+
+void Link::OnOpen() {
+  const Endpoint& endpoint = pool_.endpoint();
+  if (!std::exchange(connected_, true) && endpoint.tls) {
+    return transport_->StartTls(endpoint.tls->NewSession(
+        endpoint.server_name, tls::ClientCredentials::Offer::kHttp2AndHttp1));
+  }
+  const tls::Session* tls = transport_->tls();
+  Owner& owner = *this;
+  if (tls != nullptr ? tls->alpn() == "h2" : endpoint.url.scheme == EndpointUrl::Scheme::kH2c) {
+    connection_ = std::make_unique<http2::ClientConnection>(*transport_, owner);
+    return;
+  }
+  connection_ = std::make_unique<http1::ClientConnection>(*transport_, owner, pool_.reuse_record_);
+  OnAvailable();
+}
+
+void Link::OnHandshakeFailed(const tls::Session::Fault& fault) {
+  FailDial(TlsFailure(fault));
+  transport_->Shutdown();
+}
+
+void Link::OnClosed() {
+  FailToConnect(transport_->error());
+  pool_.Remove(*this);
+}
+
+void Link::OnAvailable() {
+  if (dialing_) {
+    if (!connection_->CanOpenStream()) return;
+    dialing_ = false;
+    timer_.Cancel();
+    pool_.OnDialed(address_, connection_->capacity());
+  }
+  pool_.OnAvailable(*this);
+}
+
+void Link::OnConnectionClosed() {
+  // Under TLS 1.3 a refusal of our certificate comes after the handshake has seemed to succeed.
+  FailDial(transport_->error() == EPROTO ? TlsFailure(transport_->tls()->fault())
+                                         : Failure{ErrorType::kHttpProtocolError, 502,
+                                                   "the application did not begin to speak HTTP/2",
+                                                   Failure::Reach::kNotProcessed});
+  pool_.Remove(*this);
+}
+
+}  // namespace outrider::upstream

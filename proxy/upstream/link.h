@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include "proxy/event/list.h"
+#include "proxy/http/client_connection.h"
+#include "proxy/net/transport.h"
+#include "proxy/upstream/pool.h"
+
+namespace outrider::upstream {
+
+// One of a pool's connections, from the dial to the close: it connects, runs any handshake, and
+// then holds the transport and the protocol that was agreed.
+class Link final : public ListNode<Link>,
+                   public ListNode<AvailableTag>,
+                   private Transport::Handler,
+                   private ClientConnection::Owner {
+ public:
+  // Begins to connect to that one of the endpoint's addresses, after `attempt` others have failed.
+  // It calls `pool` only from later tasks.
+  Link(Pool& pool, size_t address, size_t attempt);
+
+  // Once it has told the pool that it is available.
+  ClientConnection& connection() { return *connection_; }
+
+  void OnOptionsChanged();
+
+ private:
+  void Connect();
+  void OnTimeout();
+  void FailToConnect(int error);
+  void FailDial(const Failure& failure);
+
+  void OnOpen() override;
+  void OnHandshakeFailed(const tls::Session::Fault& fault) override;
+  size_t InputWanted() override { return 0; }
+  void OnInput() override {}
+  void OnClosed() override;
+
+  void OnAvailable() override;
+  void OnConnectionClosed() override;
+
+  Pool& pool_;
+  const size_t address_;
+  const size_t attempt_;
+  const MonotonicTime deadline_;
+  std::optional<Transport> transport_;
+  std::unique_ptr<ClientConnection> connection_;
+  Timer timer_;
+  int connect_error_ = 0;
+  bool connected_ = false;
+  bool dialing_ = true;
+};
+
+}  // namespace outrider::upstream

@@ -1,0 +1,107 @@
+#include "proxy/upstream/pool.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "proxy/log/log.h"
+#include "proxy/upstream/link.h"
+
+namespace outrider::upstream {
+namespace {
+
+// The least that RFC 9113 §6.5.2 recommends a server to allow.
+constexpr size_t kUsualStreamLimit = 100;
+
+}  // namespace
+
+Pool::Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint)
+    : io_(io),
+      endpoint_(std::move(endpoint)),
+      expected_capacity_(endpoint_->url.scheme == EndpointUrl::Scheme::kHttp ? 1
+                                                                             : kUsualStreamLimit) {}
+
+Pool::~Pool() {
+  while (!links_.empty()) delete &links_.PopFront();
+}
+
+ClientConnection* Pool::Acquire(Waiter& waiter, bool fresh) {
+  if (waiters_.empty()) {
+    if (ClientConnection* connection = FindAvailable(fresh)) return connection;
+  }
+  waiter.fresh_ = fresh;
+  waiters_.PushBack(waiter);
+  ++waiting_;
+  io_.loop.Schedule(serve_task_, TaskClass::kNormal);
+  return nullptr;
+}
+
+void Pool::Cancel(Waiter& waiter) {
+  if (!waiter.linked()) return;
+  waiter.Unlink();
+  --waiting_;
+}
+
+void Pool::OnOptionsChanged() {
+  for (Link& link : links_) link.OnOptionsChanged();
+}
+
+ClientConnection* Pool::FindAvailable(bool fresh) {
+  for (Link& link : available_) {
+    ClientConnection& connection = link.connection();
+    if (!connection.CanOpenStream()) {
+      link.ListNode<AvailableTag>::Unlink();
+    } else if (!fresh || !connection.MayBeStale()) {
+      return &connection;
+    }
+  }
+  return nullptr;
+}
+
+void Pool::Serve() {
+  for (Waiter& waiter : waiters_) {
+    if (ClientConnection* connection = FindAvailable(waiter.fresh_)) {
+      Cancel(waiter);
+      waiter.OnConnection(*connection);
+    } else if (!waiter.fresh_) {
+      break;
+    }
+  }
+  while (NeedsDials(dialing_)) Dial(preferred_address_, /*attempt=*/0);
+}
+
+void Pool::Dial(size_t address, size_t attempt) {
+  ++dialing_;
+  links_.PushBack(*new Link(*this, address % endpoint_->addresses.size(), attempt));
+}
+
+void Pool::OnAvailable(Link& link) {
+  available_.PushFront(link);
+  if (!waiters_.empty()) io_.loop.Schedule(serve_task_, TaskClass::kUrgent);
+}
+
+void Pool::OnDialed(size_t address, size_t capacity) {
+  --dialing_;
+  preferred_address_ = address;
+  expected_capacity_ = capacity;
+}
+
+void Pool::OnDialFailed(const Failure& failure) {
+  LogThrottled(Severity::kWarning, "cannot reach the application",
+               {{"endpoint", endpoint_->name}, {"error", failure.detail}});
+  // Only those whom no other dial stands for, and none who begin to wait meanwhile.
+  const size_t covered = dialing_ * expected_capacity_;
+  for (size_t left = waiting_ - std::min(waiting_, covered); left > 0 && !waiters_.empty();
+       --left) {
+    Waiter& waiter = waiters_.front();
+    Cancel(waiter);
+    waiter.OnConnectFailed(failure);
+  }
+}
+
+void Pool::Remove(Link& link) {
+  link.ListNode<Link>::Unlink();
+  link.ListNode<AvailableTag>::Unlink();
+  io_.loop.Retire(std::unique_ptr<Link>(&link));
+}
+
+}  // namespace outrider::upstream

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "proxy/event/list.h"
+#include "proxy/http/client_connection.h"
+#include "proxy/http1/reuse_record.h"
+#include "proxy/net/io_context.h"
+#include "proxy/upstream/endpoint.h"
+
+namespace outrider::upstream {
+
+class Link;
+struct AvailableTag;
+
+// One worker's connections to one endpoint. A request takes the connection used last, or waits for
+// whichever comes first: a new one, or one that another request has finished with.
+class Pool {
+ public:
+  class Waiter : public ListNode<Waiter> {
+   public:
+    // One of these ends the wait. After the first, open a stream at once.
+    virtual void OnConnection(ClientConnection& connection) = 0;
+    virtual void OnConnectFailed(const Failure& failure) = 0;
+
+   protected:
+    ~Waiter() = default;
+
+   private:
+    friend class Pool;
+
+    bool fresh_ = false;
+  };
+
+  Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint);
+  ~Pool();
+
+  // A connection that can open a stream now; or null, and `waiter` hears later. With `fresh`, only
+  // one that cannot be stale.
+  ClientConnection* Acquire(Waiter& waiter, bool fresh);
+  void Cancel(Waiter& waiter);
+
+  void OnOptionsChanged();
+
+  const Endpoint& endpoint() const { return *endpoint_; }
+
+ private:
+  friend class Link;
+
+  ClientConnection* FindAvailable(bool fresh);
+  void Serve();
+  void Dial(size_t address, size_t attempt);
+  bool NeedsDials(size_t dials) const { return waiting_ > dials * expected_capacity_; }
+
+  // From links.
+  void OnAvailable(Link& link);
+  void OnDialed(size_t address, size_t capacity);
+  void OnDialFailed(const Failure& failure);
+  void Remove(Link& link);
+
+  IoContext& io_;
+  std::shared_ptr<const Endpoint> endpoint_;
+  List<Link> links_;  // Owned.
+  List<Link, AvailableTag> available_;
+  List<Waiter> waiters_;
+  size_t waiting_ = 0;
+  size_t dialing_ = 0;
+  size_t expected_capacity_;  // Streams that a new connection will take.
+  size_t preferred_address_ = 0;
+  http1::ReuseRecord reuse_record_;
+  Task serve_task_{TaskName::kPool, Callback::To<&Pool::Serve>(this)};
+};
+
+}  // namespace outrider::upstream
