@@ -6,6 +6,7 @@
 namespace outrider {
 
 void AddRunCommand(Command& root);
+void AddDemoCommand(Command& root);
 void AddCheckCommand(Command& root);
 void AddCtlCommand(Command& root);
 void AddVersionCommand(Command& root);
@@ -13,6 +14,7 @@ void AddVersionCommand(Command& root);
 // In the order that help lists them.
 inline constexpr void (*kCommands[])(Command&) = {
     AddRunCommand,
+    AddDemoCommand,
     AddCheckCommand,
     AddCtlCommand,
     AddVersionCommand,

@@ -42,7 +42,7 @@ class Stream {
   virtual void SendData(Chain& from, size_t size, bool end) = 0;
   virtual void SendTrailers(const Head& trailers) = 0;
 
-  // How many more body bytes it is willing to hold. After zero, `OnCredit` follows.
+  // How many more body bytes it is willing to hold. Zero stays until `OnCredit`.
   virtual size_t Credit() = 0;
 
   // The handler wants bytes again.

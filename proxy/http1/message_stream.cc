@@ -26,7 +26,7 @@ size_t MessageStream::Credit() {
   const size_t limit = kOutputLimit + extra_credit();
   const size_t credit = limit - std::min(limit, transport_.backlog());
   starved_ = starved_ || credit == 0;
-  return credit;
+  return starved_ ? 0 : credit;
 }
 
 size_t MessageStream::InputWanted() {

@@ -290,8 +290,8 @@ size_t Stream::room() const {
 }
 
 size_t Stream::Credit() {
-  const size_t credit = room();
-  if (credit == 0) connection_.starved_.PushBack(*this);
+  const size_t credit = ListNode<StarvedTag>::linked() ? 0 : room();
+  if (credit == 0 && !ListNode<StarvedTag>::linked()) connection_.starved_.PushBack(*this);
   return credit;
 }
 
@@ -360,6 +360,7 @@ void Stream::StopSending() {
   reset_ = true;
   outbox_.Clear();
   ListNode<SendableTag>::Unlink();
+  ListNode<StarvedTag>::Unlink();
 }
 
 // Brings the connection's accounts up to date, and leaves it once nothing more can happen.

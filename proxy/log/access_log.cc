@@ -1,6 +1,7 @@
 #include "proxy/log/access_log.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -87,15 +88,31 @@ class AccessLog::Writer {
   }
 
   void Write(std::string_view lines) {
-    while (!lines.empty()) {
-      const ssize_t written = write(fd_, lines.data(), lines.size());
-      if (written < 0 && errno != EINTR) break;
-      lines.remove_prefix(std::max<ssize_t>(written, 0));
+    // A failed write may have left half a line, which must not spoil the next.
+    if (mid_line_ && !lines.empty()) WriteSome("\n");
+    const std::string_view lost = mid_line_ ? lines : WriteSome(lines);
+    dropped_.fetch_add(std::ranges::count(lost, '\n'), std::memory_order_relaxed);
+  }
+
+  // Returns what an error left unwritten.
+  std::string_view WriteSome(std::string_view text) {
+    while (!text.empty()) {
+      const ssize_t written = write(fd_, text.data(), text.size());
+      if (written > 0) {
+        mid_line_ = text[written - 1] != '\n';
+        text.remove_prefix(written);
+      } else if (errno == EAGAIN) {  // Whoever gave us standard output made it non-blocking.
+        pollfd output = {.fd = fd_, .events = POLLOUT};
+        poll(&output, 1, -1);
+      } else if (errno != EINTR) {
+        break;
+      }
     }
-    dropped_.fetch_add(std::ranges::count(lines, '\n'), std::memory_order_relaxed);
+    return text;
   }
 
   const int fd_;
+  bool mid_line_ = false;
   std::vector<Queue> queues_;
   std::atomic<int> pending_ = 0;  // An int, since that is what a futex waits on.
   std::atomic<bool> stopping_ = false;

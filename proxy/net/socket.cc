@@ -30,8 +30,12 @@ Fd NewSocket(const Address& address) {
   return fd;
 }
 
+const char* PathOf(const Address& address) {
+  return reinterpret_cast<const sockaddr_un*>(address.get())->sun_path;
+}
+
 void RemoveIfAbandoned(const Address& address) {
-  const char* path = reinterpret_cast<const sockaddr_un*>(address.get())->sun_path;
+  const char* path = PathOf(address);
   struct stat status;
   if (lstat(path, &status) != 0 || !S_ISSOCK(status.st_mode)) return;
   if (!Connect(address).valid() && errno == ECONNREFUSED) unlink(path);
@@ -64,6 +68,10 @@ absl::StatusOr<ListeningSocket> ListeningSocket::Open(const Address& address) {
         absl::StrCat("cannot listen on ", address.ToString(), ": ", cause));
   }
   return ListeningSocket{std::move(fd), Address(generic, size)};
+}
+
+ListeningSocket::~ListeningSocket() {
+  if (fd.valid() && address.family() == AF_UNIX) unlink(PathOf(address));
 }
 
 Fd Connect(const Address& address) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "absl/status/statusor.h"
 #include "api/options.h"
 #include "proxy/event/fd.h"
@@ -7,11 +9,17 @@
 
 namespace outrider {
 
+// Closing it removes a Unix socket's file.
 struct ListeningSocket {
   // No host means every interface, IPv4 and IPv6. A socket file that nothing listens on is
   // replaced. A refusal is FailedPrecondition.
   static absl::StatusOr<ListeningSocket> Open(const AddressText& text);
   static absl::StatusOr<ListeningSocket> Open(const Address& address);
+
+  ListeningSocket(Fd fd, const Address& address) : fd(std::move(fd)), address(address) {}
+  ListeningSocket(ListeningSocket&&) = default;
+  ListeningSocket& operator=(ListeningSocket&&) = default;
+  ~ListeningSocket();
 
   Fd fd;
   Address address;  // As bound.

@@ -18,6 +18,7 @@ class LocalServer::Connection final : public ListNode<Connection>,
         transport_(server.io_, std::move(fd), Side::kDownstream, *this),
         protocol_(transport_, *this) {}
 
+  bool idle() const { return transport_.open() && protocol_.open_requests() == 0; }
   void Close() { transport_.Close(); }
 
  private:
@@ -81,12 +82,19 @@ void LocalServer::Run(ListeningSocket socket) {
   loop_->FreeRetired();
 }
 
-void LocalServer::OnAccept(Fd fd, const PeerAddress& /*peer*/) {
-  if (++count_ > max_connections_) {
-    Connection& oldest = connections_.front();
-    connections_.PushBack(oldest);
-    oldest.Close();
+LocalServer::Connection& LocalServer::Victim() {
+  Connection* victim = &connections_.front();
+  for (Connection& connection : connections_) {
+    if (!connection.idle()) continue;
+    victim = &connection;
+    break;
   }
+  connections_.PushBack(*victim);
+  return *victim;
+}
+
+void LocalServer::OnAccept(Fd fd, const PeerAddress& /*peer*/) {
+  if (++count_ > max_connections_) Victim().Close();
   connections_.PushBack(*new Connection(*this, std::move(fd)));
 }
 

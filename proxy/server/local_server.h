@@ -18,7 +18,7 @@ class LocalServer final : private Acceptor::Handler {
   // Makes the handler of each request, on the server's thread.
   using Factory = std::function<std::unique_ptr<Stream::Handler>(IoContext&, Stream&)>;
 
-  // At `max_connections`, the one whose last request is oldest gives way.
+  // At `max_connections`, the longest idle gives way, or else the one whose request is oldest.
   static absl::StatusOr<std::unique_ptr<LocalServer>> Start(const char* thread_name,
                                                             const AddressText& address,
                                                             size_t max_connections,
@@ -37,6 +37,7 @@ class LocalServer final : private Acceptor::Handler {
               Factory factory);
 
   void Run(ListeningSocket socket);
+  Connection& Victim();
   bool HasRoom() override { return true; }
   void OnAccept(Fd fd, const PeerAddress& peer) override;
 

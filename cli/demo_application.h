@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "proxy/server/local_server.h"
+
+namespace outrider {
+
+// The sample application of `outrider demo`, on a free loopback port:
+//   /          shows the request as the application received it
+//   /events    sends five server-sent events, a second apart
+//   /download  sends 256 MiB
+//   /upload    counts a request's body
+absl::StatusOr<std::unique_ptr<LocalServer>> StartDemoApplication();
+
+}  // namespace outrider
