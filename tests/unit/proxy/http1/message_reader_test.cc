@@ -316,6 +316,11 @@ TEST(Section7Trailers, ArriveWithoutFieldsThatFrameRouteOrVouch) {
             "{POST h /}a{|Digest=b}<end>next");
 }
 
+TEST(Section7Trailers, EndOnlyInCrLf) {
+  EXPECT_EQ(Read(Chunked("0\r\n\nnext")), "{POST h /}<400>");
+  EXPECT_EQ(Read(Chunked("0\r\nA: b\n\r\n")), "{POST h /}<400>");
+}
+
 TEST(Section7Trailers, ARequestCannotHideAmongThem) {
   EXPECT_EQ(Read(Chunked("0\r\nGET /admin HTTP/1.1\r\n\r\n")), "{POST h /}<400>");
 }
