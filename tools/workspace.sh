@@ -11,7 +11,7 @@ build_packages=(
 unit_test_packages=(libgmock-dev libgtest-dev libnghttp2-dev)
 integration_test_packages=(
   python3-pytest python3-pytest-timeout python3-pytest-xdist
-  python3-cryptography python3-grpc-tools python3-grpcio python3-h2 python3-psutil python3-yaml
+  python3-cryptography python3-grpcio python3-h2 python3-psutil python3-yaml
   chromium curl gunicorn nghttp2-client nghttp2-server nodejs openssl prometheus
 )
 
