@@ -143,7 +143,13 @@ std::string_view Session::alpn() const {
 }
 
 // Unlike SSL_get_error, this does not need the thread's error queue cleared before every call.
-bool Session::AwaitsInput() const { return received_.empty() && SSL_want_read(ssl_); }
+bool Session::AwaitsInput() const {
+  if (!received_.empty() || !SSL_want_read(ssl_)) return false;
+  if (SSL_in_init(ssl_) == 0) return true;
+  // The handshake code "wants to read" after any failed read, even a fatal one. It does clear the
+  // queue as it starts.
+  return ERR_peek_error() == 0 && (SSL_get_shutdown(ssl_) & SSL_RECEIVED_SHUTDOWN) == 0;
+}
 
 Session::Progress Session::Fail(Fault::Kind kind, std::string text) {
   fault_ = std::make_unique<Fault>(Fault{.kind = kind, .text = std::move(text)});
@@ -164,7 +170,7 @@ Session::Progress Session::FailAsOpenSslSays() {
   if (reason == SSL_R_WRONG_VERSION_NUMBER) {
     text = "the peer sent something other than TLS";
   } else if (reason == 0) {
-    text = "the peer broke off a handshake message";
+    text = "the peer broke off the handshake";
   } else if (reason > SSL_AD_REASON_OFFSET && reason <= SSL_AD_REASON_OFFSET + UINT8_MAX) {
     text = absl::StrCat("the peer sent ", text);
   }

@@ -160,6 +160,22 @@ TEST_P(SessionTest, AFatalAlertIsNotTakenForCloseNotify) {
   EXPECT_THAT(session().fault().text, MatchesRegex("the peer sent .*alert bad record mac"));
 }
 
+TEST_P(SessionTest, AnAlertEndsAHandshakeAtOnce) {
+  const auto credentials = Serve({{leaf_.files}});
+  SSL_do_handshake(peer_.ssl());
+  const std::string hello = peer_.TakeCiphertext();
+  for (const auto& [alert, cause] : {std::pair(std::string{2, SSL_AD_UNKNOWN_CA}, "unknown ca"),
+                                     std::pair(std::string{1, SSL_AD_CLOSE_NOTIFY}, "broke off")}) {
+    const auto session = credentials->NewSession();
+    session->received().Append(hello);
+    ASSERT_EQ(session->Handshake(), Progress::kNeedsInput);
+    session->received().Append(std::string{SSL3_RT_ALERT, 3, 3, 0, 2} + alert);
+    ASSERT_EQ(session->Handshake(), Progress::kFailed);
+    EXPECT_THAT(session->fault().text, HasSubstr(cause));
+    EXPECT_EQ(ERR_peek_error(), 0);
+  }
+}
+
 TEST_P(SessionTest, PrefersHttp2AndServesAClientWithoutAlpn) {
   const auto credentials = Serve({{leaf_.files}});
   const auto agreed = [&](std::string_view offer) {
