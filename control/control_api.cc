@@ -300,7 +300,7 @@ absl::StatusOr<v1::ListConnectionsResponse> ControlApi::ListConnections(
 
 v1::GetProfileResponse ControlApi::GetProfile() {
   std::vector<TaskProfile> tasks = server_.Profile();
-  std::ranges::stable_sort(tasks, std::ranges::greater(), &TaskProfile::run_time);
+  std::ranges::sort(tasks, std::ranges::greater(), &TaskProfile::run_time);
   v1::GetProfileResponse response;
   for (const TaskProfile& task : tasks) {
     v1::TaskTimes& times = *response.add_tasks();

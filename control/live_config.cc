@@ -56,7 +56,7 @@ absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(La
 
   // Even the same config is applied, because its names may resolve to new addresses.
   const ProxyConfig plain = ToProxyConfig(after.merged, after.version);
-  const absl::Status status = terms.validate_only ? server_.Validate(plain) : server_.Apply(plain);
+  absl::Status status = terms.validate_only ? server_.Validate(plain) : server_.Apply(plain);
   if (!status.ok()) return status;
   std::vector<v1::Change> changes = ListChanges(before.merged, after.merged);
   if (terms.validate_only) return Outcome{before.version, std::move(changes)};

@@ -180,7 +180,7 @@ class Parser {
                        " ends before this alias");
     }
     const Anchor& anchor = found->second;
-    const absl::Status status = Count(anchor.bytes, anchor.nodes, depth + anchor.height);
+    absl::Status status = Count(anchor.bytes, anchor.nodes, depth + anchor.height);
     if (!status.ok()) return status;
     return anchor.node;
   }

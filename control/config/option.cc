@@ -201,7 +201,7 @@ absl::StatusOr<const Option*> Assign(absl::string_view assignment, v1::Options& 
   absl::StatusOr<const Option*> option =
       Option::Find(absl::StripAsciiWhitespace(assignment.substr(0, equals)));
   if (!option.ok()) return option;
-  const absl::Status status = (*option)->Parse(assignment.substr(equals + 1), options);
+  absl::Status status = (*option)->Parse(assignment.substr(equals + 1), options);
   if (!status.ok()) return status;
   return option;
 }

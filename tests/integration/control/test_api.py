@@ -347,3 +347,29 @@ def test_reflection_gives_the_schema(pb, proxy, open_channel):
     [reply] = open_channel(proxy).stream_stream(method)(iter([file_containing_symbol]))
     file = pb.GetStatusRequest.DESCRIPTOR.file
     assert file.serialized_pb in reply
+
+
+def test_a_config_of_ten_thousand_routes_is_applied_and_shown(proxy, apply):
+    routes = [{"name": f"r{n}", "path_prefix": f"/{n}", "upstream": "app"} for n in range(10_000)]
+    assert len(apply({"listeners": [listener("big", routes=routes)]}).changes) == 20_001
+    assert http1.fetch(proxy.listener("big"), "GET", "/9999").body == b"blue"
+    assert "listeners.big.routes.r9999.upstream" in proxy.ctl("get").stdout
+    assert proxy.log(msg="config changed")[0]["changes"].endswith("; and 19951 more")
+
+
+def test_calls_beyond_the_limit_are_refused_until_others_end(pb, control, update, status):
+    def answers():
+        with contextlib.suppress(grpc.RpcError):
+            return status()
+
+    update({"drain": {"min_period": {"seconds": 3600}}})
+    calls = []
+    with fails_with(Code.RESOURCE_EXHAUSTED):
+        for _ in range(200):
+            calls.append(control.Drain(pb.DrainRequest()))
+            next(calls[-1])
+    assert len(calls) > 100
+    for call in calls:
+        call.cancel()
+    wait_until(answers, "the calls to end")
+    control.Resume(pb.ResumeRequest())

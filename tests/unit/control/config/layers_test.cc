@@ -14,7 +14,6 @@
 namespace outrider {
 namespace {
 
-using std::chrono_literals::operator""s;
 using testing::ElementsAre;
 using testing::Field;
 using testing::HasSubstr;
@@ -43,15 +42,15 @@ TEST_F(LayersTest, EachOptionComesFromTheHighestLayerThatSetsIt) {
   layers_.control = Yaml("options: {http: {max_headers: 30}}");
   const Options options = Merged().options;
   EXPECT_EQ(options.http.max_headers, 30);
-  EXPECT_EQ(options.http.stall_timeout, 2s);
+  EXPECT_EQ(options.http.stall_timeout, std::chrono::seconds(2));
   EXPECT_EQ(options.http.max_body_size, 1 << 20);
   EXPECT_EQ(options.http.idle_timeout, Options().http.idle_timeout);
 }
 
 TEST_F(LayersTest, ADurationIsReplacedWhole) {
   layers_.control = Yaml("options: {http: {head_timeout: 2s}, drain: {accept_timeout: 0s}}");
-  EXPECT_EQ(Merged().options.http.head_timeout, 2s);
-  EXPECT_EQ(Merged().options.drain.accept_timeout, 0s);
+  EXPECT_EQ(Merged().options.http.head_timeout, std::chrono::seconds(2));
+  EXPECT_EQ(Merged().options.drain.accept_timeout, std::chrono::seconds(0));
 }
 
 TEST_F(LayersTest, AHigherLayerCanUnsetAnOption) {

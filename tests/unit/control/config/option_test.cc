@@ -13,7 +13,6 @@
 namespace outrider {
 namespace {
 
-using std::chrono_literals::operator""ms;
 using testing::HasSubstr;
 using testing::StartsWith;
 
@@ -48,7 +47,7 @@ TEST(OptionTest, EachKindOfValueReachesThePlainStruct) {
   expected.buffer.min_size = 2048;
   expected.http.max_headers = 9;
   expected.log.access = AccessLogMode::kSlow;
-  expected.http.response_timeout = 1500ms;
+  expected.http.response_timeout = std::chrono::milliseconds(1500);
   expected.http.max_body_size = 5ULL << 30;
   EXPECT_EQ(ToPlain(message), expected);
 }
