@@ -53,6 +53,7 @@ class Connection(Link):
         self._block = None
         self._pings = itertools.count(1)
         self._ping_answers = set()
+        self._unsent_acks = []  # None once our own SETTINGS, which must come first, has been sent.
         if preface is not None:
             self.send(preface)
             self.change_settings(settings or {})
@@ -74,7 +75,8 @@ class Connection(Link):
             for stream in self.streams.values():
                 stream.receive_window += self.settings[Setting.INITIAL_WINDOW_SIZE] - before
             self.decoder.max_allowed_table_size = self.settings[Setting.HEADER_TABLE_SIZE]
-            self.send(frames.settings(values))
+            self.send(frames.settings(values), *self._unsent_acks or ())
+            self._unsent_acks = None
 
     def grant(self, count):
         with self.lock:
@@ -162,7 +164,7 @@ class Connection(Link):
             stream.send_window += self._increment(frame, stream.send_window)
         elif frame.type == Type.RST_STREAM:
             if stream.reset_error is None:
-                stream.reset_error = Error(int.from_bytes(payload, "big"))
+                stream.reset_error = frames.error_named(int.from_bytes(payload, "big"))
         else:
             assert not stream.ended and stream.reset_error is None, (frame, stream)
             if frame.type == Type.DATA:
@@ -198,7 +200,8 @@ class Connection(Link):
             stream.send_window += self.peer_settings[Setting.INITIAL_WINDOW_SIZE] - before
         if Setting.HEADER_TABLE_SIZE in values:
             self.encoder.header_table_size = values[Setting.HEADER_TABLE_SIZE]
-        self.send(frames.frame(Type.SETTINGS, ACK))
+        send = self.send if self._unsent_acks is None else self._unsent_acks.append
+        send(frames.frame(Type.SETTINGS, ACK))
 
     def _on_data(self, stream, frame, payload):
         assert stream.fields is not None, f"DATA before a head: {stream}"

@@ -34,6 +34,11 @@ Setting = enum.IntEnum(
 )
 
 
+def error_named(code):
+    """The Error, or the number itself if it has no name."""
+    return Error(code) if code < len(Error) else code
+
+
 @dataclasses.dataclass
 class Frame:
     """A frame that arrived. The payload of DATA is not kept here."""
