@@ -1,6 +1,8 @@
 #include "proxy/buffer/block_pool.h"
 
+#include <fcntl.h>
 #include <sanitizer/asan_interface.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -8,6 +10,15 @@
 #include <new>
 
 namespace outrider {
+namespace {
+
+// Each takes two descriptors, and counts against the user's fs.pipe-user-pages-soft.
+constexpr size_t kMaxPipes = 16;
+
+// A pipe holds one network packet's payload per page of its size, so it is larger than a read.
+constexpr int kPipeSize = 512 << 10;
+
+}  // namespace
 
 BlockPool& BlockPool::Local() {
   static thread_local BlockPool pool;
@@ -16,7 +27,7 @@ BlockPool& BlockPool::Local() {
 
 BlockPool::~BlockPool() {
   for (Shelf& shelf : shelves_) {
-    while (shelf.top != nullptr) ::operator delete(Pop(shelf));
+    while (shelf.top != nullptr) Destroy(Pop(shelf));
   }
 }
 
@@ -29,13 +40,32 @@ Block* BlockPool::Take(size_t size) {
   return new (memory) Block{.next_free = nullptr, .capacity = capacity, .used = 0, .references = 1};
 }
 
+Block* BlockPool::TakePipe() {
+  if (Shelf& shelf = ShelfFor(0); shelf.top != nullptr) {
+    Block* block = Pop(shelf);
+    block->references = 1;
+    return block;
+  }
+  if (pipes_ == kMaxPipes || pipe_refused_) return nullptr;
+  ++pipes_;
+  auto* block = new (::operator new(sizeof(Block))) Block{.references = 1, .pipe = {-1, -1}};
+  if (pipe2(block->pipe.data(), O_NONBLOCK | O_CLOEXEC) == 0 &&
+      fcntl(block->pipe[1], F_SETPIPE_SZ, kPipeSize) >= 0) {
+    return block;
+  }
+  pipe_refused_ = true;
+  Destroy(block);
+  return nullptr;
+}
+
 size_t BlockPool::Trim() {
+  pipe_refused_ = false;
   size_t freed = 0;
   for (Shelf& shelf : shelves_) {
     for (size_t count = shelf.untouched; count > 0; --count) {
       Block* block = Pop(shelf);
       freed += block->capacity;
-      ::operator delete(block);
+      Destroy(block);
     }
     shelf.untouched = shelf.size;
   }
@@ -43,10 +73,21 @@ size_t BlockPool::Trim() {
 }
 
 BlockPool::Shelf& BlockPool::ShelfFor(size_t capacity) {
-  return shelves_[std::countr_zero(capacity / kMinCapacity)];
+  return shelves_[std::bit_width(capacity / kMinCapacity)];
+}
+
+void BlockPool::Destroy(Block* block) {
+  if (block->piped()) {
+    --pipes_;
+    for (const int fd : block->pipe) {
+      if (fd >= 0) close(fd);
+    }
+  }
+  ::operator delete(block);
 }
 
 void BlockPool::Keep(Block* block) {
+  if (block->piped() && block->used > 0) return Destroy(block);  // Its bytes were dropped.
   Shelf& shelf = ShelfFor(block->capacity);
   block->next_free = shelf.top;
   shelf.top = block;

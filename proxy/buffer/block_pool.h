@@ -8,16 +8,19 @@
 
 namespace outrider {
 
-// A counted piece of memory, filled from the front. Its bytes follow it.
+// A counted piece of memory, filled from the front. Its bytes follow it; or, for bytes that pass
+// from socket to socket unseen, they are in a pipe.
 struct alignas(16) Block {
   char* begin() { return reinterpret_cast<char*>(this + 1); }
   char* unused() { return begin() + used; }
   size_t room() const { return capacity - used; }
+  bool piped() const { return capacity == 0; }
 
   Block* next_free;
   uint32_t capacity;
   uint32_t used;
   uint32_t references;
+  std::array<int, 2> pipe;
 };
 
 // One thread's blocks, in power-of-two sizes. A block never leaves its thread.
@@ -41,6 +44,9 @@ class BlockPool {
   // An empty block with one reference and room for `size`, which is at most `kMaxCapacity`.
   Block* Take(size_t size);
 
+  // An empty pipe with one reference. Null if too many are in use or the kernel refuses another.
+  Block* TakePipe();
+
   // Drops one reference.
   static void Release(Block* block) {
     if (--block->references == 0) Local().Keep(block);
@@ -62,8 +68,11 @@ class BlockPool {
   Shelf& ShelfFor(size_t capacity);
   void Keep(Block* block);
   Block* Pop(Shelf& shelf);
+  void Destroy(Block* block);
 
-  std::array<Shelf, 10> shelves_;
+  std::array<Shelf, 11> shelves_;  // Pipes, then each size.
+  size_t pipes_ = 0;
+  bool pipe_refused_ = false;  // Since the last trim.
   Usage usage_;
 };
 

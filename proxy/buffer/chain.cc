@@ -46,7 +46,7 @@ void Chain::MoveFrom(Chain& source, size_t count) {
   while (count > 0) {
     const size_t part = std::min(count, source.first_->size);
     count -= part;
-    if (part > kCopyLimit && part == source.first_->size) {
+    if (part == source.first_->size && (part > kCopyLimit || source.first_->block->piped())) {
       Link(source.Unlink());
     } else {
       AppendPart(*source.first_, part);
@@ -85,7 +85,7 @@ void Chain::Drop(size_t count) {
     delete slice;
   }
   if (count > 0) {
-    first_->data += count;
+    if (!first_->block->piped()) first_->data += count;
     first_->size -= count;
     size_ -= count;
   }
@@ -96,6 +96,10 @@ void Chain::Compact() {
   while (!source.empty()) {
     // Framing may separate the slices of one block, so look past one stranger at a time.
     const Block* block = source.first_->block;
+    if (block->piped()) {
+      Link(source.Unlink());
+      continue;
+    }
     size_t held = 0;
     size_t span = 0;
     size_t skipped = 0;
@@ -140,6 +144,7 @@ void Chain::Adopt(Block* block, size_t used) {
 }
 
 void Chain::AppendPart(const Slice& slice, size_t count) {
+  assert(!slice.block->piped());
   if (count <= kCopyLimit) return Append({slice.data, count});
   ++slice.block->references;
   Link(new Slice(slice.block, slice.data, count));

@@ -12,6 +12,9 @@ namespace outrider {
 
 // A queue of bytes, held as slices of pooled blocks. An empty chain holds no memory. It belongs to
 // one thread, and must be emptied or destroyed on it.
+//
+// A piped slice cannot be looked at, shared or split: only moved whole, dropped, or spliced out. So
+// a transport makes one only when all who will handle it have agreed.
 class Chain {
   struct Slice final : FreeListed<Slice> {
     Slice(Block* block, char* data, size_t size) : block(block), data(data), size(size) {}
@@ -28,6 +31,7 @@ class Chain {
    public:
     explicit Iterator(const Slice* slice) : slice_(slice) {}
     std::string_view operator*() const { return {slice_->data, slice_->size}; }
+    bool piped() const { return slice_->block->piped(); }
     void operator++() { slice_ = slice_->next; }
     bool operator==(const Iterator&) const = default;
 
@@ -67,6 +71,23 @@ class Chain {
     return written;
   }
 
+  // The same for `write(fd)` into `pipe`, an empty one whose reference this takes.
+  template <typename Writer>
+  size_t FillPipe(Block* pipe, Writer write) {
+    const size_t written = write(pipe->pipe[1]);
+    Adopt(pipe, written);
+    return written;
+  }
+
+  // Lets `read(fd, size)` take bytes from the first slice, which is piped, and drops as many as it
+  // returns.
+  template <typename Reader>
+  void DrainPipe(Reader read) {
+    const size_t taken = read(first_->block->pipe[0], first_->size);
+    first_->block->used -= taken;
+    Drop(taken);
+  }
+
   // Moves the first `count` bytes of `source` here. Small slices are copied, so that neighbours
   // leave in one piece; large ones are not.
   void MoveFrom(Chain& source, size_t count);
@@ -90,8 +111,8 @@ class Chain {
 
  private:
   size_t TailRoom() const {
-    const bool at_edge = last_ != nullptr && last_->data + last_->size == last_->block->unused();
-    return at_edge ? last_->block->room() : 0;
+    if (last_ == nullptr || last_->block->piped()) return 0;
+    return last_->data + last_->size == last_->block->unused() ? last_->block->room() : 0;
   }
 
   void Extend(size_t count) {

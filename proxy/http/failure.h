@@ -2,7 +2,10 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
+
+#include "metrics/limits.h"
 
 namespace outrider {
 
@@ -70,15 +73,32 @@ struct Failure {
   static Failure CutByDrain() {
     return {ErrorType::kDestinationUnavailable, 503, "the proxy's drain reached its deadline"};
   }
-  static Failure HeadTooLarge(bool request, std::string_view detail) {
-    return request ? BadRequest(detail, 431)
-                   : Failure{ErrorType::kHttpResponseHeaderSectionSize, 502, detail};
+  static Failure SlowHead() {
+    return BadRequest("the head took longer than http.head_timeout", 408).At(Limit::kHeadTimeout);
+  }
+  // `limit` is that on a head's bytes or that on its fields.
+  static Failure HeadTooLarge(bool request, Limit limit) {
+    const std::string_view detail = limit == Limit::kMaxHeaders
+                                        ? "there are more fields than http.max_headers"
+                                        : "the fields are over http.max_header_bytes";
+    const Failure failure = request
+                                ? BadRequest(detail, 431)
+                                : Failure{ErrorType::kHttpResponseHeaderSectionSize, 502, detail};
+    return failure.At(limit);
+  }
+
+  // The same failure, as a hit of `hit`.
+  Failure At(Limit hit) const {
+    Failure failure = *this;
+    failure.limit = hit;
+    return failure;
   }
 
   ErrorType type;
   uint16_t status;          // What the client is told, if its response has not begun.
   std::string_view detail;  // One line for people. Lent for the call.
   Reach reach = Reach::kUnknown;
+  std::optional<Limit> limit;
   uint32_t reset_code = 0;  // Of the RST_STREAM that caused it, to be passed on; zero for none.
 };
 

@@ -24,8 +24,11 @@ class Stream {
     // The stream may deliver somewhat more.
     virtual size_t Wanted() = 0;
 
+    // Whether `OnData` may be given piped slices (see Chain).
+    virtual bool TakesPiped() const { return false; }
+
     virtual void OnHead(HeadPtr head, bool end) = 0;
-    // Must take exactly the first `size` bytes of `from`.
+    // Must take exactly the first `size` bytes of `from`, and before any `Close`.
     virtual void OnData(Chain& from, size_t size, bool end) = 0;
     virtual void OnTrailers(HeadPtr trailers) = 0;
 
@@ -44,6 +47,9 @@ class Stream {
 
   // How many more body bytes it is willing to hold. Zero stays until `OnCredit`.
   virtual size_t Credit() = 0;
+
+  // Whether `SendData` may be given piped slices.
+  virtual bool TakesPiped() const = 0;
 
   // The handler wants bytes again.
   virtual void Resume() = 0;

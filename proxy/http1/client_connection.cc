@@ -106,6 +106,8 @@ size_t ClientConnection::InputWanted() {
   return call_ ? call_->InputWanted() : Transport::kUnlimited;
 }
 
+uint64_t ClientConnection::PipeableInput() { return call_ ? call_->PipeableInput() : 0; }
+
 void ClientConnection::OnInput() {
   const bool has_bytes = !transport_.input().empty();
   if (call_) {

@@ -90,7 +90,8 @@ void HeadParser::FailAsTooLarge() {
   const bool request = kind_ == MessageKind::kRequest;
   failure_ = request && state_ == State::kStartLine
                  ? Failure::BadRequest("the request line is over http.max_header_bytes", 414)
-                 : Failure::HeadTooLarge(request, "the fields are over http.max_header_bytes");
+                       .At(Limit::kMaxHeaderBytes)
+                 : Failure::HeadTooLarge(request, Limit::kMaxHeaderBytes);
   state_ = State::kFailed;
 }
 
@@ -107,8 +108,7 @@ void HeadParser::ParseLine(std::string_view line, HeadLimits limits) {
   }
   if (head_->fields().size() >= limits.max_fields) {
     state_ = State::kFailed;
-    failure_ = Failure::HeadTooLarge(kind_ == MessageKind::kRequest,
-                                     "there are more fields than http.max_headers");
+    failure_ = Failure::HeadTooLarge(kind_ == MessageKind::kRequest, Limit::kMaxHeaders);
     return;
   }
   ParseField(line);

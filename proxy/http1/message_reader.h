@@ -40,6 +40,8 @@ class MessageReader {
 
   bool in_head() const { return state_ == State::kHead; }
   bool ends_with_close() const { return state_ == State::kUntilClose; }
+  // How many of the next bytes are certain to be body alone.
+  uint64_t unframed_bytes() const { return state_ == State::kSized ? remaining_ : 0; }
   bool done() const { return state_ == State::kDone; }
 
  private:

@@ -18,10 +18,14 @@ class MessageStream : public Stream {
   void SendData(Chain& from, size_t size, bool end) final;
   void SendTrailers(const Head& trailers) final;
   size_t Credit() final;
+  bool TakesPiped() const final { return transport_.takes_piped() && writer_.unframed(); }
   void Resume() final { transport_.ResumeInput(); }
 
   // For the connection, from the transport's calls of the same names.
   size_t InputWanted();
+  uint64_t PipeableInput() const {
+    return handler_ != nullptr && handler_->TakesPiped() ? reader_.unframed_bytes() : 0;
+  }
   void OnWritable();
 
   // Passes on what the input holds, or discards it when there is no handler.

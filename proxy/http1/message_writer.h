@@ -28,6 +28,8 @@ class MessageWriter {
   // Whether a final head has been written.
   bool begun() const { return framing_ != Framing::kUndecided; }
   bool ends_with_close() const { return framing_ == Framing::kUntilClose; }
+  // Whether the body goes out with no framing inside it.
+  bool unframed() const { return framing_ == Framing::kSized || ends_with_close(); }
   bool done() const { return done_; }
 
  private:

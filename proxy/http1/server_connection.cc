@@ -136,6 +136,8 @@ size_t ServerConnection::InputWanted() {
   return MayBeginRequest() ? Transport::kUnlimited : 0;
 }
 
+uint64_t ServerConnection::PipeableInput() { return request_ ? request_->PipeableInput() : 0; }
+
 // A client that pipelines requests and reads no answers is not served further.
 bool ServerConnection::MayBeginRequest() const {
   return transport_.backlog() < MessageStream::kOutputLimit;
@@ -214,7 +216,7 @@ void ServerConnection::OnTimeout() {
     if (transport_.has_news() && MayBeginRequest()) return SetTimeout(kIdleGrace);
     return transport_.Shutdown();
   }
-  request_->Fail(Failure::BadRequest("the head took longer than http.head_timeout", 408));
+  request_->Fail(Failure::SlowHead());
 }
 
 void ServerConnection::SetTimeout(Duration timeout) {

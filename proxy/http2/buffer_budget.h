@@ -16,13 +16,13 @@ class BufferBudget {
   // One stream's part.
   struct Claim {
     uint64_t window = 0;    // What its peer may still send.
+    uint64_t received = 0;  // What waits for its handler.
     uint64_t borrowed = 0;  // What it holds or has promised to, beyond its own share.
   };
 
-  explicit BufferBudget(const Options::Http2& options) { Configure(options); }
+  BufferBudget(const Options::Http2& options, uint64_t streams) { Configure(options, streams); }
 
-  void Configure(const Options::Http2& options) {
-    const uint64_t streams = options.max_concurrent_streams;
+  void Configure(const Options::Http2& options, uint64_t streams) {
     const uint64_t eighth = options.max_connection_buffer_size / 8 / streams;
     initial_window_ = static_cast<uint32_t>(
         std::min({4 * eighth, options.max_stream_window_size, uint64_t{kDefaultWindowSize}}));
@@ -37,7 +37,8 @@ class BufferBudget {
   uint64_t spare() const { return lendable_ - std::min(borrowed_, lendable_); }
   bool nearly_spent() const { return spare() < lendable_ / 4; }
 
-  // The sum of the streams' windows.
+  // Sums over the streams.
+  uint64_t received() const { return received_; }
   uint64_t windows() const { return windows_; }
 
   // Brings `claim` up to date. All zero gives it back.
@@ -49,13 +50,15 @@ class BufferBudget {
         excess(window + received, initial_window_) + excess(queued, own_send_room_);
     windows_ += window - claim.window;
     borrowed_ += borrowed - claim.borrowed;
-    claim = {window, borrowed};
+    received_ += received - claim.received;
+    claim = {window, received, borrowed};
   }
 
  private:
   uint64_t lendable_ = 0;
   uint64_t borrowed_ = 0;
   uint64_t windows_ = 0;
+  uint64_t received_ = 0;
   uint32_t initial_window_ = 0;
   uint32_t own_send_room_ = 0;
 };

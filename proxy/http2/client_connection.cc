@@ -7,11 +7,8 @@
 namespace outrider::http2 {
 namespace {
 
-// Applications close a connection that resets too many streams, with all else that it carries; the
-// strictest common guard allows 200 in 30 s. So a connection retires at half of that, and never has
-// more streams open than it could still reset.
+// A connection retires once it has sent half of kMaxUpstreamResets in this time.
 constexpr Duration kResetPeriod = std::chrono::seconds(30);
-constexpr uint32_t kMaxResets = 200;
 
 }  // namespace
 
@@ -23,12 +20,13 @@ ClientConnection::ClientConnection(Transport& transport, Owner& owner)
 
 bool ClientConnection::CanOpenStream() const {
   return peer_spoke_ && !retiring_ && transport_.open() && streams_.size() < capacity() &&
-         open_streams_ + recent_resets() < kMaxResets && !budget_.nearly_spent() &&
+         open_streams_ + recent_resets() < kMaxUpstreamResets && !budget_.nearly_spent() &&
          !output_congested();
 }
 
 size_t ClientConnection::capacity() const {
-  return std::min({peer_.max_concurrent_streams, options().max_concurrent_streams, kMaxResets});
+  return std::min(
+      {peer_.max_concurrent_streams, options().max_concurrent_streams, kMaxUpstreamResets});
 }
 
 outrider::Stream& ClientConnection::OpenStream(outrider::Stream::Handler& handler) {
@@ -73,7 +71,7 @@ void ClientConnection::OnReset(bool sent, ErrorCode code) {
   }
   resets_ = recent_resets() + 1;
   if (resets_ == 1) reset_period_end_ = now() + kResetPeriod;
-  retiring_ = retiring_ || resets_ >= kMaxResets / 2;
+  retiring_ = retiring_ || resets_ >= kMaxUpstreamResets / 2;
 }
 
 Failure ClientConnection::LossOf(const Stream& stream) const {

@@ -19,13 +19,18 @@ constexpr size_t kKeptStreamSlots = 127;
 
 constexpr Error kIdleStream = {ErrorCode::kProtocolError, "a frame names a stream not yet opened"};
 
+uint32_t StreamLimit(const Options::Http2& options, Role role) {
+  const uint32_t limit = options.max_concurrent_streams;
+  return role == Role::kServer ? limit : std::min(limit, kMaxUpstreamResets);
+}
+
 }  // namespace
 
 Connection::Connection(Transport& transport, Role role)
     : transport_(transport),
       reader_(role),
-      budget_(options()),
-      sent_{options().max_concurrent_streams, budget_.initial_window()},
+      budget_(options(), StreamLimit(options(), role)),
+      sent_{StreamLimit(options(), role), budget_.initial_window()},
       role_(role) {
   transport_.SetHandler(*this, Protocol::kHttp2);
   if (role == Role::kClient) Output().Append(kClientPreface);
@@ -79,11 +84,22 @@ void Connection::OnInput() {
   while (transport_.open()) {
     const FrameReader::Result result = reader_.Next(transport_.input(), max_block_size, frame);
     if (result == FrameReader::Result::kNeedsInput) break;
-    if (result == FrameReader::Result::kFailed) return Fail(reader_.error());
+    if (result == FrameReader::Result::kFailed) {
+      if (reader_.error().code == ErrorCode::kEnhanceYourCalm) {
+        transport_.io().limit_hits.Add(Limit::kMaxHeaderBytes);
+      }
+      return Fail(reader_.error());
+    }
     OnFrame(frame);
   }
   while (!readable_.empty() && transport_.open()) readable_.PopFront().Read();
   if (!transport_.open()) return;
+  // A peer that has not acknowledged our SETTINGS has the default windows, which may add up to
+  // more.
+  if (acknowledged_ == OwnSettings() && budget_.received() > options().max_connection_buffer_size) {
+    transport_.io().limit_hits.Add(Limit::kMaxConnectionBufferSize);
+    return Fail({ErrorCode::kEnhanceYourCalm, "DATA is over http2.max_connection_buffer_size"});
+  }
   GrantWindow();
   if (!sendable_.empty() || !starved_.empty() || transport_.input_ended()) transport_.Flush();
   OnInputRead();
@@ -150,10 +166,8 @@ void Connection::OnStreamFrame(const Frame& frame) {
   Stream* stream = Find(frame.stream);
   if (frame.type == FrameType::kPriority) {
     if (!frame.stream_error) return;
-    // An idle stream may not be reset (§6.4).
-    if (IsIdle(frame.stream)) return Fail(*frame.stream_error);
-    if (stream != nullptr) stream->Reject(*frame.stream_error);
-    return;
+    // Neither an idle stream nor a closed one may be reset (§5.1).
+    return stream != nullptr ? stream->Reject(*frame.stream_error) : Fail(*frame.stream_error);
   }
   if (IsIdle(frame.stream)) return Fail(kIdleStream);
   if (stream == nullptr) return;
@@ -226,8 +240,9 @@ void Connection::OnSettingsAck() {
 
 void Connection::Reconfigure() {
   if (!transport_.open()) return;
-  budget_.Configure(options());
-  const OwnSettings wanted = {options().max_concurrent_streams, budget_.initial_window()};
+  const uint32_t streams = StreamLimit(options(), role_);
+  budget_.Configure(options(), streams);
+  const OwnSettings wanted = {streams, budget_.initial_window()};
   if (awaits_ack_ || wanted == sent_) return;
   const int64_t before = initial_receive_window();
   sent_ = wanted;

@@ -18,6 +18,10 @@
 
 namespace outrider::http2 {
 
+// Applications close a connection that resets too many streams, with all else that it carries; a
+// strict guard allows this many in 30 s. So we never have more open than we could still reset.
+inline constexpr uint32_t kMaxUpstreamResets = 200;
+
 // What a connection is in both roles: it gives each frame to its stream, keeps the settings and the
 // connection's windows, and shares the output among the streams in turn.
 class Connection : private Transport::Handler {

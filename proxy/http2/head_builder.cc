@@ -46,14 +46,14 @@ void HeadBuilder::Add(std::string_view name, std::string_view value, bool never_
   if (verdict_ != Verdict::kGood) return;
   bytes_ += name.size() + value.size() + kFieldOverhead;
   if (bytes_ > limits_.max_bytes) {
-    return Refuse("the fields are over http.max_header_bytes", Verdict::kTooLarge);
+    return Refuse({}, Verdict::kTooLarge);
   }
   if (name.starts_with(':')) return AddPseudoField(name, value);
   if (!IsName(name)) return Refuse("a field name is not a lower-case token");
   if (!IsValue(value)) return Refuse("a field value has a NUL, CR or LF, or blanks around it");
   const FieldId id = IdentifyField(name);
   if ((id != FieldId::kCookie || crumbs_++ == 0) && ++fields_ > limits_.max_fields) {
-    return Refuse("there are more fields than http.max_headers", Verdict::kTooLarge);
+    return Refuse({}, Verdict::kTooMany);
   }
   if (id == FieldId::kOther || Admit(id, value)) {
     head_->Add({head_->Store(name), head_->Store(value), id, never_indexed});

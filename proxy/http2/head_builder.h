@@ -12,7 +12,7 @@ namespace outrider::http2 {
 class HeadBuilder {
  public:
   enum class Kind : uint8_t { kRequest, kResponse, kTrailers };
-  enum class Verdict : uint8_t { kGood, kMalformed, kTooLarge, kConnect };
+  enum class Verdict : uint8_t { kGood, kMalformed, kTooLarge, kTooMany, kConnect };
 
   HeadBuilder(Kind kind, HeadLimits limits);
 
@@ -21,7 +21,7 @@ class HeadBuilder {
 
   Verdict Finish();
 
-  // After any other verdict than kGood. A static string.
+  // After kMalformed or kConnect. A static string.
   std::string_view cause() const { return cause_; }
   HeadPtr TakeHead() { return std::move(head_); }
 

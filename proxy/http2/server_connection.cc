@@ -46,6 +46,7 @@ std::unique_ptr<ServerConnection> ServerConnection::Upgrade(Transport& transport
 
 Stream* ServerConnection::OnStreamBegun(uint32_t id) {
   if (state_ == State::kClosing || open_streams_ >= stream_limit()) {
+    if (state_ != State::kClosing) transport_.io().limit_hits.Add(Limit::kMaxConcurrentStreams);
     WriteReset(id, ErrorCode::kRefusedStream);
     return nullptr;
   }
@@ -145,6 +146,7 @@ void ServerConnection::SetTimer() {
 void ServerConnection::OnTimeout() {
   if (!transport_.open()) return;
   if (now() >= HeadDeadline()) {
+    transport_.io().limit_hits.Add(Limit::kHeadTimeout);
     return Fail({ErrorCode::kEnhanceYourCalm, "a head took longer than http.head_timeout"});
   }
   if (now() >= second_goaway_at_) StopAccepting();

@@ -59,9 +59,12 @@ void Stream::ReceiveBlock(HeadBuilder& builder, bool end) {
   if (verdict != HeadBuilder::Verdict::kGood) {
     head_received_ = true;
     remote_ended_ = end_delivered_ = end;
-    return Fail(verdict == HeadBuilder::Verdict::kConnect
-                    ? Failure::BadRequest(builder.cause(), 501)
-                    : Failure::HeadTooLarge(is_server(), builder.cause()));
+    if (verdict == HeadBuilder::Verdict::kConnect) {
+      return Fail(Failure::BadRequest(builder.cause(), 501));
+    }
+    const bool many = verdict == HeadBuilder::Verdict::kTooMany;
+    return Fail(
+        Failure::HeadTooLarge(is_server(), many ? Limit::kMaxHeaders : Limit::kMaxHeaderBytes));
   }
   if (!head_received_) return ReceiveHead(builder.TakeHead(), end);
   if (!end) return Reject({ErrorCode::kProtocolError, "trailers do not end the stream"});

@@ -41,6 +41,7 @@ class Stream final : public outrider::Stream,
   void SendData(Chain& from, size_t size, bool end) override;
   void SendTrailers(const Head& trailers) override;
   size_t Credit() override;
+  bool TakesPiped() const override { return false; }
   void Resume() override;
   void Close(uint32_t reset_code) override;
 

@@ -6,6 +6,7 @@
 
 #include "api/options.h"
 #include "metrics/cells.h"
+#include "metrics/limits.h"
 #include "proxy/event/loop.h"
 
 namespace outrider {
@@ -33,6 +34,7 @@ struct IoContext {
   Loop& loop;
   Options options;  // Replaced whole, between tasks.
   TransportStats stats;
+  LimitHits limit_hits;
 };
 
 }  // namespace outrider

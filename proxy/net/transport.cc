@@ -1,5 +1,6 @@
 #include "proxy/net/transport.h"
 
+#include <fcntl.h>
 #include <linux/sockios.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -21,6 +22,9 @@ constexpr size_t kMaxGathered = 64;
 
 // A socket that reads this much at a time yields to those that read less.
 constexpr size_t kBulkReadSize = size_t{64} << 10;
+
+// Below this, splicing costs more than copying.
+constexpr size_t kMinPipedSize = size_t{32} << 10;
 
 // Plaintext encrypted ahead of one write: enough for the largest default read and its framing.
 constexpr size_t kEncryptBatch = size_t{144} << 10;
@@ -167,7 +171,9 @@ void Transport::ReadBatch() {
     const size_t wanted = handler_->InputWanted();
     if (wanted == 0) break;
     if (left == 0) return io_.loop.Schedule(read_task_, TaskClass::kBulk);
-    if (!Receive(tls_ ? tls_->received() : input_, wanted)) break;
+    const bool may_pipe = !tls_ && input_.empty() && read_size() >= kMinPipedSize;
+    const uint64_t pipeable = may_pipe ? handler_->PipeableInput() : 0;
+    if (!Receive(tls_ ? tls_->received() : input_, wanted, pipeable)) break;
     if (tls_) {
       Decrypt();
     } else {
@@ -208,16 +214,24 @@ void Transport::Discard() {
 }
 
 // One read. Returns whether it brought bytes or the end of them.
-bool Transport::Receive(Chain& into, size_t limit) {
+bool Transport::Receive(Chain& into, size_t limit, uint64_t pipeable) {
   const size_t size = read_size();
-  const size_t asked = std::min(size, limit);
+  Block* pipe = pipeable >= kMinPipedSize ? BlockPool::Local().TakePipe() : nullptr;
+  const size_t asked = std::min({size, limit, pipe != nullptr ? pipeable : size});
   ssize_t result = 0;
   int error = 0;
-  const size_t received = into.Fill(asked, [&](std::span<char> room) {
-    result = recv(fd_.get(), room.data(), asked, 0);
+  const auto note = [&](ssize_t returned) {
+    result = returned;
     if (result < 0) error = errno;
     return static_cast<size_t>(std::max<ssize_t>(result, 0));
-  });
+  };
+  const auto copy = [&](std::span<char> room) {
+    return note(recv(fd_.get(), room.data(), asked, 0));
+  };
+  const auto move = [&](int to) {
+    return note(splice(fd_.get(), nullptr, to, nullptr, asked, SPLICE_F_NONBLOCK));
+  };
+  const size_t received = pipe != nullptr ? into.FillPipe(pipe, move) : into.Fill(asked, copy);
   if (result < 0) {
     readable_ = false;
     if (error != EAGAIN) Fail(error);
@@ -230,7 +244,8 @@ bool Transport::Receive(Chain& into, size_t limit) {
     if (error_ == ECONNRESET) Fail(error_);
     return state_ != State::kClosed;
   }
-  readable_ = received == asked || hung_up_;
+  // A short splice may only mean that the pipe is full.
+  readable_ = received == asked || hung_up_ || pipe != nullptr;
   cells().read_sizes.Observe(size);
   // A read that the limit cut short says nothing about the traffic.
   if (received < asked || asked == size) {
@@ -290,17 +305,9 @@ void Transport::Write() {
 
 // One write. Returns false if the socket has failed.
 bool Transport::Send(Chain& from) {
-  std::array<iovec, kMaxGathered> parts;
-  size_t count = 0;
   size_t offered = 0;
-  for (const std::string_view bytes : from) {
-    parts[count++] = {const_cast<char*>(bytes.data()), bytes.size()};
-    offered += bytes.size();
-    if (count == parts.size()) break;
-  }
-  const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = count};
-  const ssize_t sent = count == 1 ? send(fd_.get(), parts[0].iov_base, offered, MSG_NOSIGNAL)
-                                  : sendmsg(fd_.get(), &message, MSG_NOSIGNAL);
+  const ssize_t sent =
+      from.begin().piped() ? SendPiped(from, offered) : SendGathered(from, offered);
   if (sent < 0) {
     if (errno == EAGAIN) {
       writable_ = false;
@@ -309,10 +316,35 @@ bool Transport::Send(Chain& from) {
     if (error_ == 0) error_ = static_cast<int16_t>(errno);
     return false;
   }
-  from.Drop(sent);
   writable_ = static_cast<size_t>(sent) == offered;
   unacknowledged_ = -1;  // Progress, whatever the next check finds.
   return true;
+}
+
+ssize_t Transport::SendGathered(Chain& from, size_t& offered) {
+  std::array<iovec, kMaxGathered> parts;
+  size_t count = 0;
+  for (auto at = from.begin(); at != Chain::end() && !at.piped() && count < parts.size(); ++at) {
+    const std::string_view bytes = *at;
+    parts[count++] = {const_cast<char*>(bytes.data()), bytes.size()};
+    offered += bytes.size();
+  }
+  const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = count};
+  const ssize_t sent = count == 1 ? send(fd_.get(), parts[0].iov_base, offered, MSG_NOSIGNAL)
+                                  : sendmsg(fd_.get(), &message, MSG_NOSIGNAL);
+  if (sent > 0) from.Drop(sent);
+  return sent;
+}
+
+ssize_t Transport::SendPiped(Chain& from, size_t& offered) {
+  ssize_t sent = 0;
+  from.DrainPipe([&](int pipe, size_t size) {
+    sent = splice(pipe, nullptr, fd_.get(), nullptr, size, SPLICE_F_NONBLOCK);
+    // Only EAGAIN shows that the socket is full: a splice may stop short for reasons of its own.
+    offered = std::max<ssize_t>(sent, 0);
+    return offered;
+  });
+  return sent;
 }
 
 // Closing.
@@ -352,6 +384,7 @@ void Transport::CheckProgress() {
   idle_checks_ = moved ? 0 : idle_checks_ + 1;
   if (state_ != State::kLingering) {
     if (idle_checks_ < kChecksPerStall) return WatchProgress();
+    io_.limit_hits.Add(Limit::kStallTimeout);
     error_ = ETIMEDOUT;
     return Reset();
   }

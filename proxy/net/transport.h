@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -28,6 +30,8 @@ class Transport final : private Pollable {
 
     // How many more bytes to read. Zero stops reading until `ResumeInput`.
     virtual size_t InputWanted() = 0;
+    // How many of the next bytes it would pass on unseen to a sink that takes piped slices.
+    virtual uint64_t PipeableInput() { return 0; }
     // `input()` has grown or ended, or `ResumeInput` was called.
     virtual void OnInput() = 0;
     // A flush begins, or has emptied the output: the time to add more.
@@ -61,6 +65,8 @@ class Transport final : private Pollable {
   Chain& output() { return output_; }
   // Sends `output()` at the end of the turn, or now if it has reached `batch_size`.
   void Flush(size_t batch_size = kUnlimited);
+  // Whether `output()` may be given piped slices.
+  bool takes_piped() const { return tls_ == nullptr; }
   // Bytes that the kernel has not yet taken.
   size_t backlog() const { return output_.size() + (tls_ ? tls_->sending().size() : 0); }
 
@@ -101,11 +107,13 @@ class Transport final : private Pollable {
   void ReadBatch();
   void Decrypt();
   void Discard();
-  bool Receive(Chain& into, size_t limit);
+  bool Receive(Chain& into, size_t limit, uint64_t pipeable = 0);
 
   void RunFlush();
   void Write();
   bool Send(Chain& from);
+  ssize_t SendGathered(Chain& from, size_t& offered);
+  ssize_t SendPiped(Chain& from, size_t& offered);
   void BeginLinger();
 
   void WatchProgress();

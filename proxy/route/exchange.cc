@@ -16,6 +16,10 @@ namespace {
 constexpr size_t kMaxInterimBytes = size_t{1} << 20;
 constexpr size_t kInterimFramingSize = 32;
 
+Failure LargeBody() {
+  return Failure::BadRequest("the body is over http.max_body_size", 413).At(Limit::kMaxBodySize);
+}
+
 }  // namespace
 
 Exchange::Exchange(ExchangeContext& context, std::shared_ptr<const RouteTable> routes,
@@ -47,7 +51,8 @@ void Exchange::OnHead(HeadPtr head, bool end) {
   if (route_ == nullptr) {
     return OnFailure({ErrorType::kDestinationNotFound, 404, "no route matches the request"});
   }
-  if (ExceedsBodyLimit(request_->control().content_length.value_or(0))) return;
+  if (IsOverBodyLimit(request_->control().content_length.value_or(0)))
+    return OnFailure(LargeBody());
   awaits_continue_ = !end && request_->ExpectsContinue();
   // A gRPC stream may wait for an answer before it sends more.
   const size_t gather = end || IsGrpc(*request_) ? 0 : options().http.request_buffer_size;
@@ -66,17 +71,18 @@ void Exchange::InviteBody() {
   stream_.SendHead(*head, /*end=*/false);
 }
 
-bool Exchange::ExceedsBodyLimit(uint64_t size) {
-  if (size <= options().http.max_body_size.value_or(size)) return false;
-  OnFailure(Failure::BadRequest("the body is over http.max_body_size", 413));
-  return true;
+bool Exchange::IsOverBodyLimit(uint64_t size) const {
+  return size > options().http.max_body_size.value_or(size);
 }
 
 void Exchange::OnData(Chain& from, size_t size, bool end) {
   request_bytes_ += size;
   request_ended_ = end;
   awaits_continue_ = false;
-  if (ExceedsBodyLimit(request_bytes_)) return from.Drop(size);
+  if (IsOverBodyLimit(request_bytes_)) {
+    from.Drop(size);
+    return OnFailure(LargeBody());
+  }
   if (call_) call_->SendData(from, size, end);
   OnProgress();
 }
@@ -172,22 +178,26 @@ void Exchange::OnProgress() {
 void Exchange::OnTimeout() {
   if (response_ended_) return Finish(nullptr);
   if (request_ended_ && status_ == 0) {
-    return OnFailure({ErrorType::kHttpResponseTimeout, 504,
-                      "the application did not answer within http.response_timeout"});
+    return OnFailure(Failure{ErrorType::kHttpResponseTimeout, 504,
+                             "the application did not answer within http.response_timeout"}
+                         .At(Limit::kResponseTimeout));
   }
   // Silence that we asked for is no stall. Credit, or an invitation, sets the timer again.
   if (request_ended_) {
     if (stream_.Credit() == 0) return;
-    return OnFailure({ErrorType::kConnectionReadTimeout, 504,
-                      "the response's body stopped for http.stall_timeout"});
+    return OnFailure(Failure{ErrorType::kConnectionReadTimeout, 504,
+                             "the response's body stopped for http.stall_timeout"}
+                         .At(Limit::kStallTimeout));
   }
   if (awaits_continue_ || Wanted() == 0) return;
-  OnFailure(Failure::BadRequest("the body stopped for http.stall_timeout", 408));
+  OnFailure(
+      Failure::BadRequest("the body stopped for http.stall_timeout", 408).At(Limit::kStallTimeout));
 }
 
 // The end.
 
 void Exchange::OnFailure(const Failure& failure) {
+  if (failure.limit) context_.io.limit_hits.Add(*failure.limit);
   if (response_ended_) return Finish(nullptr);
   // gRPC clients know what the code of a reset means, so they get the reset itself.
   const bool passes_reset = failure.reset_code != 0 && request_ && IsGrpc(*request_);

@@ -45,6 +45,7 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
 
   // The request.
   size_t Wanted() override { return call_ ? call_->Credit() : 0; }
+  bool TakesPiped() const override { return call_ && call_->CanSendPiped(); }
   void OnHead(HeadPtr head, bool end) override;
   void OnData(Chain& from, size_t size, bool end) override;
   void OnTrailers(HeadPtr trailers) override;
@@ -58,6 +59,7 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
 
     void OnDispatched() override;
     size_t Wanted() override { return exchange_.stream_.Credit(); }
+    bool TakesPiped() const override { return exchange_.stream_.TakesPiped(); }
     void OnHead(HeadPtr head, bool end) override;
     void OnData(Chain& from, size_t size, bool end) override;
     void OnTrailers(HeadPtr trailers) override;
@@ -72,7 +74,7 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   Loop& loop() const { return context_.io.loop; }
 
   void InviteBody();
-  bool ExceedsBodyLimit(uint64_t size);
+  bool IsOverBodyLimit(uint64_t size) const;
   void OnResponseHead(const Head& head, bool end);
   void OnHeadSent();
   void OnProgress();

@@ -233,10 +233,11 @@ void Downstream::OnTimeout() {
   }
   if (protocol_) return CloseGently();
   if (first_byte_ == kNever && transport_.has_news()) return;  // `OnInput` is about to run.
-  if (first_byte_ == kNever || transport_.tls() != nullptr || !transport_.open()) {
+  if (first_byte_ == kNever || !transport_.open()) {
+    if (first_byte_ != kNever) transport_.io().limit_hits.Add(Limit::kHeadTimeout);
     return transport_.Close();
   }
-  Refuse(Failure::BadRequest("the head took longer than http.head_timeout", 408));
+  Refuse(Failure::SlowHead());
   SetTimer();
 }
 

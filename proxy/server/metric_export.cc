@@ -32,6 +32,8 @@ constexpr Family kProxyDelay = {
     "Time that both heads spent in the proxy, the wait for a connection included."};
 constexpr Family kLocalReplies = {"outrider_local_replies_total",
                                   "Errors that the proxy answered itself, by RFC 9209 type."};
+constexpr Family kLimitHits = {"outrider_limit_hits_total",
+                               "Times that a peer met a limit, by its option."};
 constexpr Family kConnections = {"outrider_connections", "Open connections."};
 constexpr Family kDrainPhase = {"outrider_drain_phase", "1 for the process's current drain phase."};
 constexpr Family kConfigVersion = {"outrider_config_version",
@@ -78,6 +80,10 @@ void AddWorker(const Worker& worker, Exposition& out) {
     out.AddHistogram(kTaskLatency, labels, times.latency);
     out.AddHistogram(kTaskRun, labels, times.run);
   });
+  for (size_t limit = 0; limit < kLimitNames.size(); ++limit) {
+    out.AddCounter(kLimitHits, {{"limit", std::string(kLimitNames[limit])}},
+                   worker.limit_hits().counts[limit].value());
+  }
   for (size_t type = 0; type < kErrorTypeNames.size(); ++type) {
     out.AddCounter(kLocalReplies, {{"reason", std::string(kErrorTypeNames[type])}},
                    worker.local_replies()[type].value());

@@ -31,6 +31,7 @@ class Worker {
   std::atomic<int64_t>& load() { return load_; }
   const TaskStats& task_stats() const { return loop_->stats(); }
   const TransportStats& transport_stats() const { return io_.stats; }
+  const LimitHits& limit_hits() const { return io_.limit_hits; }
   const auto& local_replies() const { return exchange_context_.local_replies; }
   // Null until a snapshot has been adopted.
   const BlockPool::Usage* buffer_usage() const { return buffer_usage_; }

@@ -27,6 +27,7 @@ class Call final : private Stream::Handler, private Pool::Waiter {
   void SendData(Chain& from, size_t size, bool end);
   void SendTrailers(HeadPtr trailers);
   size_t Credit();
+  bool CanSendPiped() const { return stream_ != nullptr && !whole_ && stream_->TakesPiped(); }
   void Resume();
   void Close(uint32_t reset_code);
 
@@ -41,6 +42,7 @@ class Call final : private Stream::Handler, private Pool::Waiter {
   void OnConnectFailed(const Failure& failure) override;
 
   size_t Wanted() override { return handler_.Wanted(); }
+  bool TakesPiped() const override { return handler_.TakesPiped(); }
   void OnHead(HeadPtr head, bool end) override;
   void OnData(Chain& from, size_t size, bool end) override { handler_.OnData(from, size, end); }
   void OnTrailers(HeadPtr trailers) override { handler_.OnTrailers(std::move(trailers)); }
