@@ -51,6 +51,18 @@ class TestStalledPeer:
             expect_pattern(sink, read // 2, offset)
         assert buffered(proxy) < MIB
 
+    @needs_real_memory
+    def test_chunked_bodies_add_under_1_mib_each(self, proxy, client, app):
+        before = warm_memory(proxy, app)
+        client.send(request("PUT", fields=CHUNKED))
+        incoming = app.next_head()
+        incoming.respond(fields=CHUNKED, body=None)
+        for source in (client, incoming.connection):
+            source.send(b"%x\r\n" % (5 * GIB))
+            Sender(source, 5 * GIB).wait_until_stalled()
+            before, added = proxy.memory(), proxy.memory() - before
+            assert added < MIB
+
     def test_other_clients_are_served_meanwhile(self, proxy, client, app):
         source, _ = begin_download(client, app, GIB)
         Sender(source, GIB).wait_until_stalled()

@@ -6,6 +6,7 @@ import time
 import psutil
 import pytest
 
+from support.bulk import GIB, MIB, Sender, expect_pattern
 from support.http1 import request
 from support.outrider import is_sanitized
 from support.waiting import wait_until
@@ -52,6 +53,20 @@ def test_400_clients_share_256_descriptors_by_waiting_their_turn(
     for client in clients:
         assert client.read_response().status == 200
         client.close()
+
+
+def test_stalled_downloads_leave_descriptors_for_other_clients(start_outrider, app):
+    proxy = start_outrider(upstream=app, launcher=["prlimit", "--nofile=160"])
+    for _ in range(40):
+        client = proxy.connect()
+        client.send(request())
+        incoming = app.next_request()
+        incoming.respond(fields={"Content-Length": GIB}, body=None)
+        sender = Sender(incoming.connection, GIB)
+        client.read_head()
+        expect_pattern(client, MIB)
+    sender.wait_until_stalled()
+    assert proxy.ask_admin("/livez").status == 200
 
 
 @takes_every_descriptor

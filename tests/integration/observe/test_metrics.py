@@ -7,7 +7,7 @@ import time
 import pytest
 
 from support.bulk import GIB, Sender
-from support.http1 import request
+from support.http1 import CHUNKED, request
 
 FAMILIES = {
     "outrider_read_buffer_size_bytes": ("histogram", {"protocol", "side"}),
@@ -22,6 +22,7 @@ FAMILIES = {
     "outrider_proxy_delay_seconds": ("histogram", {"listener"}),
     "outrider_local_replies_total": ("counter", {"reason"}),
     "outrider_connections": ("gauge", {"protocol", "side"}),
+    "outrider_limit_hits_total": ("counter", {"limit"}),
     "outrider_drain_phase": ("gauge", {"phase"}),
     "outrider_config_version": ("gauge", set()),
 }
@@ -68,6 +69,26 @@ def test_proxys_own_replies_are_counted_with_their_reason(proxy, client, app):
         proxy.wait_for_metric("outrider_local_replies_total", 1, reason=reason)
 
 
+@pytest.mark.parametrize(
+    "limit, value, sent",
+    [
+        ("http.max_header_bytes", "1KiB", request(fields={"X-Pad": "p" * 2000})),
+        ("http.max_header_bytes", "1KiB", request("GET", "/" + "t" * 2000)),
+        ("http.max_headers", 8, request(fields=[("X-Name", "v")] * 9)),
+        ("http.max_body_size", 1, request("POST", body=b"ab")),
+        ("http.head_timeout", "50ms", request()[:-2]),
+        ("http.stall_timeout", "50ms", request("POST", body=b"ab")[:-1]),
+        ("http.response_timeout", "50ms", request()),
+    ],
+    ids=["head", "target", "fields", "body", "slow head", "slow body", "slow application"],
+)
+def test_limit_that_is_hit_is_counted_by_its_options_name(start_outrider, app, limit, value, sent):
+    proxy = start_outrider(upstream=app, options={limit: value})
+    proxy.connect().send(sent)
+    proxy.wait_for_metric("outrider_limit_hits_total", 1, limit=limit)
+    assert proxy.metric("outrider_limit_hits_total") == 1
+
+
 def test_gauges_rise_and_fall_with_requests_and_connections(proxy, app):
     clients = [proxy.connect() for _ in range(3)]
     for client in clients:
@@ -88,7 +109,8 @@ def test_gauges_rise_and_fall_with_requests_and_connections(proxy, app):
 def test_buffer_memory_shows_what_a_stalled_client_holds(proxy, client, app):
     client.send(request())
     incoming = app.next_request()
-    incoming.respond(fields={"Content-Length": GIB}, body=None)
+    incoming.respond(fields=CHUNKED, body=None)  # A body of known length can bypass the buffers.
+    incoming.connection.send(b"%x\r\n" % GIB)
     Sender(incoming.connection, GIB).wait_until_stalled()
     assert proxy.metric("outrider_buffer_memory_bytes", state="in_use") > 0
     client.close()
