@@ -106,6 +106,8 @@ size_t ClientConnection::InputWanted() {
   return call_ ? call_->InputWanted() : Transport::kUnlimited;
 }
 
+uint64_t ClientConnection::PromisedInput() { return call_ ? call_->reader().unframed_bytes() : 0; }
+
 uint64_t ClientConnection::PipeableInput() { return call_ ? call_->PipeableInput() : 0; }
 
 void ClientConnection::OnInput() {

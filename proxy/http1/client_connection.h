@@ -34,6 +34,7 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
   };
 
   size_t InputWanted() override;
+  uint64_t PromisedInput() override;
   uint64_t PipeableInput() override;
   void OnInput() override;
   void OnWritable() override;

@@ -136,6 +136,10 @@ size_t ServerConnection::InputWanted() {
   return MayBeginRequest() ? Transport::kUnlimited : 0;
 }
 
+uint64_t ServerConnection::PromisedInput() {
+  return request_ ? request_->reader().unframed_bytes() : 0;
+}
+
 uint64_t ServerConnection::PipeableInput() { return request_ ? request_->PipeableInput() : 0; }
 
 // A client that pipelines requests and reads no answers is not served further.

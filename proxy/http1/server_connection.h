@@ -40,6 +40,7 @@ class ServerConnection final : public outrider::ServerConnection, private Transp
   class Request;
 
   size_t InputWanted() override;
+  uint64_t PromisedInput() override;
   uint64_t PipeableInput() override;
   void OnInput() override;
   void OnWritable() override;

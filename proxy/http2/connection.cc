@@ -76,6 +76,12 @@ size_t Connection::InputWanted() {
   return input_paused_ ? 0 : Transport::kUnlimited;
 }
 
+// With other streams open, their frames should not wait behind a body.
+uint64_t Connection::PromisedInput() {
+  if (streams_.size() != 1) return 0;
+  return std::min<uint64_t>(streams_.begin()->second->promised_input(), receive_window_.size());
+}
+
 void Connection::OnInput() {
   // A head a little over the limit gets its 431; only one far over it ends the connection.
   const size_t max_block_size =

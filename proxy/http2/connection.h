@@ -81,6 +81,7 @@ class Connection : private Transport::Handler {
   friend class Stream;
 
   size_t InputWanted() final;
+  uint64_t PromisedInput() final;
   void OnInput() final;
   void OnWritable() final;
   void OnClosed() final;

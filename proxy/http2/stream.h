@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -74,6 +75,8 @@ class Stream final : public outrider::Stream,
   uint32_t id() const { return id_; }
   bool remote_ended() const { return remote_ended_; }
   bool head_received() const { return head_received_; }
+  // What is left of a declared length, as far as there is window for it.
+  uint64_t promised_input() const { return std::min(body_left_.value_or(0), claim_.window); }
   bool has_unsent_data() const { return !outbox_.empty(); }
 
  private:

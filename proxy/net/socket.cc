@@ -84,6 +84,9 @@ Fd Connect(const Address& address) {
   return fd;
 }
 
+// tcp(7): setting the option, even again, flushes pending output.
+void PushPending(int fd) { SetOption(fd, IPPROTO_TCP, TCP_NODELAY, 1); }
+
 void SetKeepAlive(int fd, Duration idle) {
   const auto seconds = static_cast<int>(std::chrono::ceil<std::chrono::seconds>(idle).count());
   if (seconds > 0) {

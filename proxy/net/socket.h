@@ -28,6 +28,9 @@ struct ListeningSocket {
 // Begins a non-blocking connect. On failure the result is not valid, and errno says why.
 Fd Connect(const Address& address);
 
+// Sends what a write with MSG_MORE has left waiting.
+void PushPending(int fd);
+
 // Probes a peer that has been silent for `idle`; zero turns that off.
 void SetKeepAlive(int fd, Duration idle);
 

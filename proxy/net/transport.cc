@@ -26,6 +26,8 @@ constexpr size_t kBulkReadSize = size_t{64} << 10;
 // Below this, splicing costs more than copying.
 constexpr size_t kMinPipedSize = size_t{32} << 10;
 
+constexpr size_t kMaxGatheredInput = size_t{128} << 10;
+
 // Plaintext encrypted ahead of one write: enough for the largest default read and its framing.
 constexpr size_t kEncryptBatch = size_t{144} << 10;
 
@@ -173,17 +175,29 @@ void Transport::ReadBatch() {
     if (left == 0) return io_.loop.Schedule(read_task_, TaskClass::kBulk);
     const bool may_pipe = !tls_ && input_.empty() && read_size() >= kMinPipedSize;
     const uint64_t pipeable = may_pipe ? handler_->PipeableInput() : 0;
-    if (!Receive(tls_ ? tls_->received() : input_, wanted, pipeable)) break;
+    Chain& into = tls_ ? tls_->received() : input_;
+    const size_t before = into.size();
+    if (!Receive(into, wanted, pipeable)) break;
+    const size_t received = into.size() - before;
     if (tls_) {
       Decrypt();
     } else {
       input_ended_ = socket_ended_;
     }
     if (open()) handler_->OnInput();
+    if (open()) Gather(received);
   }
   // An application may have answered before it went; a client that is gone needs no answer.
   if (open() && broken_ && side_ == Side::kDownstream) return Fail(ECONNRESET);
   if (!input_.empty()) input_.Compact();
+}
+
+void Transport::Gather(size_t received) {
+  const size_t batch = std::min<size_t>(io_.options.buffer.max_size, kMaxGatheredInput) / 2;
+  // Part of what was promised may already lie in a TLS record that is not yet whole.
+  if (handler_->PromisedInput() < 2 * batch) return gathering_.reset();
+  if (!gathering_) gathering_ = std::make_unique<InputGathering>(io_.loop, fd_.get());
+  gathering_->OnRead(received, batch);
 }
 
 void Transport::Decrypt() {
@@ -260,7 +274,8 @@ bool Transport::Receive(Chain& into, size_t limit, uint64_t pipeable) {
 
 void Transport::Flush(size_t batch_size) {
   if (!open()) return;
-  if (output_.size() >= batch_size) Write();
+  // A write is seldom a whole number of segments. Its tail can wait until this turn's next write.
+  if (output_.size() >= batch_size) Write(/*more=*/true);
   io_.loop.ScheduleFlush(flush_task_);
 }
 
@@ -275,6 +290,8 @@ void Transport::RunFlush() {
   // Whatever the handler has added since this task began has been dealt with.
   flush_task_.Cancel();
   if (state_ == State::kClosed) return;
+  if (corked_) PushPending(fd_.get());
+  corked_ = false;
   if (backlog() > 0) {
     output_.Compact();
     if (!progress_timer_.armed() && (side_ == Side::kDownstream || !open())) WatchProgress();
@@ -285,7 +302,7 @@ void Transport::RunFlush() {
   }
 }
 
-void Transport::Write() {
+void Transport::Write(bool more) {
   Chain& wire = tls_ ? tls_->sending() : output_;
   while (writable_ && state_ != State::kClosed) {
     if (tls_ && !output_.empty() && wire.size() < kEncryptBatch &&
@@ -293,7 +310,7 @@ void Transport::Write() {
       return Fail(EPROTO);
     }
     if (wire.empty()) return;
-    if (!Send(wire)) {
+    if (!Send(wire, more)) {
       // The reading side ends the connection, once it has taken what the peer sent first.
       broken_ = hung_up_ = readable_ = true;
       wire.Clear();
@@ -304,10 +321,10 @@ void Transport::Write() {
 }
 
 // One write. Returns false if the socket has failed.
-bool Transport::Send(Chain& from) {
+bool Transport::Send(Chain& from, bool more) {
   size_t offered = 0;
   const ssize_t sent =
-      from.begin().piped() ? SendPiped(from, offered) : SendGathered(from, offered);
+      from.begin().piped() ? SendPiped(from, more, offered) : SendGathered(from, more, offered);
   if (sent < 0) {
     if (errno == EAGAIN) {
       writable_ = false;
@@ -317,11 +334,12 @@ bool Transport::Send(Chain& from) {
     return false;
   }
   writable_ = static_cast<size_t>(sent) == offered;
+  corked_ = more;
   unacknowledged_ = -1;  // Progress, whatever the next check finds.
   return true;
 }
 
-ssize_t Transport::SendGathered(Chain& from, size_t& offered) {
+ssize_t Transport::SendGathered(Chain& from, bool more, size_t& offered) {
   std::array<iovec, kMaxGathered> parts;
   size_t count = 0;
   for (auto at = from.begin(); at != Chain::end() && !at.piped() && count < parts.size(); ++at) {
@@ -330,16 +348,18 @@ ssize_t Transport::SendGathered(Chain& from, size_t& offered) {
     offered += bytes.size();
   }
   const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = count};
-  const ssize_t sent = count == 1 ? send(fd_.get(), parts[0].iov_base, offered, MSG_NOSIGNAL)
-                                  : sendmsg(fd_.get(), &message, MSG_NOSIGNAL);
+  const int flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
+  const ssize_t sent = count == 1 ? send(fd_.get(), parts[0].iov_base, offered, flags)
+                                  : sendmsg(fd_.get(), &message, flags);
   if (sent > 0) from.Drop(sent);
   return sent;
 }
 
-ssize_t Transport::SendPiped(Chain& from, size_t& offered) {
+ssize_t Transport::SendPiped(Chain& from, bool more, size_t& offered) {
   ssize_t sent = 0;
   from.DrainPipe([&](int pipe, size_t size) {
-    sent = splice(pipe, nullptr, fd_.get(), nullptr, size, SPLICE_F_NONBLOCK);
+    sent = splice(pipe, nullptr, fd_.get(), nullptr, size,
+                  SPLICE_F_NONBLOCK | (more ? SPLICE_F_MORE : 0));
     // Only EAGAIN shows that the socket is full: a splice may stop short for reasons of its own.
     offered = std::max<ssize_t>(sent, 0);
     return offered;
@@ -397,6 +417,7 @@ void Transport::CheckProgress() {
 void Transport::Close() {
   if (state_ == State::kClosed) return;
   state_ = State::kClosed;
+  gathering_.reset();
   fd_.Close();
   flush_task_.Cancel();
   progress_timer_.Cancel();

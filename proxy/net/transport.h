@@ -10,6 +10,7 @@
 #include "proxy/buffer/chain.h"
 #include "proxy/buffer/read_size.h"
 #include "proxy/event/loop.h"
+#include "proxy/net/input_gathering.h"
 #include "proxy/net/io_context.h"
 #include "proxy/tls/session.h"
 
@@ -30,6 +31,8 @@ class Transport final : private Pollable {
 
     // How many more bytes to read. Zero stops reading until `ResumeInput`.
     virtual size_t InputWanted() = 0;
+    // How many more bytes the peer has undertaken to send without waiting for us.
+    virtual uint64_t PromisedInput() { return 0; }
     // How many of the next bytes it would pass on unseen to a sink that takes piped slices.
     virtual uint64_t PipeableInput() { return 0; }
     // `input()` has grown or ended, or `ResumeInput` was called.
@@ -105,15 +108,16 @@ class Transport final : private Pollable {
   void FinishConnect();
   void Handshake();
   void ReadBatch();
+  void Gather(size_t received);
   void Decrypt();
   void Discard();
   bool Receive(Chain& into, size_t limit, uint64_t pipeable = 0);
 
   void RunFlush();
-  void Write();
-  bool Send(Chain& from);
-  ssize_t SendGathered(Chain& from, size_t& offered);
-  ssize_t SendPiped(Chain& from, size_t& offered);
+  void Write(bool more = false);
+  bool Send(Chain& from, bool more);
+  ssize_t SendGathered(Chain& from, bool more, size_t& offered);
+  ssize_t SendPiped(Chain& from, bool more, size_t& offered);
   void BeginLinger();
 
   void WatchProgress();
@@ -144,7 +148,9 @@ class Transport final : private Pollable {
   bool socket_ended_ : 1 = false;
   bool input_ended_ : 1 = false;
   bool resumed_ : 1 = false;
-  bool heard_ : 1 = false;  // Since the last check of progress.
+  bool heard_ : 1 = false;   // Since the last check of progress.
+  bool corked_ : 1 = false;  // The kernel may be holding the tail of a write for the next.
+  std::unique_ptr<InputGathering> gathering_;
 };
 
 }  // namespace outrider
