@@ -21,6 +21,7 @@ class Link:
         self.lock = lock or threading.Condition()
         self.closed = False  # Whether the stream of bytes has ended, by either side's doing.
         self.faults = []  # What the peer did that no peer may.
+        self.reads = 0  # Under TLS, each brings one record.
         self._output = bytearray()
         self._reading = True
         self._stopping = False
@@ -116,6 +117,7 @@ class Link:
             return True
         except OSError:
             return False
+        self.reads += 1
         self.on_bytes(data)
         return bool(data)
 

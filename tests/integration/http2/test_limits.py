@@ -99,6 +99,19 @@ class TestHardBounds:
         exchange.peer.send(frames.frame(Type.HEADERS, frames.END_STREAM, 1), more * 200)
         assert exchange.peer.wait_for_error() == Error.ENHANCE_YOUR_CALM
 
+    def test_client_that_ignores_our_settings_cannot_pass_the_buffer_size(
+        self, start_outrider, start_h2_application, connect
+    ):
+        app = start_h2_application(settings={Setting.INITIAL_WINDOW_SIZE: 0})
+        proxy = start_outrider(upstream=app, options={"http2.max_connection_buffer_size": "1MiB"})
+        client = connect(proxy, preface=None)
+        client.send(frames.PREFACE, frames.settings({}))  # This way it acknowledges nothing.
+        client.wait_for_settings()[Setting.INITIAL_WINDOW_SIZE] = frames.INITIAL_WINDOW
+        for _ in range(250):
+            client.request("PUT", body=bytes(frames.INITIAL_WINDOW), end=False)
+        assert client.wait_for_error() == Error.ENHANCE_YOUR_CALM
+        assert_hit(proxy, "http2.max_connection_buffer_size")
+
     def test_answers_that_a_client_never_reads_do_not_pile_up(self, start, h2_app):
         proxy, client = start({"http2.max_connection_buffer_size": "1MiB"})
         client.ping()

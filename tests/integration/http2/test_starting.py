@@ -158,7 +158,8 @@ class TestUpgrade:
                 connection.exchange(fields={"X-Pad": "p" * size})
         (before,) = echoing.connections()
         assert int(before["read_size"]) == 64 * KIB
-        client = cleanup.enter_context(http2.upgrade(connection, preface=None))
+        client = http2.upgrade(connection, preface=None, auto_grant_connection=False)
+        cleanup.enter_context(client)
         # Over 40% of the size, so only an average that began again would halve it.
         ignored = frames.frame(0xEE, payload=bytes(15_000)) * 2
         client.send(frames.PREFACE, frames.settings({}), ignored, frames.ping())
