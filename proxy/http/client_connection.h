@@ -28,6 +28,9 @@ class ClientConnection {
   // Whether the application might be closing it at this moment without a word.
   virtual bool MayBeStale() const = 0;
 
+  // Whether bytes of a request, even one that has been answered, have yet to be written.
+  virtual bool sending() const = 0;
+
   // Only after `CanOpenStream`. The caller sends a head at once.
   virtual Stream& OpenStream(Stream::Handler& handler) = 0;
 

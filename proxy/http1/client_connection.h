@@ -20,6 +20,7 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
   bool CanOpenStream() const override;
   size_t capacity() const override { return 1; }
   bool MayBeStale() const override { return served_ > 0; }
+  bool sending() const override { return transport_.backlog() > 0; }
   Stream& OpenStream(Stream::Handler& handler) override;
   void OnOptionsChanged() override;
 

@@ -180,12 +180,15 @@ bool HeadParser::ParseVersion(std::string_view version) {
 
 // §5.
 void HeadParser::ParseField(std::string_view line) {
-  const size_t colon = std::ranges::find_if_not(line, IsTokenCharacter) - line.begin();
-  if (colon == 0 || colon == line.size() || line[colon] != ':') {
+  const size_t name_size = std::ranges::find_if_not(line, IsTokenCharacter) - line.begin();
+  // §5.1: blanks before the colon are refused in a request, and removed from a response.
+  const size_t colon =
+      kind_ == MessageKind::kResponse ? line.find_first_not_of(" \t", name_size) : name_size;
+  if (name_size == 0 || colon >= line.size() || line[colon] != ':') {
     return Fail(IsBlank(line.front()) ? "a field line is folded"
                                       : "a field name is not a token followed by a colon");
   }
-  const std::string_view name = line.substr(0, colon);
+  const std::string_view name = line.substr(0, name_size);
   const std::string_view value = TrimBlanks(line.substr(colon + 1));
   if (!IsFieldValue(value)) return Fail("a field value has a NUL or a bare CR");
   head_->Add({head_->SpanOf(name), head_->SpanOf(value), IdentifyField(name)});

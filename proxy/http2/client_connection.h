@@ -19,6 +19,7 @@ class ClientConnection final : public outrider::ClientConnection, private Connec
   bool CanOpenStream() const override;
   size_t capacity() const override;
   bool MayBeStale() const override { return false; }
+  bool sending() const override { return transport_.backlog() > 0 || HasUnsentData(); }
   outrider::Stream& OpenStream(outrider::Stream::Handler& handler) override;
   void OnOptionsChanged() override;
 

@@ -325,6 +325,10 @@ void Connection::OnWritable() {
 // Whether data waits for window.
 bool Connection::IsStuck() const {
   if (send_window_ > 0 && !sendable_.empty() && peer_spoke_) return false;
+  return HasUnsentData();
+}
+
+bool Connection::HasUnsentData() const {
   return std::ranges::any_of(streams_, [](const auto& e) { return e.second->has_unsent_data(); });
 }
 

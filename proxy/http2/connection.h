@@ -51,6 +51,8 @@ class Connection : private Transport::Handler {
   // Whether frames that need no window, such as heads and the answers to PINGs, have piled up.
   bool output_congested() const;
 
+  bool HasUnsentData() const;
+
   Stream& AddStream(uint32_t id);
   // A copy, since dealing with one may remove any.
   std::vector<Stream*> AllStreams() const;

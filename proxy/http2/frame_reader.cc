@@ -178,6 +178,7 @@ FrameReader::Result FrameReader::ReadData(const Chain& input, Frame& frame) {
            .flags = static_cast<uint8_t>(data_left_ == 0 ? flags_ & kEndStream : 0),
            .stream = stream_,
            .data_size = size,
+           .data_left = data_left_,
            .flow_size = std::exchange(unreported_flow_, 0)};
   if (data_left_ == 0) {
     skip_ = padding_;

@@ -20,6 +20,7 @@ struct Frame {
   std::string_view payload;  // Not for DATA. Lasts until the next frame is read.
 
   size_t data_size = 0;    // The input's first bytes, for the caller to take.
+  uint32_t data_left = 0;  // In the pieces still to come.
   uint32_t flow_size = 0;  // What flow control counts: the whole frame, with its first piece.
 
   std::optional<Error> stream_error;  // Of HEADERS and PRIORITY.

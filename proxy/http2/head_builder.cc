@@ -130,7 +130,11 @@ HeadBuilder::Verdict HeadBuilder::Finish() {
 
 // §8.3.1.
 void HeadBuilder::FinishRequest() {
-  if (head_->method() == "CONNECT") return Refuse("CONNECT is not supported", Verdict::kConnect);
+  if (head_->method() == "CONNECT") {
+    if (pseudo_fields_ != (kMethod | kAuthority))
+      Refuse("CONNECT takes an authority alone");  // §8.5.
+    return Refuse("CONNECT is not supported", Verdict::kConnect);
+  }
   constexpr uint8_t kRequired = kMethod | kScheme | kPath;
   if ((pseudo_fields_ & kRequired) != kRequired) return Refuse("a pseudo-header field is missing");
   if (!head_->target().starts_with('/') &&

@@ -114,6 +114,7 @@ void Stream::ReceiveData(Chain& from, const Frame& frame) {
     return;
   }
   remote_ended_ = end;
+  frame_left_ = frame.data_left;
   if (handler_ == nullptr) {
     from.Drop(size);
     return Settle();
@@ -149,6 +150,7 @@ void Stream::Read() {
   Deliver(/*all=*/false);
   if (retired_) return;
   inbox_.Compact();
+  Settle();
   GrantWindow();
   Settle();
   // The application's reset came behind a whole response, which has now been passed on.
@@ -186,7 +188,8 @@ void Stream::GrantWindow() {
       std::min(std::max<uint64_t>(appetite_.wanted(), budget.initial_window() / 2 + 1),
                body_left_.value_or(std::numeric_limits<uint64_t>::max()));
   const uint64_t affordable =
-      std::max<int64_t>(receive_window_.size(), budget.initial_window()) + budget.spare();
+      std::max<uint64_t>(claim_.window + frame_left_, budget.initial_window()) + budget.spare() -
+      frame_left_;
   const uint32_t increment = receive_window_.Replenish(
       wanted, {.margin = options.stream_window_margin_size,
                .maximum = std::min(options.max_stream_window_size, affordable),
@@ -373,8 +376,10 @@ void Stream::Settle() {
   if (handler_ == nullptr && local_ended_ && !remote_ended_) Reset(ErrorCode::kNoError);
   const bool closed = reset_ || (local_ended_ && remote_ended_);
   const int64_t window = reset_ || remote_ended_ ? 0 : std::max<int64_t>(receive_window_.size(), 0);
-  connection_.budget_.Update(claim_, window, inbox_.size(), outbox_.size());
-  if (!closed) return;
+  connection_.budget_.Update(claim_, window, inbox_.size() + (reset_ ? 0 : frame_left_),
+                             outbox_.size());
+  // While it holds bytes, its share of the budget is not free for another stream.
+  if (!closed || !inbox_.empty()) return;
   if (std::exchange(counted_, false)) --connection_.open_streams_;
   if (handler_ != nullptr) return;
   retired_ = true;

@@ -106,6 +106,7 @@ class Stream final : public outrider::Stream,
   std::optional<uint64_t> body_left_;  // By content-length.
   ReceiveWindow receive_window_;
   Appetite appetite_;
+  uint32_t frame_left_ = 0;  // Taken from the window, and yet to arrive.
   bool head_received_ = false;
   bool head_request_ = false;
   bool remote_ended_ = false;

@@ -414,8 +414,14 @@ void Transport::CheckProgress() {
   WatchProgress();
 }
 
-void Transport::Close() {
+void Transport::Close() { CloseSocket(/*abortive=*/backlog() > 0); }
+
+void Transport::Reset() { CloseSocket(/*abortive=*/true); }
+
+void Transport::CloseSocket(bool abortive) {
   if (state_ == State::kClosed) return;
+  const linger none = {.l_onoff = 1, .l_linger = 0};
+  if (abortive) setsockopt(fd_.get(), SOL_SOCKET, SO_LINGER, &none, sizeof none);
   state_ = State::kClosed;
   gathering_.reset();
   fd_.Close();
@@ -423,12 +429,6 @@ void Transport::Close() {
   progress_timer_.Cancel();
   read_task_.Cancel();
   io_.loop.Schedule(read_task_, TaskClass::kNormal);
-}
-
-void Transport::Reset() {
-  const linger abortive = {.l_onoff = 1, .l_linger = 0};
-  if (fd_.valid()) setsockopt(fd_.get(), SOL_SOCKET, SO_LINGER, &abortive, sizeof abortive);
-  Close();
 }
 
 void Transport::Fail(int error) {

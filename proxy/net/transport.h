@@ -76,7 +76,8 @@ class Transport final : private Pollable {
   // Sends what is left, says that no more follows, and discards input until the peer has had time
   // to read it all: closing with input unread would reset the connection.
   void Shutdown();
-  // Close at once. `Reset` tells the peer that the end is abnormal, and leaves no TIME_WAIT.
+  // Close at once. `Reset` tells the peer that the end is abnormal, and leaves no TIME_WAIT;
+  // so does `Close` if output is lost.
   void Close();
   void Reset();
 
@@ -122,6 +123,7 @@ class Transport final : private Pollable {
 
   void WatchProgress();
   void CheckProgress();
+  void CloseSocket(bool abortive);
   void Fail(int error);
 
   IoContext& io_;

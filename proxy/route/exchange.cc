@@ -166,6 +166,9 @@ void Exchange::OnProgress() {
     if (!std::exchange(awaits_response_, true)) timer_.Set(loop().now() + *http.response_timeout);
     return;
   }
+  if (http.response_timeout && AwaitsApplication()) {
+    return timer_.Set(loop().now() + std::max(*http.response_timeout, http.stall_timeout));
+  }
   const bool request_owed = !request_ended_ && request_->control().content_length;
   const bool response_owed = request_ended_ && response_sized_;
   if (request_owed || response_owed || response_ended_) {
@@ -175,21 +178,26 @@ void Exchange::OnProgress() {
   }
 }
 
+// Whether it has neither answered, nor lets the request go on.
+bool Exchange::AwaitsApplication() {
+  return status_ == 0 && (request_ended_ || awaits_continue_ || Wanted() == 0);
+}
+
 void Exchange::OnTimeout() {
   if (response_ended_) return Finish(nullptr);
-  if (request_ended_ && status_ == 0) {
-    return OnFailure(Failure{ErrorType::kHttpResponseTimeout, 504,
-                             "the application did not answer within http.response_timeout"}
-                         .At(Limit::kResponseTimeout));
+  if (options().http.response_timeout && AwaitsApplication()) {
+    const Failure failure = {ErrorType::kHttpResponseTimeout, 504,
+                             "the application did not answer within http.response_timeout"};
+    return OnFailure(failure.At(Limit::kResponseTimeout));
   }
   // Silence that we asked for is no stall. Credit, or an invitation, sets the timer again.
   if (request_ended_) {
-    if (stream_.Credit() == 0) return;
+    if (status_ == 0 || stream_.Credit() == 0) return;
     return OnFailure(Failure{ErrorType::kConnectionReadTimeout, 504,
                              "the response's body stopped for http.stall_timeout"}
                          .At(Limit::kStallTimeout));
   }
-  if (awaits_continue_ || Wanted() == 0) return;
+  if (awaits_continue_ || Wanted() == 0 || !request_->control().content_length) return;
   OnFailure(
       Failure::BadRequest("the body stopped for http.stall_timeout", 408).At(Limit::kStallTimeout));
 }

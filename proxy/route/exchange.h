@@ -78,6 +78,7 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   void OnResponseHead(const Head& head, bool end);
   void OnHeadSent();
   void OnProgress();
+  bool AwaitsApplication();
   void OnTimeout();
   void Finish(const Failure* failure);
   void Record(const Failure* failure);

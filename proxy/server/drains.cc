@@ -37,13 +37,15 @@ std::shared_ptr<const Drain> Drains::Start(std::shared_ptr<const ListenerIdentit
 
 bool Drains::Advance(const Snapshot& snapshot) {
   bool under_way = false;
-  for (const Entry& entry : entries_) {
+  for (Entry& entry : entries_) {
     const Drain& drain = *entry.drain;
     if (drain.phase == DrainPhase::kLameDuck &&
         MonotonicClock::now() >= LameDuckEnd(entry, snapshot)) {
+      entry.closing_since = MonotonicClock::now();
       Enter(entry, DrainPhase::kClosing);
     }
-    if (drain.phase == DrainPhase::kClosing && drain.open_connections == 0) {
+    if (drain.phase == DrainPhase::kClosing && drain.open_connections == 0 &&
+        !AwaitsUploads(entry, snapshot.options)) {
       Enter(entry, DrainPhase::kDrained);
     }
     under_way = under_way || drain.phase != DrainPhase::kDrained;
@@ -85,6 +87,20 @@ MonotonicTime Drains::LameDuckEnd(const Entry& entry, const Snapshot& snapshot) 
       options.quiet_period > Duration::zero() ? last_arrival + options.quiet_period : earliest;
   return std::min(std::clamp(quiet, earliest, earliest + options.accept_timeout),
                   entry.deadline.value_or(kNever));
+}
+
+// The process may exit once it is drained, and a body may still be on its way to an application
+// that answered early.
+bool Drains::AwaitsUploads(const Entry& entry, const Options& options) {
+  if (!entry.drain->whole_process()) return false;
+  std::atomic<int64_t> sending = 0;
+  workers_.OnEach([&](const Worker& worker) { sending += worker.SendingUpstream() ? 1 : 0; });
+  if (sending == 0) return false;
+  const MonotonicTime limit =
+      entry.deadline.value_or(entry.closing_since + options.http1.shutdown_timeout);
+  if (MonotonicClock::now() < limit) return true;
+  Log(Severity::kWarning, "the application has not read all that was sent to it");
+  return false;
 }
 
 void Drains::Enter(const Entry& entry, DrainPhase phase) {

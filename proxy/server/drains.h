@@ -42,9 +42,11 @@ class Drains {
     std::shared_ptr<Drain> drain;
     MonotonicTime began;
     std::optional<MonotonicTime> deadline;
+    MonotonicTime closing_since;
   };
 
   static MonotonicTime LameDuckEnd(const Entry& entry, const Snapshot& snapshot);
+  bool AwaitsUploads(const Entry& entry, const Options& options);
   void Enter(const Entry& entry, DrainPhase phase);
   void Order(const Entry& entry);
 

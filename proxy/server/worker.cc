@@ -41,6 +41,7 @@ void Worker::Run() {
   // Their buffers belong to this thread.
   frontends_.clear();
   loop_->FreeRetired();
+  pools_.clear();
 }
 
 void Worker::Adopt(const Snapshot& snapshot) {
@@ -65,21 +66,19 @@ void Worker::Adopt(const Snapshot& snapshot) {
                            listener.identity->name, listener.stats[index_], std::move(routes)),
                        listener.tls);
   }
-  std::erase_if(pools_, [](const auto& entry) { return entry.second.expired(); });
 
   if (io_.options == snapshot.options) return;
   io_.options = snapshot.options;
   for (auto& [identity, frontend] : frontends_) {
     for (Downstream& connection : frontend.connections()) connection.OnOptionsChanged();
   }
-  for (const auto& [endpoint, pool] : pools_) pool.lock()->OnOptionsChanged();
+  for (const auto& [endpoint, pool] : pools_) pool->OnOptionsChanged();
 }
 
 std::shared_ptr<upstream::Pool> Worker::PoolFor(
     const std::shared_ptr<const upstream::Endpoint>& endpoint) {
-  std::weak_ptr<upstream::Pool>& known = pools_[endpoint.get()];
-  std::shared_ptr<upstream::Pool> pool = known.lock();
-  if (!pool) known = pool = std::make_shared<upstream::Pool>(io_, endpoint);
+  std::shared_ptr<upstream::Pool>& pool = pools_[endpoint.get()];
+  if (!pool) pool = std::make_shared<upstream::Pool>(io_, endpoint);
   return pool;
 }
 
@@ -123,12 +122,19 @@ std::vector<ConnectionInfo> Worker::Connections() {
   return all;
 }
 
+bool Worker::SendingUpstream() const {
+  return std::ranges::any_of(pools_, [](const auto& entry) { return entry.second->Sending(); });
+}
+
 void Worker::Tidy() {
   for (auto entry = frontends_.begin(); entry != frontends_.end();) {
     Frontend& frontend = entry->second;
     entry = frontend.withdrawn() && frontend.connections().empty() ? frontends_.erase(entry)
                                                                    : std::next(entry);
   }
+  std::erase_if(pools_, [](const auto& entry) {
+    return entry.second.use_count() == 1 && !entry.second->Sending();
+  });
   const int64_t load = load_.load(std::memory_order_relaxed);
   if (BlockPool::Local().Trim() >= kBurstBytes || peak_load_ >= 2 * load + kBurstConnections) {
     malloc_trim(0);

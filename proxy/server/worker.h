@@ -48,6 +48,7 @@ class Worker {
   void Obey(const DrainOrder& order);
 
   std::vector<ConnectionInfo> Connections();
+  bool SendingUpstream() const;
 
  private:
   std::shared_ptr<upstream::Pool> PoolFor(
@@ -59,7 +60,7 @@ class Worker {
   const std::unique_ptr<Loop> loop_;
   IoContext io_;
   ExchangeContext exchange_context_;
-  std::map<const upstream::Endpoint*, std::weak_ptr<upstream::Pool>> pools_;
+  std::map<const upstream::Endpoint*, std::shared_ptr<upstream::Pool>> pools_;
   std::map<const ListenerIdentity*, Frontend> frontends_;
   std::vector<DrainOrder> orders_;
   Timer tidy_timer_;

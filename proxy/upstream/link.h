@@ -25,6 +25,8 @@ class Link final : public ListNode<Link>,
   // Once it has told the pool that it is available.
   ClientConnection& connection() { return *connection_; }
 
+  bool sending() const { return connection_ && connection_->sending(); }
+
   void OnOptionsChanged();
 
  private:

@@ -41,6 +41,13 @@ void Pool::Cancel(Waiter& waiter) {
   --waiting_;
 }
 
+bool Pool::Sending() {
+  for (const Link& link : links_) {
+    if (link.sending()) return true;
+  }
+  return false;
+}
+
 void Pool::OnOptionsChanged() {
   for (Link& link : links_) link.OnOptionsChanged();
 }
@@ -76,7 +83,7 @@ void Pool::Dial(size_t address, size_t attempt) {
 
 void Pool::OnAvailable(Link& link) {
   available_.PushFront(link);
-  if (!waiters_.empty()) io_.loop.Schedule(serve_task_, TaskClass::kUrgent);
+  if (!waiters_.empty()) io_.loop.Schedule(serve_task_, TaskClass::kNormal);
 }
 
 void Pool::OnDialed(size_t address, size_t capacity) {

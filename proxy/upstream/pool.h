@@ -41,6 +41,10 @@ class Pool {
   ClientConnection* Acquire(Waiter& waiter, bool fresh);
   void Cancel(Waiter& waiter);
 
+  // Whether any connection has request bytes yet to write. An application may answer before it
+  // reads, so that can outlast every exchange.
+  bool Sending();
+
   void OnOptionsChanged();
 
   const Endpoint& endpoint() const { return *endpoint_; }

@@ -170,3 +170,11 @@ def test_both_sides_probe_for_a_dead_peer_after_tcp_keepalive(start_outrider, ap
     client.send(request())
     for peer in (client, app.next_request().connection):
         wait_until(lambda: 0 < seconds_until_probed(peer) <= 40, "a keep-alive timer")
+
+
+def test_response_timeout_ends_an_upload_that_the_application_never_reads(start_outrider, app):
+    options = {"http.response_timeout": "200ms", "http.stall_timeout": "300ms"}
+    client = start_outrider(upstream=app, options=options).connect()
+    client.send(request("POST", body=bytes(32 << 20)))  # The lingering close takes the rest.
+    answer = client.read_response()
+    assert (answer.status, answer.proxy_error) == (504, "http_response_timeout")

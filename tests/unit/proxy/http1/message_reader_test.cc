@@ -209,6 +209,15 @@ TEST(Section5Fields, ANameIsATokenWithNothingBeforeItsColon) {
   }
 }
 
+TEST(Section5Fields, BlanksBeforeTheColonAreRemovedFromAResponse) {
+  Chain input("HTTP/1.1 204 No Content\r\nA \t: b\r\n\r\n");
+  MessageReader reader(MessageKind::kResponse);
+  ASSERT_EQ(reader.Next(input, false, {1024, 8}).type, MessageReader::Event::Type::kHead);
+  const HeadPtr head = reader.TakeHead();
+  EXPECT_EQ(head->View(head->fields().front().name), "A");
+  EXPECT_EQ(head->View(head->fields().front().value), "b");
+}
+
 TEST(Section5Fields, FoldingAndNulAreRefused) {
   EXPECT_EQ(Read(Post("A: b\r\n c")), "<400>");
   EXPECT_EQ(Read("GET / HTTP/1.1\r\n Host: h\r\n\r\n"), "<400>");
