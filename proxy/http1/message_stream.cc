@@ -5,14 +5,17 @@
 namespace outrider::http1 {
 namespace {
 
-// Output this large is written at once, while it is still in the processor's cache.
-constexpr size_t kWriteBatchSize = size_t{64} << 10;
+// Each write may have to wake the peer, so several reads go into one; but no more than stay in the
+// processor's cache.
+constexpr size_t kWriteBatchSize = size_t{320} << 10;
 
 }  // namespace
 
 void MessageStream::SendData(Chain& from, size_t size, bool end) {
+  // A pipe takes a call of its own anyway, and there are few to go round.
+  const bool piped = size > 0 && from.begin().piped();
   writer_.WriteData(from, size, end, transport_.output());
-  Flush();
+  transport_.Flush(piped ? 0 : kWriteBatchSize);
 }
 
 void MessageStream::SendTrailers(const Head& trailers) {

@@ -13,7 +13,7 @@ namespace outrider::http1 {
 class MessageStream : public Stream {
  public:
   // Output that may wait for the socket before the source is paused.
-  static constexpr size_t kOutputLimit = size_t{256} << 10;
+  static constexpr size_t kOutputLimit = size_t{384} << 10;
 
   void SendData(Chain& from, size_t size, bool end) final;
   void SendTrailers(const Head& trailers) final;

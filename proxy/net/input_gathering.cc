@@ -19,7 +19,7 @@ void InputGathering::OnRead(size_t received, size_t batch) {
       period_bytes_ = 0;
       return;
     }
-    period_bytes_ += received;
+    if (received < batch / 2) period_bytes_ += received;
     if (period_bytes_ < batch) return;
     SetLowWaterMark(batch);
   }

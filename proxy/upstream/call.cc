@@ -31,8 +31,10 @@ void Call::Start(bool end) {
 
 void Call::SendData(Chain& from, size_t size, bool end) {
   ended_ = end;
-  if (stream_ != nullptr && body_.size() + size > options_.http.replay_buffer_size) ForgetBody();
-  if (!whole_) return stream_->SendData(from, size, end);
+  if (stream_ != nullptr) {
+    if (body_.size() + size > options_.http.replay_buffer_size) ForgetBody();
+    if (!whole_) return stream_->SendData(from, size, end);
+  }
   Chain piece;
   piece.MoveFrom(from, size);
   if (stream_ != nullptr) {
