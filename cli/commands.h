@@ -13,11 +13,7 @@ void AddVersionCommand(Command& root);
 
 // In the order that help lists them.
 inline constexpr void (*kCommands[])(Command&) = {
-    AddRunCommand,
-    AddDemoCommand,
-    AddCheckCommand,
-    AddCtlCommand,
-    AddVersionCommand,
+    AddRunCommand, AddDemoCommand, AddCheckCommand, AddCtlCommand, AddVersionCommand,
 };
 
 }  // namespace outrider

@@ -46,7 +46,8 @@ def test_removed_endpoint_gets_the_rest_of_such_a_body(
     proxy = start_outrider(config=config_for(app))
     incoming = upload_answered_unread(proxy, app)
     change = tmp_path / "change.yaml"
-    change.write_text(f"version: 1\nupstreams: [{{name: a, endpoints: [{start_application().url}]}}]")
+    successor = start_application()
+    change.write_text(f"version: 1\nupstreams: [{{name: a, endpoints: [{successor.url}]}}]")
     proxy.ctl("apply", change)
     assert proxy.fetch().body == b"ok"
     assert incoming.read_body() == BODY
