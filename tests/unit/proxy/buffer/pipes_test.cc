@@ -149,8 +149,10 @@ TEST_F(PipeTest, AfterTheKernelRefusesOneThePoolAsksNoMoreUntilTheNextTrim) {
   rlimit usual = {};
   ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
   const rlimit none = {.rlim_cur = 0, .rlim_max = usual.rlim_max};
+  // UBSan needs a pipe of its own to check a use of `this`, so none may come while there is none.
+  BlockPool& pool = pool_;
   ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
-  const Block* refused = pool_.TakePipe();
+  const Block* refused = pool.TakePipe();
   ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
   EXPECT_EQ(refused, nullptr);
   EXPECT_EQ(CountAvailable(), 0);
