@@ -22,9 +22,10 @@ REFERENCE_INTRODUCTION = """# Options
 One name serves `--set`, `outrider ctl set`, the gRPC field mask and, nested under `options:`, the
 [config file](configuration.md). Every option can change while traffic flows.
 
-Write sizes as `131072`, `128KiB` or `128Ki`, and durations as `500ms`, `3s` or `1h30m`. An option
-whose default is `unset` also takes that word, which undoes a lower layer's value. In a gRPC message
-a size is a number of bytes, and zero stands for `unset`.
+Write sizes as `131072`, `128KiB` or `128Ki`, durations as `500ms`, `3s` or `1h30m`, and rates as
+`1000/10s` or `100/s`, with a period from 1ms to 1h. An option whose default is `unset` also takes
+that word, which undoes a lower layer's value. In a gRPC message a size is a number of bytes, and
+zero stands for `unset`.
 """
 
 
@@ -56,7 +57,8 @@ def enum_words(enum: Any) -> list[str]:
 def cpp_type(field: Any) -> str:
     if field.enum_type or field.message_type:
         return str((field.enum_type or field.message_type).name)
-    return {field.TYPE_UINT64: "uint64_t", field.TYPE_UINT32: "uint32_t"}[field.type]
+    types = {field.TYPE_UINT64: "uint64_t", field.TYPE_UINT32: "uint32_t", field.TYPE_BOOL: "bool"}
+    return types[field.type]
 
 
 def read_groups(descriptor_set: bytes) -> list[Group]:
@@ -89,19 +91,28 @@ def read_groups(descriptor_set: bytes) -> list[Group]:
     return groups
 
 
-def initializer(option: Option) -> str:
-    if option.words:
-        return f"{option.type}::k{camel_case(option.rule.initial)}"
-    [(number, unit)] = re.findall(r"^(\d+)(\w*)$", option.rule.initial)
-    if option.type == "Duration":
+def quantity(text: str) -> str:
+    [(number, unit)] = re.findall(r"^(\d+)(\w*)$", text)
+    if unit in DURATION_UNITS:
         return f"std::chrono::{DURATION_UNITS[unit]}({number})"
     return str(int(number) * SIZE_UNITS[unit])
+
+
+def initializer(option: Option) -> str:
+    initial: str = option.rule.initial
+    if option.words:
+        return f"{option.type}::k{camel_case(initial)}"
+    if option.type == "Rate":
+        return "{" + ", ".join(map(quantity, initial.split("/"))) + "}"
+    return initial if option.type == "bool" else quantity(initial)
 
 
 def header(groups: list[Group]) -> list[str]:
     lines = [f"// {BANNER}", "#pragma once", ""]
     lines += [f"#include <{name}>" for name in ("chrono", "cstdint", "optional")]
     lines += ["", "namespace outrider {", "", "using Duration = std::chrono::nanoseconds;", ""]
+    lines += ["struct Rate {", "  uint32_t count = 0;", "  Duration period{};", ""]
+    lines += ["  bool operator==(const Rate&) const = default;", "};", ""]
     enums = {option.type: option.words for group in groups for option in group.options}
     for name, words in enums.items():
         if words:
@@ -131,7 +142,7 @@ def conversion(groups: list[Group]) -> list[str]:
             value = f"message.{group.name}().{option.name}()"
             if option.words:
                 value = f"static_cast<{option.type}>({value} - 1)"
-            elif option.type == "Duration":
+            elif option.type in ("Duration", "Rate"):
                 value = f"ToPlain({value})"
             guard = f"if ({value} != {option.type}{{}}) " if option.rule.initial == UNSET else ""
             lines.append(f"  {guard}plain.{group.name}.{option.name} = {value};")
@@ -141,6 +152,10 @@ def conversion(groups: list[Group]) -> list[str]:
 def legal_values(option: Option) -> str:
     if option.words:
         return ", ".join(f"`{word}`" for word in option.words)
+    if option.type == "bool":
+        return "`true`, `false`"
+    if option.type == "Rate":
+        return f"{option.rule.min} to {option.rule.max} per period"
     zero = "0s" if option.type == "Duration" else "0"
     return (f"{zero}, or " if option.rule.or_zero else "") + " to ".join(
         (option.rule.min, option.rule.max))

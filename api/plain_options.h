@@ -24,6 +24,10 @@ inline google::protobuf::Duration ToMessage(Duration duration) {
   return message;
 }
 
+inline Rate ToPlain(const v1::Rate& message) {
+  return {message.count(), ToPlain(message.period())};
+}
+
 // `message` must hold every option, each within its bounds. The definition is generated.
 Options ToPlain(const v1::Options& message);
 

@@ -19,6 +19,14 @@ enum class Limit : uint8_t {
   kResponseTimeout,
   kMaxConcurrentStreams,
   kMaxConnectionBufferSize,
+  kMaxReceivedFrameRate,
+  kMaxResetStreamRate,
+  kMaxCancelStreamRate,
+  kStreamWindowDataThreshold,
+  kWebSocketMessageSize,
+  kWebSocketFrameRate,
+  kMemoryLimit,
+  kMaxConnections,
 };
 inline constexpr auto kLimitNames = std::to_array<std::string_view>({
     "http.max_header_bytes",
@@ -29,6 +37,14 @@ inline constexpr auto kLimitNames = std::to_array<std::string_view>({
     "http.response_timeout",
     "http2.max_concurrent_streams",
     "http2.max_connection_buffer_size",
+    "http2.max_received_frame_rate",
+    "http2.max_reset_stream_rate",
+    "http2.max_cancel_stream_rate",
+    "http2.stream_window_data_threshold",
+    "websocket.max_message_size",
+    "websocket.max_received_frame_rate",
+    "buffer.memory_limit",
+    "server.max_connections",
 });
 
 struct LimitHits {

@@ -18,6 +18,8 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
 constexpr absl::string_view kUnset = "unset";
+constexpr Duration kShortestPeriod = std::chrono::milliseconds(1);
+constexpr Duration kLongestPeriod = std::chrono::hours(1);
 
 absl::Status UnknownOption(absl::string_view name) {
   const absl::string_view field_name = name.substr(name.rfind('.') + 1);
@@ -35,15 +37,27 @@ absl::Status UnknownOption(absl::string_view name) {
 
 }  // namespace
 
+Option::Kind Option::KindOf(const FieldDescriptor& field) {
+  switch (field.type()) {
+    case FieldDescriptor::TYPE_UINT32:
+      return Kind::kCount;
+    case FieldDescriptor::TYPE_UINT64:
+      return Kind::kSize;
+    case FieldDescriptor::TYPE_BOOL:
+      return Kind::kBool;
+    case FieldDescriptor::TYPE_ENUM:
+      return Kind::kWord;
+    default:
+      return field.message_type() == v1::Rate::descriptor() ? Kind::kRate : Kind::kDuration;
+  }
+}
+
 Option::Option(const FieldDescriptor* group, const FieldDescriptor* field)
     : group_(group),
       field_(field),
       rule_(&field->options().GetExtension(v1::rule)),
       name_(absl::StrCat(group->name(), ".", field->name())),
-      kind_(field->type() == FieldDescriptor::TYPE_UINT32   ? Kind::kCount
-            : field->type() == FieldDescriptor::TYPE_UINT64 ? Kind::kSize
-            : field->type() == FieldDescriptor::TYPE_ENUM   ? Kind::kWord
-                                                            : Kind::kDuration),
+      kind_(KindOf(*field)),
       may_be_unset_(rule_->initial() == kUnset) {
   for (int i = 1; kind_ == Kind::kWord && i < field->enum_type()->value_count(); ++i) {
     words_.push_back(EnumWord(field->enum_type(), i));
@@ -100,7 +114,7 @@ absl::Status Option::Check(const v1::Options& options) const {
 }
 
 absl::Status Option::Parse(absl::string_view text, v1::Options& options) const {
-  const absl::StatusOr<int64_t> value = FromText(text);
+  const absl::StatusOr<Value> value = FromText(text);
   const absl::Status status = value.ok() ? CheckBounds(*value, Quoted(text)) : value.status();
   if (status.ok()) Write(*value, options);
   return About(name_, status);
@@ -120,38 +134,62 @@ void Option::Copy(const v1::Options& from, v1::Options& to) const {
   if (group->ByteSizeLong() == 0) v1::Options::GetReflection()->ClearField(&to, group_);
 }
 
-int64_t Option::Read(const v1::Options& options) const {
+Option::Value Option::Read(const v1::Options& options) const {
   const Message& group = v1::Options::GetReflection()->GetMessage(options, group_);
   const google::protobuf::Reflection& reflection = *group.GetReflection();
-  if (kind_ == Kind::kCount) return reflection.GetUInt32(group, field_);
-  if (kind_ == Kind::kWord) return reflection.GetEnumValue(group, field_);
+  if (kind_ == Kind::kCount) return {reflection.GetUInt32(group, field_)};
+  if (kind_ == Kind::kBool) return {reflection.GetBool(group, field_) ? 1 : 0};
+  if (kind_ == Kind::kWord) return {reflection.GetEnumValue(group, field_)};
   if (kind_ == Kind::kSize) {
-    return static_cast<int64_t>(std::min<uint64_t>(reflection.GetUInt64(group, field_),
-                                                   std::numeric_limits<int64_t>::max()));
+    return {static_cast<int64_t>(std::min<uint64_t>(reflection.GetUInt64(group, field_),
+                                                    std::numeric_limits<int64_t>::max()))};
   }
-  const Message& duration = reflection.GetMessage(group, field_);
-  return ToPlain(static_cast<const google::protobuf::Duration&>(duration)).count();
+  const Message& message = reflection.GetMessage(group, field_);
+  if (kind_ == Kind::kRate) {
+    const Rate rate = ToPlain(static_cast<const v1::Rate&>(message));
+    return {rate.count, rate.period};
+  }
+  return {ToPlain(static_cast<const google::protobuf::Duration&>(message)).count()};
 }
 
-void Option::Write(int64_t value, v1::Options& options) const {
+void Option::Write(Value value, v1::Options& options) const {
   Message* group = v1::Options::GetReflection()->MutableMessage(&options, group_);
   const google::protobuf::Reflection& reflection = *group->GetReflection();
   switch (kind_) {
     case Kind::kCount:
-      return reflection.SetUInt32(group, field_, static_cast<uint32_t>(value));
+      return reflection.SetUInt32(group, field_, static_cast<uint32_t>(value.number));
+    case Kind::kBool:
+      return reflection.SetBool(group, field_, value.number != 0);
     case Kind::kWord:
-      return reflection.SetEnumValue(group, field_, static_cast<int>(value));
+      return reflection.SetEnumValue(group, field_, static_cast<int>(value.number));
     case Kind::kSize:
-      return reflection.SetUInt64(group, field_, static_cast<uint64_t>(value));
+      return reflection.SetUInt64(group, field_, static_cast<uint64_t>(value.number));
     case Kind::kDuration:
-      return reflection.MutableMessage(group, field_)->CopyFrom(ToMessage(Duration(value)));
+      return reflection.MutableMessage(group, field_)->CopyFrom(ToMessage(Duration(value.number)));
+    case Kind::kRate: {
+      auto& rate = static_cast<v1::Rate&>(*reflection.MutableMessage(group, field_));
+      rate.set_count(static_cast<uint32_t>(value.number));
+      *rate.mutable_period() = ToMessage(value.period);
+    }
   }
 }
 
-absl::StatusOr<int64_t> Option::FromText(absl::string_view text) const {
+absl::StatusOr<Option::Value> Option::FromText(absl::string_view text) const {
+  if (kind_ == Kind::kRate) {
+    const absl::StatusOr<Rate> rate = ParseRate(text);
+    if (!rate.ok()) return rate.status();
+    return Value{rate->count, rate->period};
+  }
+  const absl::StatusOr<int64_t> number = NumberFromText(text);
+  if (!number.ok()) return number.status();
+  return Value{*number};
+}
+
+absl::StatusOr<int64_t> Option::NumberFromText(absl::string_view text) const {
   if (may_be_unset_ && absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), kUnset)) return 0;
-  if (kind_ == Kind::kCount) return ParseCount(text);
+  if (kind_ == Kind::kCount || kind_ == Kind::kRate) return ParseCount(text);
   if (kind_ == Kind::kSize) return ParseSize(text);
+  if (kind_ == Kind::kBool) return ParseBool(text);
   if (kind_ == Kind::kWord) return FromWord(absl::StripAsciiWhitespace(text));
   const absl::StatusOr<Duration> duration = ParseDuration(text);
   if (!duration.ok()) return duration.status();
@@ -160,9 +198,10 @@ absl::StatusOr<int64_t> Option::FromText(absl::string_view text) const {
 
 absl::StatusOr<int64_t> Option::FromWord(absl::string_view text) const {
   for (int number = 1; const std::string& word : words_) {
-    // Tools that follow YAML 1.1 read a bare `off` as a boolean, and write it back as one.
+    // Tools that follow YAML 1.1 read a bare `on` or `off` as a boolean, and write it back as one.
     if (absl::EqualsIgnoreCase(text, word) ||
         absl::EqualsIgnoreCase(text, field_->enum_type()->value(number)->name()) ||
+        (word == "on" && absl::EqualsIgnoreCase(text, "true")) ||
         (word == "off" && absl::EqualsIgnoreCase(text, "false"))) {
       return number;
     }
@@ -171,26 +210,35 @@ absl::StatusOr<int64_t> Option::FromWord(absl::string_view text) const {
   return Invalid("unknown value ", Quoted(text), Suggestion(text, words_));
 }
 
-std::string Option::ToText(int64_t value) const {
-  if (may_be_unset_ && value == 0) return std::string(kUnset);
-  if (kind_ == Kind::kCount) return std::to_string(value);
-  if (kind_ == Kind::kSize) return FormatSize(value);
-  if (kind_ == Kind::kDuration) return FormatDuration(Duration(value));
-  return EnumWord(field_->enum_type(), static_cast<int>(value));
+std::string Option::ToText(Value value) const {
+  const int64_t number = value.number;
+  if (may_be_unset_ && number == 0) return std::string(kUnset);
+  if (kind_ == Kind::kCount) return std::to_string(number);
+  if (kind_ == Kind::kSize) return FormatSize(number);
+  if (kind_ == Kind::kDuration) return FormatDuration(Duration(number));
+  if (kind_ == Kind::kRate) return absl::StrCat(number, "/", FormatDuration(value.period));
+  if (kind_ == Kind::kBool) return number != 0 ? "true" : "false";
+  return EnumWord(field_->enum_type(), static_cast<int>(number));
 }
 
-absl::Status Option::CheckBounds(int64_t value, absl::string_view as_given) const {
+absl::Status Option::CheckBounds(Value value, absl::string_view as_given) const {
+  const int64_t number = value.number;
+  if (kind_ == Kind::kBool) return absl::OkStatus();
   if (kind_ == Kind::kWord) {
-    if (value >= 1 && value <= std::ssize(words_)) return absl::OkStatus();
+    if (number >= 1 && number <= std::ssize(words_)) return absl::OkStatus();
     return Invalid("must be one of ", absl::StrJoin(words_, ", "), ", not ", as_given);
   }
+  if (kind_ == Kind::kRate && (value.period < kShortestPeriod || value.period > kLongestPeriod)) {
+    return Invalid("must have a period from ", FormatDuration(kShortestPeriod), " to ",
+                   FormatDuration(kLongestPeriod), ", not ", as_given);
+  }
   const bool or_zero = may_be_unset_ || rule_->or_zero();
-  if ((or_zero && value == 0) ||
-      (value >= FromText(rule_->min()).value() && value <= FromText(rule_->max()).value())) {
+  if ((or_zero && number == 0) || (number >= NumberFromText(rule_->min()).value() &&
+                                   number <= NumberFromText(rule_->max()).value())) {
     return absl::OkStatus();
   }
-  return Invalid("must be ", or_zero ? ToText(0) + " or " : "", "from ", rule_->min(), " to ",
-                 rule_->max(), ", not ", as_given);
+  return Invalid("must be ", or_zero ? ToText({}) + " or " : "", "from ", rule_->min(), " to ",
+                 rule_->max(), kind_ == Kind::kRate ? " per period" : "", ", not ", as_given);
 }
 
 absl::StatusOr<const Option*> Assign(absl::string_view assignment, v1::Options& options) {

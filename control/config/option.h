@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "api/options.h"
 #include "api/options.pb.h"
 
 namespace outrider {
@@ -45,18 +46,26 @@ class Option {
   void Copy(const v1::Options& from, v1::Options& to) const;
 
  private:
-  enum class Kind : uint8_t { kCount, kSize, kDuration, kWord };
+  enum class Kind : uint8_t { kCount, kSize, kDuration, kRate, kBool, kWord };
+
+  // Every kind of value is a number: of things, bytes or nanoseconds, or a bool's or an enum's own.
+  struct Value {
+    int64_t number = 0;
+    Duration period{};  // Of a rate.
+  };
+
+  static Kind KindOf(const google::protobuf::FieldDescriptor& field);
 
   Option(const google::protobuf::FieldDescriptor* group,
          const google::protobuf::FieldDescriptor* field);
 
-  // Every kind of value is handled as a number: of things, bytes or nanoseconds, or an enum's own.
-  int64_t Read(const v1::Options& options) const;
-  void Write(int64_t value, v1::Options& options) const;
-  absl::StatusOr<int64_t> FromText(absl::string_view text) const;
+  Value Read(const v1::Options& options) const;
+  void Write(Value value, v1::Options& options) const;
+  absl::StatusOr<Value> FromText(absl::string_view text) const;
+  absl::StatusOr<int64_t> NumberFromText(absl::string_view text) const;
   absl::StatusOr<int64_t> FromWord(absl::string_view text) const;
-  std::string ToText(int64_t value) const;
-  absl::Status CheckBounds(int64_t value, absl::string_view as_given) const;
+  std::string ToText(Value value) const;
+  absl::Status CheckBounds(Value value, absl::string_view as_given) const;
 
   const google::protobuf::FieldDescriptor* group_;
   const google::protobuf::FieldDescriptor* field_;

@@ -96,6 +96,28 @@ absl::StatusOr<Duration> ParseDuration(absl::string_view text) {
   return absl::ToChronoNanoseconds(duration);
 }
 
+absl::StatusOr<Rate> ParseRate(absl::string_view text) {
+  const size_t slash = text.find('/');
+  if (slash != absl::string_view::npos) {
+    const absl::string_view per = absl::StripAsciiWhitespace(text.substr(slash + 1));
+    const bool bare_unit = !per.empty() && absl::ascii_isalpha(per.front());
+    const absl::StatusOr<int64_t> count = ParseCount(text.substr(0, slash));
+    const absl::StatusOr<Duration> period = ParseDuration(absl::StrCat(bare_unit ? "1" : "", per));
+    if (count.ok() && period.ok()) {
+      constexpr int64_t kLargest = std::numeric_limits<uint32_t>::max();
+      return Rate{static_cast<uint32_t>(std::min(*count, kLargest)), *period};
+    }
+  }
+  return Invalid("expected a rate such as 1000/10s, not ", Quoted(text));
+}
+
+absl::StatusOr<bool> ParseBool(absl::string_view text) {
+  const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  if (word == "true" || word == "yes" || word == "on") return true;
+  if (word == "false" || word == "no" || word == "off") return false;
+  return Invalid("expected true or false, not ", Quoted(text));
+}
+
 std::string FormatSize(int64_t bytes) { return bytes == 0 ? "0" : Format(bytes, kSizeUnits); }
 
 std::string FormatDuration(Duration duration) {

@@ -1,5 +1,5 @@
-// Counts, sizes and durations as people type them. None is negative, and one too large to hold
-// becomes the largest that is, for the caller's bounds to refuse.
+// Counts, sizes, durations and rates as people type them. None is negative, and one too large to
+// hold becomes the largest that is, for the caller's bounds to refuse.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +19,12 @@ absl::StatusOr<int64_t> ParseSize(absl::string_view text);
 
 // `500ms`, `1.5s`, `1h30m` or `0`.
 absl::StatusOr<Duration> ParseDuration(absl::string_view text);
+
+// `1000/10s` or `100/s`.
+absl::StatusOr<Rate> ParseRate(absl::string_view text);
+
+// `true` or `false`, or the words that YAML 1.1 has for them.
+absl::StatusOr<bool> ParseBool(absl::string_view text);
 
 // In the largest unit that is exact.
 std::string FormatSize(int64_t bytes);

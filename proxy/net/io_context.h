@@ -14,8 +14,8 @@ namespace outrider {
 enum class Side : uint8_t { kDownstream, kUpstream };
 inline constexpr auto kSideNames = std::to_array<std::string_view>({"downstream", "upstream"});
 
-enum class Protocol : uint8_t { kHttp1, kHttp2 };
-inline constexpr auto kProtocolNames = std::to_array<std::string_view>({"h1", "h2"});
+enum class Protocol : uint8_t { kHttp1, kHttp2, kWebSocket, kTcp };
+inline constexpr auto kProtocolNames = std::to_array<std::string_view>({"h1", "h2", "ws", "tcp"});
 
 struct TransportStats {
   struct Cells {
