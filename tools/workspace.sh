@@ -11,8 +11,8 @@ build_packages=(
 unit_test_packages=(libgmock-dev libgtest-dev libnghttp2-dev)
 integration_test_packages=(
   python3-pytest python3-pytest-timeout python3-pytest-xdist
-  python3-cryptography python3-grpcio python3-h2 python3-psutil python3-yaml
-  chromium curl gunicorn nghttp2-client nghttp2-server nodejs openssl prometheus
+  python3-cryptography python3-grpcio python3-h2 python3-psutil python3-websockets python3-yaml
+  chromium curl dnsmasq-base gunicorn nghttp2-client nghttp2-server node-ws nodejs openssl prometheus
 )
 
 # Debian's own come first: only its Python sees the python3-* packages, and only its Bazel is tested.

@@ -3,11 +3,13 @@
 # Target name: (pkg-config modules, libraries that pkg-config omits).
 _LIBRARIES = {
     "absl": (["absl_flat_hash_map", "absl_statusor", "absl_str_format", "absl_strings", "absl_time"], []),
+    "cares": (["libcares"], []),
     "grpc": (["grpc++", "protobuf", "libcares", "re2", "zlib"], ["grpc++_reflection"]),
     "libyaml": (["yaml-0.1"], []),
     "openssl": (["openssl"], []),
     "prometheus": (["prometheus-cpp-core"], []),
     "protobuf": (["protobuf", "zlib"], []),
+    "zlib": (["zlib"], []),
     # Only tests use these. Asking pkg-config would keep the proxy from building without them.
     "gmock_main": ([], ["gmock_main", "gmock", "gtest", "pthread"]),
     "nghttp2": ([], ["nghttp2"]),
