@@ -22,6 +22,7 @@ struct RouteStats {
   static uint16_t StatusOf(uint32_t key) { return static_cast<uint16_t>(key); }
 
   metrics::SparseCounters requests;
+  metrics::SparseCounters grpc_statuses;  // By code, 0 to 16.
   metrics::LongTimeHistogram duration;
 };
 

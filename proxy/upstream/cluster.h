@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -12,6 +13,10 @@ namespace outrider::upstream {
 
 struct ClusterStats {
   metrics::LongTimeHistogram response_time;
+  std::array<metrics::Counter, kErrorTypeNames.size()> errors;  // Failed tries.
+  metrics::Counter retries;
+  metrics::Counter retries_over_budget;
+  metrics::Counter ejections;
 };
 
 // One worker's view of a named upstream. Requests go to its endpoints in turn.
