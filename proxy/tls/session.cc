@@ -32,7 +32,7 @@ Session::Session(SSL* ssl) : ssl_(ssl) {
 
 Session::~Session() { SSL_free(ssl_); }
 
-Session::Progress Session::Handshake() {
+Session::Progress Session::Handshake(bool peer_left) {
   if (fault_ != nullptr) return Progress::kFailed;
   const bool server = SSL_is_server(ssl_) == 1;
   if (server && SSL_in_before(ssl_) == 1) {
@@ -42,6 +42,7 @@ Session::Progress Session::Handshake() {
       return Fail(Fault::Kind::kClearHttp, "the client sent clear HTTP to a TLS port");
     }
   }
+  if (server && peer_left && AwaitsHello()) return Progress::kNeedsInput;
   if (SSL_do_handshake(ssl_) != 1) {
     return AwaitsInput() ? Progress::kNeedsInput : FailAsOpenSslSays();
   }
@@ -134,12 +135,22 @@ void Session::SendCloseNotify() {
   if (SSL_shutdown(ssl_) < 0) FailAsOpenSslSays();
 }
 
+bool Session::resumed() const { return SSL_session_reused(ssl_) == 1; }
+
 std::string_view Session::alpn() const {
   if (ssl_ == nullptr) return {};
   const unsigned char* name = nullptr;
   unsigned size = 0;
   SSL_get0_alpn_selected(ssl_, &name, &size);
   return {reinterpret_cast<const char*>(name), size};
+}
+
+bool Session::AwaitsHello() const {
+  const OSSL_HANDSHAKE_STATE state = SSL_get_state(ssl_);
+  char unused = 0;
+  // After a HelloRetryRequest the state is the same as after our Finished.
+  return state == TLS_ST_BEFORE || state == TLS_ST_SR_CLNT_HELLO ||
+         (state == TLS_ST_EARLY_DATA && SSL_get_finished(ssl_, &unused, 0) == 0);
 }
 
 // Unlike SSL_get_error, this does not need the thread's error queue cleared before every call.

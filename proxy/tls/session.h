@@ -43,8 +43,8 @@ class Session {
   Chain& sending() { return sending_; }
 
   // Returns `kDone` once the handshake is complete. `received()` may then still hold records, for
-  // `Decrypt`.
-  Progress Handshake();
+  // `Decrypt`. A client that has left cannot finish, so its hello is not answered.
+  Progress Handshake(bool peer_left = false);
 
   // Consumes all of `received()` and appends to `plaintext`, whatever it returns. `kDone` means
   // that the peer has sent close_notify.
@@ -56,6 +56,8 @@ class Session {
 
   // Does nothing the second time, during the handshake or after a failure.
   void SendCloseNotify();
+
+  bool resumed() const;
 
   // The agreed protocol, or empty.
   std::string_view alpn() const;
@@ -78,6 +80,8 @@ class Session {
   Progress ReadRecords(std::span<char> room, size_t& filled);
   bool WriteRecords(std::string_view bytes);
   bool WriteGathered(const Chain& plaintext, size_t size);
+  // Whether a server has yet to accept a ClientHello, and so to sign.
+  bool AwaitsHello() const;
   bool AwaitsInput() const;
   Progress Fail(Fault::Kind kind, std::string text);
   Progress FailAsOpenSslSays();
