@@ -9,6 +9,8 @@
 #include <cassert>
 #include <new>
 
+#include "proxy/buffer/file_block.h"
+
 namespace outrider {
 namespace {
 
@@ -48,7 +50,8 @@ Block* BlockPool::TakePipe() {
   }
   if (pipes_ == kMaxPipes || pipe_refused_) return nullptr;
   ++pipes_;
-  auto* block = new (::operator new(sizeof(Block))) Block{.references = 1, .pipe = {-1, -1}};
+  auto* block = new (::operator new(sizeof(Block)))
+      Block{.references = 1, .pipe = {-1, -1}, .medium = Block::Medium::kPipe};
   if (pipe2(block->pipe.data(), O_NONBLOCK | O_CLOEXEC) == 0 &&
       fcntl(block->pipe[1], F_SETPIPE_SZ, kPipeSize) >= 0) {
     return block;
@@ -87,7 +90,11 @@ void BlockPool::Destroy(Block* block) {
 }
 
 void BlockPool::Keep(Block* block) {
-  if (block->piped() && block->used > 0) return Destroy(block);  // Its bytes were dropped.
+  if (block->in_file()) return delete static_cast<FileBlock*>(block);
+  if (block->piped() && block->used > 0) {  // Its bytes were dropped.
+    CountPiped(-int64_t{block->used});
+    return Destroy(block);
+  }
   Shelf& shelf = ShelfFor(block->capacity);
   block->next_free = shelf.top;
   shelf.top = block;

@@ -9,18 +9,23 @@
 namespace outrider {
 
 // A counted piece of memory, filled from the front. Its bytes follow it; or, for bytes that pass
-// from socket to socket unseen, they are in a pipe.
+// from socket to socket unseen, they are in a pipe; or they are in a file (see FileBlock).
 struct alignas(16) Block {
+  enum class Medium : uint8_t { kMemory, kPipe, kFile };
+
   char* begin() { return reinterpret_cast<char*>(this + 1); }
   char* unused() { return begin() + used; }
   size_t room() const { return capacity - used; }
-  bool piped() const { return capacity == 0; }
+  bool in_memory() const { return medium == Medium::kMemory; }
+  bool piped() const { return medium == Medium::kPipe; }
+  bool in_file() const { return medium == Medium::kFile; }
 
   Block* next_free;
   uint32_t capacity;
   uint32_t used;
   uint32_t references;
   std::array<int, 2> pipe;
+  Medium medium;
 };
 
 // One thread's blocks, in power-of-two sizes. A block never leaves its thread.
@@ -30,7 +35,7 @@ class BlockPool {
   static constexpr size_t kMaxCapacity = size_t{1} << 20;
 
   struct Usage {
-    metrics::Gauge in_use_bytes;
+    metrics::Gauge in_use_bytes;  // Blocks at their capacity, and what pipes hold.
     metrics::Gauge pooled_bytes;
   };
 
@@ -46,6 +51,9 @@ class BlockPool {
 
   // An empty pipe with one reference. Null if too many are in use or the kernel refuses another.
   Block* TakePipe();
+
+  // Takes note that pipes hold `change` bytes more.
+  void CountPiped(int64_t change) { usage_.in_use_bytes.Add(change); }
 
   // Drops one reference.
   static void Release(Block* block) {

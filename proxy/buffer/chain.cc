@@ -1,9 +1,15 @@
 #include "proxy/buffer/chain.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cassert>
 #include <cstring>
 #include <utility>
+
+#include "proxy/buffer/file_block.h"
 
 namespace outrider {
 namespace {
@@ -20,6 +26,10 @@ constexpr size_t kMaxOverhead = 4;
 
 }  // namespace
 
+Chain::Chain(std::shared_ptr<const int> fd, uint64_t offset, size_t size) {
+  if (size > 0) Link(new Slice(new FileBlock(std::move(fd), offset + size), offset, size));
+}
+
 Chain::Chain(Chain&& other) noexcept
     : first_(std::exchange(other.first_, nullptr)),
       last_(std::exchange(other.last_, nullptr)),
@@ -31,6 +41,42 @@ Chain& Chain::operator=(Chain&& other) noexcept {
   last_ = std::exchange(other.last_, nullptr);
   size_ = std::exchange(other.size_, 0);
   return *this;
+}
+
+Chain::FileRange Chain::front_range() const {
+  assert(first_->block->in_file());
+  return {*static_cast<const FileBlock*>(first_->block)->fd, first_->offset, first_->size};
+}
+
+bool Chain::Load(size_t count) {
+  const FileRange range = front_range();
+  assert(count > 0 && count <= range.size);
+  Chain loaded;
+  while (loaded.size() < count) {
+    const size_t asked = std::min(count - loaded.size(), BlockPool::kMaxCapacity);
+    const auto offset = static_cast<off_t>(range.offset + loaded.size());
+    const auto read = [&](std::span<char> room) {
+      return std::max<ssize_t>(pread(range.fd, room.data(), asked, offset), 0);
+    };
+    if (loaded.Fill(asked, read) == 0) return false;
+  }
+  Drop(count);
+  while (!empty()) loaded.Link(Unlink());
+  *this = std::move(loaded);
+  return true;
+}
+
+bool Chain::FileIsWhole(int64_t now) {
+  auto& file = static_cast<FileBlock&>(*first_->block);
+  if (file.checked_at == now) return true;
+  // Unlike fstat, this never waits for the server of a network file system.
+  struct statx status;
+  if (statx(*file.fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &status) != 0 ||
+      status.stx_size < file.end) {
+    return false;
+  }
+  file.checked_at = now;
+  return true;
 }
 
 void Chain::Append(std::string_view bytes) {
@@ -46,7 +92,8 @@ void Chain::MoveFrom(Chain& source, size_t count) {
   while (count > 0) {
     const size_t part = std::min(count, source.first_->size);
     count -= part;
-    if (part == source.first_->size && (part > kCopyLimit || source.first_->block->piped())) {
+    const Block& block = *source.first_->block;
+    if (part == source.first_->size && (block.in_memory() ? part > kCopyLimit : block.piped())) {
       Link(source.Unlink());
     } else {
       AppendPart(*source.first_, part);
@@ -85,7 +132,8 @@ void Chain::Drop(size_t count) {
     delete slice;
   }
   if (count > 0) {
-    if (!first_->block->piped()) first_->data += count;
+    if (first_->block->in_memory()) first_->data += count;
+    if (first_->block->in_file()) first_->offset += count;
     first_->size -= count;
     size_ -= count;
   }
@@ -96,7 +144,7 @@ void Chain::Compact() {
   while (!source.empty()) {
     // Framing may separate the slices of one block, so look past one stranger at a time.
     const Block* block = source.first_->block;
-    if (block->piped()) {
+    if (!block->in_memory()) {
       Link(source.Unlink());
       continue;
     }
@@ -145,9 +193,22 @@ void Chain::Adopt(Block* block, size_t used) {
 
 void Chain::AppendPart(const Slice& slice, size_t count) {
   assert(!slice.block->piped());
+  if (slice.block->in_file()) return AppendRange(slice, count);
   if (count <= kCopyLimit) return Append({slice.data, count});
   ++slice.block->references;
   Link(new Slice(slice.block, slice.data, count));
+}
+
+// Parts of a file that meet become one range again, to leave in one call.
+void Chain::AppendRange(const Slice& slice, size_t count) {
+  if (last_ != nullptr && last_->block == slice.block &&
+      last_->offset + last_->size == slice.offset) {
+    last_->size += count;
+    size_ += count;
+  } else {
+    ++slice.block->references;
+    Link(new Slice(slice.block, slice.offset, count));
+  }
 }
 
 void Chain::Link(Slice* slice) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,23 +17,38 @@ namespace outrider {
 //
 // A piped slice cannot be looked at, shared or split: only moved whole, dropped, or spliced out. So
 // a transport makes one only when all who will handle it have agreed.
+//
+// A file range cannot be looked at either, but it can be split and shared. It holds no memory, and
+// leaves by `sendfile` or is loaded at the last moment.
 class Chain {
   struct Slice final : FreeListed<Slice> {
     Slice(Block* block, char* data, size_t size) : block(block), data(data), size(size) {}
+    Slice(Block* file, uint64_t offset, size_t size) : block(file), offset(offset), size(size) {}
 
     Slice* next = nullptr;
     Block* block;
-    char* data;
+    union {
+      char* data;
+      uint64_t offset;  // Of a file range.
+    };
     size_t size;
   };
 
  public:
+  struct FileRange {
+    int fd;
+    uint64_t offset;
+    size_t size;
+  };
+
   // Yields each slice's bytes.
   class Iterator {
    public:
     explicit Iterator(const Slice* slice) : slice_(slice) {}
     std::string_view operator*() const { return {slice_->data, slice_->size}; }
+    bool in_memory() const { return slice_->block->in_memory(); }
     bool piped() const { return slice_->block->piped(); }
+    bool in_file() const { return slice_->block->in_file(); }
     void operator++() { slice_ = slice_->next; }
     bool operator==(const Iterator&) const = default;
 
@@ -41,6 +58,8 @@ class Chain {
 
   Chain() = default;
   explicit Chain(std::string_view bytes) { Append(bytes); }
+  // A range of a file, which stays open until the last of it has left.
+  Chain(std::shared_ptr<const int> fd, uint64_t offset, size_t size);
   Chain(Chain&& other) noexcept;
   Chain& operator=(Chain&& other) noexcept;
   ~Chain() { Clear(); }
@@ -52,6 +71,14 @@ class Chain {
 
   // The first slice's bytes. The chain must not be empty.
   std::string_view front() const { return *begin(); }
+
+  // These three are for a chain that begins with a file range.
+  FileRange front_range() const;
+  // Reads its first `count` bytes into memory. False, with nothing changed, if the file fails or
+  // ends too soon.
+  [[nodiscard]] bool Load(size_t count);
+  // Whether the file is still long enough. It asks the kernel once for each value of `now`.
+  bool FileIsWhole(int64_t now);
 
   // Appends a copy of `bytes`.
   void Append(std::string_view bytes);
@@ -75,6 +102,7 @@ class Chain {
   template <typename Writer>
   size_t FillPipe(Block* pipe, Writer write) {
     const size_t written = write(pipe->pipe[1]);
+    BlockPool::Local().CountPiped(static_cast<int64_t>(written));
     Adopt(pipe, written);
     return written;
   }
@@ -85,6 +113,7 @@ class Chain {
   void DrainPipe(Reader read) {
     const size_t taken = read(first_->block->pipe[0], first_->size);
     first_->block->used -= taken;
+    BlockPool::Local().CountPiped(-static_cast<int64_t>(taken));
     Drop(taken);
   }
 
@@ -111,7 +140,7 @@ class Chain {
 
  private:
   size_t TailRoom() const {
-    if (last_ == nullptr || last_->block->piped()) return 0;
+    if (last_ == nullptr || !last_->block->in_memory()) return 0;
     return last_->data + last_->size == last_->block->unused() ? last_->block->room() : 0;
   }
 
@@ -124,6 +153,7 @@ class Chain {
   size_t NextCapacity(size_t minimum) const;
   void Adopt(Block* block, size_t used);
   void AppendPart(const Slice& slice, size_t count);
+  void AppendRange(const Slice& slice, size_t count);
   void Link(Slice* slice);
   Slice* Unlink();
 
