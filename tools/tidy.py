@@ -10,8 +10,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# With assertions on, the analyzer knows what the code takes for granted.
-COMMAND = ["clang-tidy-19", "--quiet", "--extra-arg=-UNDEBUG"]
+FLAGS = [
+    # With assertions on, the analyzer knows what the code takes for granted.
+    "-UNDEBUG",
+    # Most of a unit is the bodies of library templates that it never uses.
+    "-fdelayed-template-parsing",
+    "-Wno-delayed-template-parsing-in-cxx20",
+]
+COMMAND = ["clang-tidy-22", "--quiet", *(f"--extra-arg={flag}" for flag in FLAGS)]
 CACHE = Path.home() / ".cache/outrider/clang-tidy"
 INCLUDE = re.compile(rb'^#include "([^"]+)"', re.MULTILINE)
 SETTINGS = (".clang-tidy", "compile_flags.txt")
