@@ -1,6 +1,8 @@
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,6 +12,7 @@
 #include "api/plain_options.h"
 #include "cli/commands.h"
 #include "cli/control_address.h"
+#include "cli/ctl_activity.h"
 #include "cli/ctl_output.h"
 #include "cli/terminal.h"
 #include "control/config/config_file.h"
@@ -41,6 +44,11 @@ struct CtlFlags {
   std::string deadline;
   std::string listener;
   std::string connection;
+
+  // Of profile and top.
+  bool reset = false;
+  std::string interval;
+  std::string count;
 };
 
 template <typename Response>
@@ -146,7 +154,32 @@ absl::Status CtlConnections(const CtlFlags& flags, ControlClient& client) {
 }
 
 absl::Status CtlProfile(const CtlFlags& flags, ControlClient& client) {
-  return Show(flags, client.GetProfile());
+  v1::GetProfileRequest request;
+  request.set_reset(flags.reset);
+  const absl::StatusOr<v1::GetProfileResponse> profile = client.GetProfile(request);
+  if (profile.ok() && profile->profiling_workers() == 0 && !flags.json) {
+    std::fputs(
+        "No worker is recording now; \"ctl set scheduler.profiling=on\" has them all do so.\n",
+        stderr);
+  }
+  return Show(flags, profile);
+}
+
+absl::Status CtlTop(const CtlFlags& flags, ControlClient& client) {
+  v1::WatchActivityRequest request;
+  if (!flags.interval.empty()) {
+    const absl::StatusOr<Duration> interval = ParseDuration(flags.interval);
+    if (!interval.ok()) return About("--interval", interval.status());
+    *request.mutable_interval() = ToMessage(*interval);
+  }
+  absl::StatusOr<int64_t> left = std::numeric_limits<int64_t>::max();
+  if (!flags.count.empty()) left = ParseCount(flags.count);
+  if (!left.ok()) return About("--count", left.status());
+  if (*left == 0) return Invalid("--count: must be at least 1");
+  return client.WatchActivity(request, [&](const v1::WatchActivityResponse& activity) {
+    Print(flags.json ? ToJsonLine(activity) : AsFrame(Describe(activity)));
+    return --*left > 0;
+  });
 }
 
 using Verb = absl::Status (*)(const CtlFlags&, ControlClient&);
@@ -205,7 +238,11 @@ void AddCtlCommand(Command& root) {
   drain.AddFlag("--connection ID", "Drain only this connection", flags->connection);
   add_verb("resume", "Serve again after a drain", CtlResume);
   add_verb("connections", "List the clients' connections", CtlConnections);
-  add_verb("profile", "Show where the workers' time goes", CtlProfile);
+  add_verb("profile", "Show where the workers' time goes", CtlProfile)
+      .AddSwitch("--reset", "Then count again from zero", flags->reset);
+  Command top = add_verb("top", "Watch requests, errors, latency, workers and tasks", CtlTop);
+  top.AddFlag("--interval DURATION", "Time that each view covers (default 1s)", flags->interval);
+  top.AddFlag("--count N", "Stop after so many views", flags->count);
 }
 
 }  // namespace outrider

@@ -1,12 +1,9 @@
 #include "cli/ctl_output.h"
 
-#include <chrono>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/time/time.h"
-#include "api/plain_options.h"
 #include "cli/terminal.h"
 #include "control/config/enum_word.h"
 #include "control/config/quantity.h"
@@ -27,10 +24,6 @@ std::string Counted(uint64_t count, const char* noun) {
 
 std::string Age(const google::protobuf::Duration& age) {
   return age.seconds() == 0 ? "0s" : absl::FormatDuration(absl::Seconds(age.seconds()));
-}
-
-double Microseconds(const google::protobuf::Duration& duration) {
-  return std::chrono::duration<double, std::micro>(ToPlain(duration)).count();
 }
 
 }  // namespace
@@ -90,20 +83,6 @@ std::string Describe(const v1::ListConnectionsResponse& list) {
                     YesOrNo(connection.tls()), to_string(connection.streams()),
                     FormatSize(static_cast<int64_t>(connection.read_size())), Age(connection.age()),
                     to_string(connection.worker()), YesOrNo(connection.draining())});
-  }
-  return FormatTable(rows);
-}
-
-std::string Describe(const v1::GetProfileResponse& profile) {
-  std::vector<TableRow> rows = {
-      {"TASK", "CLASS", "CALLS", "TOTAL_RUN", "MEAN_RUN", "MEAN_LATENCY"}};
-  for (const v1::TaskTimes& task : profile.tasks()) {
-    if (task.calls() == 0) continue;
-    const auto calls = static_cast<double>(task.calls());
-    rows.push_back({task.task(), task.task_class(), to_string(task.calls()),
-                    absl::StrFormat("%.1fms", Microseconds(task.run_time()) / 1000),
-                    absl::StrFormat("%.1fus", Microseconds(task.run_time()) / calls),
-                    absl::StrFormat("%.1fus", Microseconds(task.latency()) / calls)});
   }
   return FormatTable(rows);
 }

@@ -33,6 +33,10 @@ constexpr std::chrono::milliseconds kDrainPollPeriod{10};
 // A new phase is reported at once, but counts change with every request.
 constexpr std::chrono::milliseconds kDrainReportPeriod{250};
 
+constexpr Duration kMinInterval = std::chrono::milliseconds(100);
+constexpr Duration kDefaultInterval = std::chrono::seconds(1);
+constexpr Duration kMaxInterval = std::chrono::hours(1);
+
 std::string NewInstanceId() {
   std::random_device random;
   return absl::StrFormat("%08x%08x", random(), random());
@@ -298,19 +302,35 @@ absl::StatusOr<v1::ListConnectionsResponse> ControlApi::ListConnections(
   return response;
 }
 
-v1::GetProfileResponse ControlApi::GetProfile() {
-  std::vector<TaskProfile> tasks = server_.Profile();
-  std::ranges::sort(tasks, std::ranges::greater(), &TaskProfile::run_time);
-  v1::GetProfileResponse response;
-  for (const TaskProfile& task : tasks) {
-    v1::TaskTimes& times = *response.add_tasks();
-    times.set_task(std::string(task.task));
-    times.set_task_class(std::string(task.task_class));
-    times.set_calls(task.calls);
-    *times.mutable_run_time() = ToMessage(task.run_time);
-    *times.mutable_latency() = ToMessage(task.latency);
-  }
+v1::GetProfileResponse ControlApi::GetProfile(const v1::GetProfileRequest& request) {
+  const std::lock_guard lock(profile_mutex_);
+  Reading now = {.metrics = server_.Metrics()};
+  v1::GetProfileResponse response = ProfileBetween(profile_start_, now);
+  if (request.reset()) profile_start_ = std::move(now);
   return response;
+}
+
+absl::Status ControlApi::WatchActivity(
+    const v1::WatchActivityRequest& request,
+    absl::FunctionRef<void(const v1::WatchActivityResponse&)> report,
+    absl::FunctionRef<bool()> caller_left) {
+  const Duration interval =
+      request.has_interval() ? outrider::ToPlain(request.interval()) : kDefaultInterval;
+  if (interval < kMinInterval || interval > kMaxInterval) {
+    return Invalid("interval: must be from ", FormatDuration(kMinInterval), " to ",
+                   FormatDuration(kMaxInterval));
+  }
+  for (Reading start = {.metrics = server_.Metrics()}; !caller_left();) {
+    const Duration left = start.time + interval - std::chrono::steady_clock::now();
+    if (left > Duration::zero()) {
+      std::this_thread::sleep_for(std::min(left, kMinInterval));
+      continue;
+    }
+    Reading end = {.metrics = server_.Metrics()};
+    report(ActivityBetween(start, end));
+    start = std::move(end);
+  }
+  return absl::CancelledError();
 }
 
 }  // namespace outrider

@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "api/control.pb.h"
+#include "control/activity.h"
 #include "control/author.h"
 #include "control/live_config.h"
 #include "proxy/server/drain.h"
@@ -29,12 +30,17 @@ class ControlApi {
   absl::Status Resume(const Author& author);
   absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
       const v1::ListConnectionsRequest& request);
-  v1::GetProfileResponse GetProfile();
+  v1::GetProfileResponse GetProfile(const v1::GetProfileRequest& request);
 
   // Blocks, passing progress to `report`, until the drain ends or `caller_left` says so.
   absl::Status RunDrain(const v1::DrainRequest& request, const Author& author,
                         absl::FunctionRef<void(const v1::DrainResponse&)> report,
                         absl::FunctionRef<bool()> caller_left);
+
+  // The same, at the end of each interval.
+  absl::Status WatchActivity(const v1::WatchActivityRequest& request,
+                             absl::FunctionRef<void(const v1::WatchActivityResponse&)> report,
+                             absl::FunctionRef<bool()> caller_left);
 
   // Drains the process for good: from now on Resume fails.
   absl::StatusOr<std::shared_ptr<const Drain>> DrainToExit(const Author& author);
@@ -47,6 +53,9 @@ class ControlApi {
   LiveConfig& config_;
   const std::string instance_id_;
   const google::protobuf::Timestamp start_time_;
+
+  std::mutex profile_mutex_;
+  Reading profile_start_;
 
   std::mutex exit_mutex_;
   bool exiting_ = false;

@@ -20,7 +20,7 @@ namespace {
 
 using Stub = v1::ControlService::Stub;
 
-// For every call but a drain that is waited for.
+// For every call but those that stream for as long as the user likes.
 constexpr std::chrono::seconds kCallTimeout{30};
 constexpr int kMaxResponseBytes = 256 << 20;
 
@@ -83,6 +83,22 @@ class ControlClient::Channel {
       return absl::UnavailableError("the proxy went away before its drain ended");
     }
     return Explain(status);
+  }
+
+  absl::Status WatchActivity(const v1::WatchActivityRequest& request,
+                             absl::FunctionRef<bool(const v1::WatchActivityResponse&)> report) {
+    grpc::ClientContext context;
+    Prepare(context, /*limit_time=*/false);
+    const auto reader = stub_.WatchActivity(&context, request);
+    bool began = false;
+    bool wanted = true;
+    for (v1::WatchActivityResponse activity; reader->Read(&activity); began = true) {
+      wanted = wanted && report(activity);
+      if (!wanted) context.TryCancel();
+    }
+    const grpc::Status status = reader->Finish();
+    if (!wanted) return absl::OkStatus();
+    return began ? absl::UnavailableError("the proxy went away") : Explain(status);
   }
 
  private:
@@ -160,8 +176,9 @@ absl::StatusOr<v1::UpdateOptionsResponse> ControlClient::UpdateOptions(
 
 absl::StatusOr<v1::ResumeResponse> ControlClient::Resume() { return channel_->Call(&Stub::Resume); }
 
-absl::StatusOr<v1::GetProfileResponse> ControlClient::GetProfile() {
-  return channel_->Call(&Stub::GetProfile);
+absl::StatusOr<v1::GetProfileResponse> ControlClient::GetProfile(
+    const v1::GetProfileRequest& request) {
+  return channel_->Call(&Stub::GetProfile, request);
 }
 
 absl::StatusOr<v1::ListConnectionsResponse> ControlClient::ListConnections() {
@@ -181,6 +198,12 @@ absl::StatusOr<v1::ListConnectionsResponse> ControlClient::ListConnections() {
 absl::Status ControlClient::RunDrain(const v1::DrainRequest& request, bool wait,
                                      absl::FunctionRef<void(const v1::DrainResponse&)> report) {
   return channel_->RunDrain(request, wait, report);
+}
+
+absl::Status ControlClient::WatchActivity(
+    const v1::WatchActivityRequest& request,
+    absl::FunctionRef<bool(const v1::WatchActivityResponse&)> report) {
+  return channel_->WatchActivity(request, report);
 }
 
 }  // namespace outrider

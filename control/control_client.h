@@ -32,7 +32,7 @@ class ControlClient {
   absl::StatusOr<v1::ApplyConfigResponse> ApplyConfig(const v1::ApplyConfigRequest& request);
   absl::StatusOr<v1::UpdateOptionsResponse> UpdateOptions(const v1::UpdateOptionsRequest& request);
   absl::StatusOr<v1::ResumeResponse> Resume();
-  absl::StatusOr<v1::GetProfileResponse> GetProfile();
+  absl::StatusOr<v1::GetProfileResponse> GetProfile(const v1::GetProfileRequest& request);
 
   // Every page, as one.
   absl::StatusOr<v1::ListConnectionsResponse> ListConnections();
@@ -40,6 +40,10 @@ class ControlClient {
   // Passes `report` the drain's progress: all of it if `wait`, and else only the first.
   absl::Status RunDrain(const v1::DrainRequest& request, bool wait,
                         absl::FunctionRef<void(const v1::DrainResponse&)> report);
+
+  // Goes on for as long as `report` returns true.
+  absl::Status WatchActivity(const v1::WatchActivityRequest& request,
+                             absl::FunctionRef<bool(const v1::WatchActivityResponse&)> report);
 
  private:
   class Channel;  // Keeps gRPC's headers out of this one.

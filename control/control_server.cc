@@ -101,10 +101,17 @@ class Service final : public v1::ControlService::Service {
     return Reply(api_.ListConnections(*request), response);
   }
 
-  grpc::Status GetProfile(grpc::ServerContext*, const v1::GetProfileRequest*,
+  grpc::Status GetProfile(grpc::ServerContext*, const v1::GetProfileRequest* request,
                           v1::GetProfileResponse* response) override {
-    *response = api_.GetProfile();
+    *response = api_.GetProfile(*request);
     return grpc::Status::OK;
+  }
+
+  grpc::Status WatchActivity(grpc::ServerContext* context, const v1::WatchActivityRequest* request,
+                             grpc::ServerWriter<v1::WatchActivityResponse>* writer) override {
+    return ToGrpc(api_.WatchActivity(
+        *request, [writer](const v1::WatchActivityResponse& activity) { writer->Write(activity); },
+        [context] { return context->IsCancelled(); }));
   }
 
  private:

@@ -48,12 +48,6 @@ class Histogram {
     Observe(static_cast<uint64_t>(std::max<int64_t>(time.count(), 0)));
   }
 
-  // Adds `other`'s observations to this histogram.
-  void Merge(const Histogram& other) {
-    for (size_t i = 0; i < kBuckets; ++i) counts_[i].Add(other.count(i));
-    sum_.Add(other.sum());
-  }
-
   // Observations in that bucket alone; the last one has no upper bound.
   uint64_t count(size_t bucket) const { return counts_[bucket].value(); }
   uint64_t sum() const { return sum_.value(); }
@@ -88,6 +82,17 @@ struct ShortTimeScale {
                                10'000'000, 25'000'000, 100'000'000, 1'000'000'000});
 };
 
+// 1 µs to 7 s in steps of about a half, for quantiles that people read. It has every bound of
+// `ShortTimeScale`, onto which it is folded for Prometheus.
+struct FineTimeScale {
+  static constexpr double kUnit = 1e-9;
+  static constexpr auto kBounds = [] {
+    std::array<uint64_t, 42> bounds = {1'000, 1'500, 2'500, 3'500, 5'000, 7'000};
+    for (size_t i = 6; i < bounds.size(); ++i) bounds[i] = 10 * bounds[i - 6];
+    return bounds;
+  }();
+};
+
 // 0.5 ms to 1 min, for time that includes the application's.
 struct LongTimeScale {
   static constexpr double kUnit = 1e-9;
@@ -106,6 +111,7 @@ struct SizeScale {
 };
 
 using ShortTimeHistogram = Histogram<ShortTimeScale>;
+using FineTimeHistogram = Histogram<FineTimeScale>;
 using LongTimeHistogram = Histogram<LongTimeScale>;
 using SizeHistogram = Histogram<SizeScale>;
 

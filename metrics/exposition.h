@@ -9,12 +9,15 @@
 #include <vector>
 
 #include "metrics/cells.h"
+#include "metrics/distribution.h"
 
 namespace outrider::metrics {
 
 struct Family {
   std::string_view name;
   std::string_view help;
+  // Which of a histogram's bounds to write as text. Empty means all.
+  std::span<const uint64_t> bounds = {};
 };
 
 using Labels = std::vector<std::pair<std::string_view, std::string>>;
@@ -25,19 +28,26 @@ class Exposition {
  public:
   static constexpr std::string_view kContentType = "text/plain; version=0.0.4; charset=utf-8";
 
-  void AddCounter(const Family& family, const Labels& labels, uint64_t value);
-  void AddGauge(const Family& family, const Labels& labels, int64_t value);
+  struct Series {
+    double value = 0;           // Of a counter or a gauge.
+    Distribution distribution;  // Of a histogram.
+  };
+
+  void AddCounter(const Family& family, const Labels& labels, double value);
+  void AddGauge(const Family& family, const Labels& labels, double value);
 
   template <typename Scale>
   void AddHistogram(const Family& family, const Labels& labels, const Histogram<Scale>& cells) {
-    Table& table = Find(family, Type::kHistogram);
-    table.bounds = Scale::kBounds;
-    table.unit = Scale::kUnit;
-    Series& series = table.series[labels];
-    series.buckets.resize(cells.kBuckets);
-    for (size_t i = 0; i < cells.kBuckets; ++i) series.buckets[i] += cells.count(i);
-    series.value += static_cast<double>(cells.sum());
+    Find(family, Type::kHistogram, labels).distribution.Add(Distribution::Of(cells));
   }
+
+  // With counters and histograms reduced to what they have gained since `earlier`.
+  Exposition Since(const Exposition& earlier) const;
+
+  // The series of the family of that name: each, their sum, and their sums by one label's value.
+  const std::map<Labels, Series>& Select(std::string_view family) const;
+  Series Sum(std::string_view family) const;
+  std::map<std::string, Series> SumBy(std::string_view family, std::string_view label) const;
 
   // In Prometheus' text format.
   std::string Serialize() const;
@@ -45,20 +55,13 @@ class Exposition {
  private:
   enum class Type : uint8_t { kCounter, kGauge, kHistogram };
 
-  struct Series {
-    double value = 0;  // A histogram's sum.
-    std::vector<uint64_t> buckets;
-  };
-
   struct Table {
-    std::string_view help;
+    Family family;
     Type type = Type::kCounter;
-    std::span<const uint64_t> bounds;
-    double unit = 1;
     std::map<Labels, Series> series;
   };
 
-  Table& Find(const Family& family, Type type);
+  Series& Find(const Family& family, Type type, const Labels& labels);
 
   std::map<std::string_view, Table> tables_;
 };

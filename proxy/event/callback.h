@@ -1,22 +1,35 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
+
 namespace outrider {
 
-// A method and its object, in two words and with no allocation.
+// A method and its object, with no allocation. Every connection holds several, so the method is
+// kept as an index, and a member marked [[no_unique_address]] leaves six bytes to those after it.
 class Callback {
  public:
   template <auto kMethod, typename T>
   static Callback To(T* object) {
-    return Callback([](void* erased) { (static_cast<T*>(erased)->*kMethod)(); }, object);
+    static const uint16_t index =
+        Register([](void* erased) { (static_cast<T*>(erased)->*kMethod)(); });
+    return Callback(object, index);
   }
 
-  void operator()() const { function_(object_); }
+  void operator()() const { functions_[index_](object_); }
 
  private:
-  Callback(void (*function)(void*), void* object) : function_(function), object_(object) {}
+  using Function = void (*)(void*);
 
-  void (*function_)(void*);
+  Callback(void* object, uint16_t index) : object_(object), index_(index) {}
+
+  static uint16_t Register(Function function);
+
+  // One for each method that the program names in a `To`.
+  static std::array<Function, 512> functions_;
+
   void* object_;
+  uint16_t index_;
 };
 
 }  // namespace outrider

@@ -14,9 +14,15 @@ namespace {
 constexpr int kMaxEvents = 256;
 constexpr int kTimerBudget = 256;
 
-// Tasks per turn, by class. A bulk task moves up to buffer.reads_per_turn full reads, and a heavy
-// one takes as long as hundreds of requests.
-constexpr std::array<int, kTaskClassNames.size()> kBudgets = {64, 512, 4, 1};
+// Tasks per turn, for the classes above heavy, which gets one.
+constexpr std::array kBudgets = {64, 512, 4};
+
+// No further bulk task begins after this much of a turn. One may take longer: it moves up to
+// buffer.reads_per_turn full reads, perhaps through TLS or zlib.
+constexpr Duration kBulkSlice = std::chrono::microseconds(250);
+
+// A handshake takes two or three runs, so those that have begun finish faster than new ones begin.
+constexpr int kMaxPasses = 4;
 
 constexpr std::chrono::milliseconds kLongestSleep = std::chrono::hours(1);
 
@@ -34,17 +40,29 @@ absl::StatusOr<std::unique_ptr<Loop>> Loop::Create() {
 
 void Loop::Run() {
   while (!stopped_) {
-    Poll();
+    Poll(PollTimeout());
+    const MonotonicTime began = now_;
     RunTimers();
-    RunClass(TaskClass::kUrgent);
-    RunClass(TaskClass::kNormal);
-    RunClass(TaskClass::kBulk);
-    RunFlushes();
-    RunClass(TaskClass::kHeavy);
-    RunFlushes();
+    for (const TaskClass task_class : {TaskClass::kUrgent, TaskClass::kNormal, TaskClass::kBulk}) {
+      RunClass(task_class, options_.low_latency);
+    }
+    RunHeavy();
     FreeRetired();
+    now_ = MonotonicClock::now();
+    turn_stats_.Record(now_ - began);
   }
   stopped_ = false;
+}
+
+void Loop::Configure(const Options::Scheduler& options) {
+  options_ = options;
+  turn_stats_.SetMode(options.profiling);
+}
+
+void Loop::ScheduleHandshake(Task& task, bool ahead) {
+  if (!options_.heavy_handshakes) return Schedule(task, TaskClass::kNormal);
+  if (!ahead) return Schedule(task, TaskClass::kHeavy);
+  Enqueue(task, heavy_ahead_);
 }
 
 bool Loop::Watch(int fd, Pollable& pollable) {
@@ -83,16 +101,16 @@ void Loop::ReadMailbox() {
 
 int Loop::PollTimeout() {
   const auto waiting = [](const List<Task>& queue) { return !queue.empty(); };
-  if (std::ranges::any_of(queues_, waiting) || waiting(flushes_)) return 0;
+  if (std::ranges::any_of(queues_, waiting) || waiting(heavy_ahead_) || waiting(flushes_)) return 0;
   if (timers_.earliest() <= now_) return 0;
   const Duration wait = std::min<Duration>(timers_.earliest() - now_, kLongestSleep);
   return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count());
 }
 
-void Loop::Poll() {
+void Loop::Poll(int timeout) {
   std::array<epoll_event, kMaxEvents> events;
-  const int count = epoll_wait(epoll_.get(), events.data(), kMaxEvents, PollTimeout());
-  now_ = MonotonicClock::now();
+  const int count = epoll_wait(epoll_.get(), events.data(), kMaxEvents, timeout);
+  polled_ = now_ = MonotonicClock::now();
   for (int i = 0; i < count; ++i) {
     static_cast<Pollable*>(events[i].data.ptr)->OnEvents(events[i].events);
   }
@@ -100,37 +118,65 @@ void Loop::Poll() {
 
 void Loop::RunTimers() {
   // Input that arrived after the poll has not been seen, so no later deadline may pass as missed.
-  const MonotonicTime polled = now_;
-  for (int left = kTimerBudget; left > 0 && timers_.HasDue(polled); --left) {
+  for (int left = kTimerBudget; left > 0 && timers_.HasDue(polled_); --left) {
     const TimerQueue::Due due = timers_.Pop();
-    RunTimed(due.callback, TaskName::kTimer, TaskClass::kUrgent, due.deadline);
+    RunTimed(due.callback, due.name, TaskClass::kUrgent, due.deadline);
   }
 }
 
-void Loop::RunClass(TaskClass task_class) {
+void Loop::RunClass(TaskClass task_class, bool yields) {
   List<Task>& queue = queues_[static_cast<size_t>(task_class)];
-  for (int left = kBudgets[static_cast<size_t>(task_class)]; left > 0 && !queue.empty(); --left) {
-    const Task& task = queue.PopFront();
-    RunTimed(task.callback_, task.name_, task_class, task.woken_);
+  const MonotonicTime end = task_class == TaskClass::kBulk ? now_ + kBulkSlice : kNever;
+  for (int left = kBudgets[static_cast<size_t>(task_class)];
+       left > 0 && now_ < end && !queue.empty(); --left) {
+    if (yields) YieldAbove(task_class);
+    // Even a handshake that is not heavy is too long to hold output back for.
+    if (!queue.empty() && queue.front().name_ == TaskName::kHandshake) RunFlushes();
+    RunFirst(queue, task_class);
+  }
+  if (task_class != TaskClass::kUrgent) RunFlushes();
+}
+
+void Loop::RunHeavy() {
+  List<Task>& queue = queues_[static_cast<size_t>(TaskClass::kHeavy)];
+  if (queue.empty() && heavy_ahead_.empty()) return;
+  if (options_.low_latency) YieldAbove(TaskClass::kHeavy);
+  const bool passes = !heavy_ahead_.empty() && (queue.empty() || passes_ < kMaxPasses);
+  passes_ = passes && !queue.empty() ? passes_ + 1 : 0;
+  RunFirst(passes ? heavy_ahead_ : queue, TaskClass::kHeavy);
+  RunFlushes();
+}
+
+// Runs what has woken in the higher classes. Each gets one more budget, so none starves the rest.
+void Loop::YieldAbove(TaskClass task_class) {
+  // A poll costs little beside a bulk or heavy task, and too much beside a normal one.
+  if (task_class >= TaskClass::kBulk && now_ != polled_) {
+    Poll(/*timeout=*/0);
+    RunTimers();
+  }
+  for (int higher = 0; higher < static_cast<int>(task_class); ++higher) {
+    RunClass(static_cast<TaskClass>(higher), /*yields=*/false);
   }
 }
 
 void Loop::RunFlushes() {
-  while (!flushes_.empty()) {
-    const Task& task = flushes_.PopFront();
-    RunTimed(task.callback_, task.name_, TaskClass::kNormal, task.woken_);
-  }
+  while (!flushes_.empty()) RunFirst(flushes_, TaskClass::kNormal);
 }
 
-// One clock read serves as this task's end and the next one's start.
+void Loop::RunFirst(List<Task>& queue, TaskClass task_class) {
+  if (queue.empty()) return;
+  const Task& task = queue.PopFront();
+  RunTimed(task.callback_, task.name_, task_class, task.woken(now_));
+}
+
+// One clock read serves as this task's end and the next one's start. Timers and the metrics of
+// requests need it too, so it is made whether or not tasks are profiled.
 void Loop::RunTimed(Callback callback, TaskName name, TaskClass task_class, MonotonicTime woken) {
   const MonotonicTime start = now_;
   woken_ = woken;
   callback();
   now_ = MonotonicClock::now();
-  TaskTimes& times = stats_[static_cast<size_t>(name)][static_cast<size_t>(task_class)];
-  times.latency.Observe(start - woken);
-  times.run.Observe(now_ - start);
+  if (turn_stats_.profiling()) stats_.Record(name, task_class, start - woken, now_ - start);
 }
 
 }  // namespace outrider

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "proxy/event/fd.h"
 #include "proxy/event/list.h"
+#include "proxy/event/profile.h"
 #include "proxy/event/task.h"
 #include "proxy/event/time.h"
 #include "proxy/event/timer.h"
@@ -26,7 +27,7 @@ class Pollable {
 };
 
 // One thread's event loop. A turn polls, fires timers, runs each class of tasks up to its budget,
-// flushes output, and frees what was retired. Only `Post` and `stats` are for other threads.
+// flushes output, and frees what was retired. Only `Post` and the stats are for other threads.
 class Loop final : private Pollable {
  public:
   using Message = absl::AnyInvocable<void()>;
@@ -42,6 +43,9 @@ class Loop final : private Pollable {
   void Run();
   void Stop() { stopped_ = true; }
 
+  // Tasks that are already waiting keep their place.
+  void Configure(const Options::Scheduler& options);
+
   // When the running task began.
   MonotonicTime now() const { return now_; }
   // When it was woken: for I/O, when the poll returned.
@@ -51,12 +55,14 @@ class Loop final : private Pollable {
   [[nodiscard]] bool Watch(int fd, Pollable& pollable);
   void Unwatch(int fd);
 
-  // Both do nothing for a task that is already waiting.
+  // These do nothing for a task that is already waiting.
   void Schedule(Task& task, TaskClass task_class) {
     Enqueue(task, queues_[static_cast<size_t>(task_class)]);
   }
-  // For output: runs after this turn's tasks, and before any heavy one.
+  // For output: runs after this turn's tasks of the same class, and before any handshake.
   void ScheduleFlush(Task& task) { Enqueue(task, flushes_); }
+  // As heavy, if scheduler.heavy_handshakes says so. One that is `ahead` passes most of the others.
+  void ScheduleHandshake(Task& task, bool ahead);
 
   TimerQueue& timers() { return timers_; }
 
@@ -71,6 +77,7 @@ class Loop final : private Pollable {
   void Post(Message message);
 
   const TaskStats& stats() const { return stats_; }
+  const TurnStats& turn_stats() const { return turn_stats_; }
 
  private:
   using Retired = std::unique_ptr<void, void (*)(void*)>;
@@ -79,29 +86,37 @@ class Loop final : private Pollable {
 
   void Enqueue(Task& task, List<Task>& queue) {
     if (task.linked()) return;
-    task.woken_ = now_;
+    task.set_woken(now_);
     queue.PushBack(task);
   }
 
   void OnEvents(uint32_t events) override;
   void ReadMailbox();
   int PollTimeout();
-  void Poll();
+  void Poll(int timeout);
   void RunTimers();
-  void RunClass(TaskClass task_class);
+  void RunClass(TaskClass task_class, bool yields);
+  void RunHeavy();
+  void YieldAbove(TaskClass task_class);
   void RunFlushes();
+  void RunFirst(List<Task>& queue, TaskClass task_class);
   void RunTimed(Callback callback, TaskName name, TaskClass task_class, MonotonicTime woken);
 
   Fd epoll_;
   Fd doorbell_;
   MonotonicTime now_ = MonotonicClock::now();
   MonotonicTime woken_ = now_;
+  MonotonicTime polled_ = now_;
+  Options::Scheduler options_;
   bool stopped_ = false;
+  int passes_ = 0;  // Of `heavy_ahead_` over the heavy queue, in a row.
   std::array<List<Task>, kTaskClassNames.size()> queues_;
+  List<Task> heavy_ahead_;
   List<Task> flushes_;
   TimerQueue timers_;
   std::vector<Retired> retired_;
   TaskStats stats_;
+  TurnStats turn_stats_;
 
   Task mailbox_task_{TaskName::kMailbox, Callback::To<&Loop::ReadMailbox>(this)};
   std::mutex mailbox_mutex_;

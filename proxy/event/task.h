@@ -1,11 +1,9 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
-#include "metrics/cells.h"
 #include "proxy/event/callback.h"
 #include "proxy/event/list.h"
 #include "proxy/event/time.h"
@@ -28,10 +26,16 @@ enum class TaskName : uint8_t {
   kHandshake,
   kPool,
   kHeadSent,
+  kFile,
+  kTunnel,
+  kCompression,
+  kDns,
+  kHealthCheck,
 };
 inline constexpr auto kTaskNames = std::to_array<std::string_view>(
     {"accept", "mailbox", "timer", "downstream_read", "downstream_write", "upstream_read",
-     "upstream_write", "handshake", "pool", "head_sent"});
+     "upstream_write", "handshake", "pool", "head_sent", "file", "tunnel", "compression", "dns",
+     "health_check"});
 
 // Work that a `Loop` runs later, embedded in its owner. Destroying it cancels it.
 class Task : public ListNode<Task> {
@@ -44,17 +48,20 @@ class Task : public ListNode<Task> {
  private:
   friend class Loop;
 
-  Callback callback_;
-  MonotonicTime woken_;
+  // Enough nanoseconds for a wait of 18 minutes.
+  static constexpr int kTimeBits = 40;
+
+  static uint64_t LowBits(Duration time) { return time.count() & ((uint64_t{1} << kTimeBits) - 1); }
+
+  void set_woken(MonotonicTime now) { woken_ = LowBits(now.time_since_epoch()); }
+  MonotonicTime woken(MonotonicTime now) const {
+    return now - Duration(LowBits(now.time_since_epoch() - Duration(uint64_t{woken_})));
+  }
+
+  [[no_unique_address]] Callback callback_;
   TaskName name_;
+  uint64_t woken_ : kTimeBits = 0;
 };
-
-struct TaskTimes {
-  metrics::ShortTimeHistogram latency;  // From wake-up to start.
-  metrics::ShortTimeHistogram run;
-};
-
-// By name, then class.
-using TaskStats = std::array<std::array<TaskTimes, kTaskClassNames.size()>, kTaskNames.size()>;
+static_assert(sizeof(Task) <= 32, "each connection holds several");
 
 }  // namespace outrider

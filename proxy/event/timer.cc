@@ -31,7 +31,7 @@ bool TimerQueue::HasDue(MonotonicTime now) {
 
 TimerQueue::Due TimerQueue::Pop() {
   Timer* timer = heap_.front().timer;
-  const Due due = {timer->callback_, timer->deadline_};
+  const Due due = {timer->callback_, timer->name_, timer->deadline_};
   timer->Cancel();
   Remove(0);
   return due;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "proxy/event/callback.h"
+#include "proxy/event/task.h"
 #include "proxy/event/time.h"
 
 namespace outrider {
@@ -16,7 +17,9 @@ class TimerQueue;
 // only stores a time: the queue finds out when the earlier one comes.
 class Timer {
  public:
-  Timer(TimerQueue& queue, Callback callback) : queue_(queue), callback_(callback) {}
+  // It is profiled under `name`.
+  Timer(TimerQueue& queue, Callback callback, TaskName name = TaskName::kTimer)
+      : queue_(queue), callback_(callback), name_(name) {}
   Timer(const Timer&) = delete;
   Timer& operator=(const Timer&) = delete;
   ~Timer();
@@ -34,16 +37,19 @@ class Timer {
   static constexpr uint32_t kNotQueued = std::numeric_limits<uint32_t>::max();
 
   TimerQueue& queue_;
-  Callback callback_;
   MonotonicTime deadline_ = kNever;
+  [[no_unique_address]] Callback callback_;
+  TaskName name_;
   uint32_t position_ = kNotQueued;
 };
+static_assert(sizeof(Timer) <= 32, "each connection holds several");
 
 // Orders timers. It reads no clock, and must outlive them.
 class TimerQueue {
  public:
   struct Due {
     Callback callback;
+    TaskName name;
     MonotonicTime deadline;
   };
 

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/exposition.h"
 #include "proxy/route/local_reply.h"
 #include "proxy/server/readiness_probe.h"
 
@@ -34,7 +33,8 @@ class AdminRequest final : public BodilessHandler {
     const std::string_view path = head->target().substr(0, head->target().find('?'));
     if (head->method() != "GET" && !head_only_)
       return Reply(405, "the admin endpoint is read-only\n");
-    if (path == "/metrics") return Reply(200, source_.Metrics(), metrics::Exposition::kContentType);
+    if (path == "/metrics")
+      return Reply(200, source_.Metrics().Serialize(), metrics::Exposition::kContentType);
     if (path == "/livez") return Reply(200, "live\n");
     if (path == "/readyz") return CheckReadiness();
     if (path == "/drained") return AwaitDrained();

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "metrics/exposition.h"
 #include "proxy/server/local_server.h"
 #include "proxy/server/reports.h"
 #include "proxy/server/snapshot.h"
@@ -18,7 +19,7 @@ class Admin {
    public:
     virtual std::shared_ptr<const Snapshot> snapshot() const = 0;
     virtual DrainPhase phase() const = 0;
-    virtual std::string Metrics() const = 0;
+    virtual metrics::Exposition Metrics() const = 0;
 
    protected:
     ~Source() = default;

@@ -17,8 +17,17 @@ constexpr Family kReadBufferResizes = {"outrider_read_buffer_resizes_total",
                                        "Times that a connection's read size doubled or halved."};
 constexpr Family kBufferMemory = {"outrider_buffer_memory_bytes", "Memory in buffer blocks."};
 constexpr Family kTaskLatency = {"outrider_task_latency_seconds",
-                                 "Time from a task's wake-up to its start."};
-constexpr Family kTaskRun = {"outrider_task_run_seconds", "Time from a task's start to its end."};
+                                 "Time from a task's wake-up to its start.",
+                                 metrics::ShortTimeScale::kBounds};
+constexpr Family kTaskRun = {"outrider_task_run_seconds", "Time from a task's start to its end.",
+                             metrics::ShortTimeScale::kBounds};
+constexpr Family kLoopTurn = {
+    "outrider_loop_turn_seconds",
+    "Time that a turn of a worker's loop took, without its wait for events."};
+constexpr Family kWorkerBusy = {"outrider_worker_busy_seconds_total",
+                                "Time that a worker spent on anything but waiting for events."};
+constexpr Family kWorkerProfiling = {"outrider_worker_profiling",
+                                     "1 while a worker records its tasks' times."};
 constexpr Family kRequests = {"outrider_requests_total",
                               "Requests ended. Code 499 is a client that left before any answer."};
 constexpr Family kRequestsActive = {"outrider_requests_active", "Requests in progress."};
@@ -45,17 +54,6 @@ constexpr Family kCertificateExpiry = {"outrider_tls_certificate_expiry_timestam
 constexpr Family kTlsReloadFailures = {"outrider_tls_reload_failures_total",
                                        "Checks that found TLS files changed and unusable."};
 
-// Calls `visit(task, class, times)` for each pair that has run.
-template <typename Visitor>
-void ForEachTask(const Worker& worker, Visitor visit) {
-  for (size_t name = 0; name < kTaskNames.size(); ++name) {
-    for (size_t task_class = 0; task_class < kTaskClassNames.size(); ++task_class) {
-      const TaskTimes& times = worker.task_stats()[name][task_class];
-      if (times.run.total() > 0) visit(kTaskNames[name], kTaskClassNames[task_class], times);
-    }
-  }
-}
-
 void AddTransports(const TransportStats& stats, Exposition& out) {
   for (size_t protocol = 0; protocol < kProtocolNames.size(); ++protocol) {
     for (size_t side = 0; side < kSideNames.size(); ++side) {
@@ -69,17 +67,25 @@ void AddTransports(const TransportStats& stats, Exposition& out) {
   out.AddCounter(kReadBufferResizes, {{"direction", "shrink"}}, stats.read_size_shrank.value());
 }
 
+void AddLoop(const Loop& loop, size_t worker, Exposition& out) {
+  loop.stats().ForEach([&](std::string_view task, std::string_view of, const TaskTimes& times) {
+    const Labels labels = {{"task", std::string(task)}, {"class", std::string(of)}};
+    out.AddHistogram(kTaskLatency, labels, times.latency);
+    out.AddHistogram(kTaskRun, labels, times.run);
+  });
+  const TurnStats& turns = loop.turn_stats();
+  const Labels labels = {{"worker", std::to_string(worker)}};
+  out.AddHistogram(kLoopTurn, {}, turns.times());
+  out.AddCounter(kWorkerBusy, labels, turns.times().sum() / 1e9);
+  out.AddGauge(kWorkerProfiling, labels, turns.profiling() ? 1 : 0);
+}
+
 void AddWorker(const Worker& worker, Exposition& out) {
   AddTransports(worker.transport_stats(), out);
   if (const BlockPool::Usage* usage = worker.buffer_usage()) {
     out.AddGauge(kBufferMemory, {{"state", "in_use"}}, usage->in_use_bytes.value());
     out.AddGauge(kBufferMemory, {{"state", "pooled"}}, usage->pooled_bytes.value());
   }
-  ForEachTask(worker, [&](std::string_view task, std::string_view of, const TaskTimes& times) {
-    const Labels labels = {{"task", std::string(task)}, {"class", std::string(of)}};
-    out.AddHistogram(kTaskLatency, labels, times.latency);
-    out.AddHistogram(kTaskRun, labels, times.run);
-  });
   for (size_t limit = 0; limit < kLimitNames.size(); ++limit) {
     out.AddCounter(kLimitHits, {{"limit", std::string(kLimitNames[limit])}},
                    worker.limit_hits().counts[limit].value());
@@ -128,10 +134,13 @@ void AddTls(const Snapshot& snapshot, Exposition& out) {
 
 }  // namespace
 
-std::string ExportMetrics(const Snapshot& snapshot, const Workers& workers, DrainPhase phase,
-                          const AccessLog& access_log) {
+Exposition ExportMetrics(const Snapshot& snapshot, const Workers& workers, DrainPhase phase,
+                         const AccessLog& access_log) {
   Exposition out;
-  for (const auto& worker : workers.all()) AddWorker(*worker, out);
+  for (size_t index = 0; index < workers.all().size(); ++index) {
+    AddLoop(workers.all()[index]->loop(), index, out);
+    AddWorker(*workers.all()[index], out);
+  }
   for (const Snapshot::Listener& listener : snapshot.listeners) AddListener(listener, out);
   for (const Snapshot::Upstream& upstream : snapshot.upstreams) {
     for (const auto& stats : upstream.stats) {
@@ -143,25 +152,9 @@ std::string ExportMetrics(const Snapshot& snapshot, const Workers& workers, Drai
        {DrainPhase::kServing, DrainPhase::kLameDuck, DrainPhase::kClosing, DrainPhase::kDrained}) {
     out.AddGauge(kDrainPhase, {{"phase", std::string(Name(each))}}, each == phase ? 1 : 0);
   }
-  out.AddGauge(kConfigVersion, {}, static_cast<int64_t>(snapshot.version));
+  out.AddGauge(kConfigVersion, {}, snapshot.version);
   out.AddCounter(kAccessLogDropped, {}, access_log.dropped());
-  return out.Serialize();
-}
-
-std::vector<TaskProfile> ExportProfile(const Workers& workers) {
-  std::map<std::pair<std::string_view, std::string_view>, TaskProfile> sums;
-  for (const auto& worker : workers.all()) {
-    ForEachTask(*worker, [&](std::string_view task, std::string_view of, const TaskTimes& times) {
-      TaskProfile& sum = sums.try_emplace({task, of}, TaskProfile{task, of}).first->second;
-      sum.calls += times.run.total();
-      sum.run_time += Duration(times.run.sum());
-      sum.latency += Duration(times.latency.sum());
-    });
-  }
-  std::vector<TaskProfile> profile;
-  profile.reserve(sums.size());
-  for (const auto& [key, sum] : sums) profile.push_back(sum);
-  return profile;
+  return out;
 }
 
 }  // namespace outrider

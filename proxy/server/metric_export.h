@@ -1,8 +1,6 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
+#include "metrics/exposition.h"
 #include "proxy/log/access_log.h"
 #include "proxy/server/reports.h"
 #include "proxy/server/snapshot.h"
@@ -10,10 +8,8 @@
 
 namespace outrider {
 
-// Every metric, in Prometheus' text format. It only reads cells, so no worker waits for it.
-std::string ExportMetrics(const Snapshot& snapshot, const Workers& workers, DrainPhase phase,
-                          const AccessLog& access_log);
-
-std::vector<TaskProfile> ExportProfile(const Workers& workers);
+// The proxy's own metrics. It only reads cells, so no worker waits for it.
+metrics::Exposition ExportMetrics(const Snapshot& snapshot, const Workers& workers,
+                                  DrainPhase phase, const AccessLog& access_log);
 
 }  // namespace outrider

@@ -10,6 +10,10 @@
 
 namespace outrider {
 
+namespace metrics {
+class Exposition;
+}  // namespace metrics
+
 enum class DrainPhase : uint8_t { kServing, kLameDuck, kClosing, kDrained };
 
 // "serving", "lame_duck", "closing" or "drained".
@@ -55,13 +59,14 @@ struct ConnectionInfo {
   Duration age{};
 };
 
-// One named task in one class, summed over the workers since the process began.
-struct TaskProfile {
-  std::string_view task;
-  std::string_view task_class;
-  uint64_t calls = 0;
-  Duration run_time{};
-  Duration latency{};  // From wake-up to start.
+// Requests that have ended.
+struct Traffic {
+  // As `metrics` counts them.
+  static Traffic Of(const metrics::Exposition& metrics);
+
+  uint64_t requests = 0;
+  uint64_t server_errors = 0;  // Those with a 5xx status, whoever gave it.
+  uint64_t local_replies = 0;
 };
 
 }  // namespace outrider

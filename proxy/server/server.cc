@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/process.h"
 #include "proxy/log/log.h"
 #include "proxy/server/admin.h"
 #include "proxy/server/cpu_limit.h"
@@ -72,8 +73,10 @@ struct Server::Parts final : Admin::Source {
     return current;
   }
   DrainPhase phase() const override { return drains.process_phase(); }
-  std::string Metrics() const override {
-    return ExportMetrics(*snapshot(), *workers, phase(), *access_log);
+  metrics::Exposition Metrics() const override {
+    metrics::Exposition out = ExportMetrics(*snapshot(), *workers, phase(), *access_log);
+    metrics::AddProcess(release, out);
+    return out;
   }
 
   absl::StatusOr<Change> Prepare(const ProxyConfig& config) {
@@ -87,13 +90,17 @@ struct Server::Parts final : Admin::Source {
   void Commit(Change change) {
     const Snapshot& next = *change.snapshot;
     SetLogThreshold(SeverityOf(next.options.log.level));
-    workers->OnEach([&](Worker& worker) { worker.Adopt(next); });
+    workers->OnEach([&](Worker& worker) {
+      worker.loop().Configure(next.options.scheduler);
+      worker.Adopt(next);
+    });
     ports.Commit(std::move(change.ports), *workers);
     workers->OnEach([&](Worker& worker) { worker.WithdrawListenersNotIn(next); });
     const std::lock_guard lock(snapshot_mutex);
     current.swap(change.snapshot);
   }
 
+  std::string release;
   std::unique_ptr<AccessLog> access_log;
   std::unique_ptr<Workers> workers;
 
@@ -122,6 +129,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerSettings& sett
   auto workers = Workers::Start(count, max_connections, **access_log);
   if (!workers.ok()) return workers.status();
   auto parts = std::make_unique<Parts>(*std::move(access_log), *std::move(workers));
+  parts->release = settings.release;
 
   absl::StatusOr<Parts::Change> change = parts->Prepare(config);
   if (!change.ok()) return change.status();
@@ -228,7 +236,7 @@ std::vector<ConnectionInfo> Server::Connections() {
   return all;
 }
 
-std::vector<TaskProfile> Server::Profile() { return ExportProfile(*parts_->workers); }
+metrics::Exposition Server::Metrics() { return parts_->Metrics(); }
 
 // Moves drains on, and follows the TLS files.
 void Server::KeepHouse() {

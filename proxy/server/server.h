@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "metrics/exposition.h"
 #include "proxy/server/drain.h"
 #include "proxy/server/proxy_config.h"
 #include "proxy/server/reports.h"
@@ -18,6 +19,7 @@ struct ServerSettings {
   std::string admin_address;  // See AddressText.
   uint32_t workers = 0;       // Zero follows the container's CPU limit.
   std::string access_log;     // A path; empty or "-" is standard output.
+  std::string release;        // For outrider_build_info.
 };
 
 // With neither a listener nor a connection, the whole process.
@@ -59,7 +61,8 @@ class Server {
   ServerStatus Status();
   // The clients', by id.
   std::vector<ConnectionInfo> Connections();
-  std::vector<TaskProfile> Profile();
+  // What /metrics shows. No worker waits for it.
+  metrics::Exposition Metrics();
 
  private:
   // Keeps the data path's headers out of the control plane.

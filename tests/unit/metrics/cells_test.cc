@@ -37,6 +37,7 @@ std::map<uint32_t, uint64_t> Contents(const SparseCounters& counters) {
 
 TEST(Histogram, BucketIncludesItsUpperBoundOnEveryScale) {
   ExpectInclusiveBounds<ShortTimeScale>();
+  ExpectInclusiveBounds<FineTimeScale>();
   ExpectInclusiveBounds<LongTimeScale>();
   ExpectInclusiveBounds<SizeScale>();
 }

@@ -58,5 +58,52 @@ TEST(Exposition, HistogramBucketsAreCumulativeAndInSeconds) {
   EXPECT_THAT(text, HasSubstr("things_bucket{le=\"60\"} 2\nthings_bucket{le=\"+Inf\"} 3\n"));
 }
 
+TEST(Exposition, FineHistogramIsWrittenAsACoarseOneWouldBe) {
+  FineTimeHistogram fine;
+  ShortTimeHistogram coarse;
+  for (uint64_t time = 1; time < 20'000'000'000; time += time / 7 + 1) {
+    fine.Observe(time);
+    coarse.Observe(time);
+  }
+  Exposition folded;
+  Exposition direct;
+  folded.AddHistogram({kThings.name, kThings.help, ShortTimeScale::kBounds}, {}, fine);
+  direct.AddHistogram(kThings, {}, coarse);
+  EXPECT_EQ(folded.Serialize(), direct.Serialize());
+}
+
+TEST(Exposition, SinceLeavesWhatCountersGainedAndGaugesAsTheyAre) {
+  constexpr Family kLevel = {"level", ""};
+  Exposition before;
+  Exposition after;
+  before.AddCounter(kThings, {{"kind", "kept"}}, 2);
+  before.AddCounter(kThings, {{"kind", "gone"}}, 9);
+  before.AddCounter(kThings, {{"kind", "restarted"}}, 9);
+  before.AddGauge(kLevel, {}, 8);
+  after.AddCounter(kThings, {{"kind", "kept"}}, 5);
+  after.AddCounter(kThings, {{"kind", "new"}}, 4);
+  after.AddCounter(kThings, {{"kind", "restarted"}}, 0);
+  after.AddGauge(kLevel, {}, 6);
+  const Exposition gained = after.Since(before);
+  EXPECT_EQ(gained.SumBy("things", "kind")["kept"].value, 3);
+  EXPECT_EQ(gained.Sum("things").value, 7);
+  EXPECT_EQ(gained.Sum("level").value, 6);
+  EXPECT_EQ(gained.Sum("absent").value, 0);
+}
+
+TEST(Distribution, QuantilesAreOfWhatWasObservedSinceAnEarlierCopy) {
+  FineTimeHistogram times;
+  EXPECT_EQ(Distribution::Of(times).Quantile(0.99), 0);
+  for (int i = 0; i < 1000; ++i) times.Observe(std::chrono::hours(1));
+  const Distribution earlier = Distribution::Of(times);
+  EXPECT_EQ(earlier.Quantile(0.5), FineTimeScale::kBounds.back());
+  for (int i = 1; i <= 1000; ++i) times.Observe(std::chrono::microseconds(i));
+  Distribution later = Distribution::Of(times);
+  later.Subtract(earlier);
+  EXPECT_EQ(later.total(), 1000);
+  EXPECT_NEAR(later.Quantile(0.4), 400'000, 1);
+  EXPECT_NEAR(later.Quantile(0.99), 990'000, 1);
+}
+
 }  // namespace
 }  // namespace outrider::metrics

@@ -43,6 +43,21 @@ class LoopTest : public ::testing::Test {
     return job;
   }
 
+  Job& Handshake(char letter, bool ahead) {
+    Job& job = NewJob(letter);
+    job.task.Rename(TaskName::kHandshake);
+    loop_.ScheduleHandshake(job.task, ahead);
+    return job;
+  }
+
+  const TaskTimes* Recorded(std::string_view name, std::string_view task_class) {
+    const TaskTimes* found = nullptr;
+    loop_.stats().ForEach([&](std::string_view task, std::string_view of, const TaskTimes& times) {
+      if (task == name && of == task_class) found = &times;
+    });
+    return found;
+  }
+
   std::string TraceOfTurn() {
     Turn(loop_);
     return std::exchange(trace_, "");
@@ -54,7 +69,7 @@ class LoopTest : public ::testing::Test {
   std::string trace_;
 };
 
-TEST_F(LoopTest, ATurnRunsTimersThenEachClassAndFlushesBeforeHeavyWork) {
+TEST_F(LoopTest, ATurnRunsTimersThenEachClassAndFlushesBeforeBulkAndHeavyWork) {
   Schedule('h', TaskClass::kHeavy).then = [&] { loop_.ScheduleFlush(NewJob('F').task); };
   loop_.ScheduleFlush(NewJob('f').task);
   Schedule('b', TaskClass::kBulk);
@@ -62,7 +77,7 @@ TEST_F(LoopTest, ATurnRunsTimersThenEachClassAndFlushesBeforeHeavyWork) {
   Schedule('2', TaskClass::kNormal);
   Schedule('u', TaskClass::kUrgent);
   NewJob('t').timer.Set(loop_.now());
-  EXPECT_EQ(TraceOfTurn(), "tu12bfhF");
+  EXPECT_EQ(TraceOfTurn(), "tu12fbhF");
 }
 
 TEST_F(LoopTest, RunsOneHeavyTaskPerTurn) {
@@ -142,15 +157,85 @@ TEST_F(LoopTest, SleepsUntilATimerIsDue) {
 }
 
 TEST_F(LoopTest, RecordsHowLongATaskWaitedAndRanUnderItsNameAndClass) {
+  const MonotonicTime scheduled = loop_.now();
   Schedule('s', TaskClass::kNormal).then = [] { std::this_thread::sleep_for(milliseconds(2)); };
   Schedule('w', TaskClass::kBulk);
   Turn(loop_);
-  const auto& by_class = loop_.stats()[static_cast<size_t>(TaskName::kPool)];
-  const TaskTimes& slow = by_class[static_cast<size_t>(TaskClass::kNormal)];
-  const TaskTimes& waiting = by_class[static_cast<size_t>(TaskClass::kBulk)];
-  EXPECT_EQ(slow.run.total(), 1);
-  EXPECT_GE(slow.run.sum(), 2'000'000);
-  EXPECT_GE(waiting.latency.sum(), 2'000'000);
+  const TaskTimes* slow = Recorded("pool", "normal");
+  const TaskTimes* waiting = Recorded("pool", "bulk");
+  ASSERT_TRUE(slow != nullptr && waiting != nullptr);
+  EXPECT_EQ(slow->run.total(), 1);
+  EXPECT_GE(slow->run.sum(), 2'000'000);
+  EXPECT_GE(waiting->latency.sum(), 2'000'000);
+  EXPECT_LE(Duration(waiting->latency.sum()), loop_.now() - scheduled);
+  EXPECT_GE(loop_.turn_stats().times().sum(), 2'000'000);
+  EXPECT_EQ(Recorded("pool", "heavy"), nullptr);
+}
+
+TEST_F(LoopTest, RecordsNoTaskWithProfilingOff) {
+  loop_.Configure({.profiling = Profiling::kOff});
+  Schedule('n', TaskClass::kNormal);
+  EXPECT_EQ(TraceOfTurn(), "n");
+  EXPECT_EQ(Recorded("pool", "normal"), nullptr);
+}
+
+TEST(TurnStats, AutoProfilesFromWhenTurnsAreSlowUntilTheyAreQuick) {
+  TurnStats stats;
+  stats.SetMode(Profiling::kAuto);
+  const auto profiles_after = [&](int turns, int microseconds) {
+    while (turns-- > 0) stats.Record(std::chrono::microseconds(microseconds));
+    return stats.profiling();
+  };
+  EXPECT_FALSE(profiles_after(1, 5000));
+  EXPECT_FALSE(profiles_after(1000, 200));
+  EXPECT_TRUE(profiles_after(20, 1000));
+  EXPECT_TRUE(profiles_after(1000, 200));
+  EXPECT_FALSE(profiles_after(100, 20));
+}
+
+TEST_F(LoopTest, HandshakesAheadPassTheOthersButDoNotStarveThem) {
+  for (const char letter : {'1', '2'}) Handshake(letter, /*ahead=*/false);
+  Job& endless = Handshake('a', /*ahead=*/true);
+  endless.then = [&] { loop_.ScheduleHandshake(endless.task, /*ahead=*/true); };
+  std::string trace;
+  for (int turn = 0; turn < 11; ++turn) trace += TraceOfTurn();
+  EXPECT_EQ(trace, "aaaa1aaaa2a");
+}
+
+TEST_F(LoopTest, HandshakesThatAreNotHeavyComeInOrderAndHoldNoOutputBack) {
+  loop_.Configure({.heavy_handshakes = false});
+  Handshake('1', /*ahead=*/false);
+  Schedule('n', TaskClass::kNormal).then = [&] { loop_.ScheduleFlush(NewJob('f').task); };
+  Handshake('2', /*ahead=*/true);
+  Schedule('m', TaskClass::kNormal);
+  EXPECT_EQ(TraceOfTurn(), "1nf2m");
+}
+
+TEST_F(LoopTest, ALongBulkTaskIsTheOnlyOneOfItsTurn) {
+  Schedule('1', TaskClass::kBulk).then = [] { std::this_thread::sleep_for(milliseconds(1)); };
+  Schedule('2', TaskClass::kBulk);
+  EXPECT_EQ(TraceOfTurn(), "1");
+}
+
+TEST_F(LoopTest, OnlyWithLowLatencyDoesAHigherClassOvertakeTheRestOfTheTurn) {
+  for (const bool low_latency : {false, true}) {
+    loop_.Configure({.low_latency = low_latency});
+    Schedule('1', TaskClass::kNormal).then = [&] { Schedule('u', TaskClass::kUrgent); };
+    Schedule('2', TaskClass::kNormal);
+    // A message is noticed only by a poll.
+    Schedule('b', TaskClass::kBulk).then = [&] { loop_.Post([&] { trace_ += 'm'; }); };
+    Schedule('h', TaskClass::kHeavy);
+    const std::string first = TraceOfTurn();
+    EXPECT_EQ(first + "|" + TraceOfTurn(), low_latency ? "1u2bmh|" : "12bh|um");
+  }
+}
+
+TEST_F(LoopTest, EndlessOvertakingStillLeavesAHeavyTaskInEachTurn) {
+  loop_.Configure({.low_latency = true});
+  Job& job = Schedule('n', TaskClass::kNormal);
+  job.then = [&] { loop_.Schedule(job.task, TaskClass::kNormal); };
+  Schedule('h', TaskClass::kHeavy);
+  EXPECT_EQ(TraceOfTurn().back(), 'h');
 }
 
 TEST_F(LoopTest, RunsEveryThreadsMessagesInTheOrderPosted) {

@@ -83,7 +83,7 @@ TEST_F(ServerTest, ChangesAndQuestionsUnderLoadLoseNoRequestAndNoCount) {
     EXPECT_TRUE(server_->Apply(config_).ok());
     EXPECT_THAT(Get(admin_, "/metrics"), StartsWith("HTTP/1.1 200"));
     for (const ConnectionInfo& info : server_->Connections()) EXPECT_EQ(info.listener, "web");
-    EXPECT_FALSE(server_->Profile().empty());
+    EXPECT_FALSE(server_->Metrics().Select("outrider_task_run_seconds").empty());
   }
   client.request_stop();
   client.join();
