@@ -1,0 +1,146 @@
+# A Prometheus rule file. After an edit, run generate.py and `promtool test rules alerts_test.yaml`.
+groups:
+- name: outrider
+  rules:
+  - alert: OutriderDown
+    expr: up{job="outrider"} == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Prometheus cannot scrape the proxy
+      description: Check that {{ $labels.instance }} runs, and that no NetworkPolicy blocks it.
+
+  - alert: OutriderRestarting
+    expr: |
+      changes(process_start_time_seconds[30m]) > 2
+        and on (job, instance) outrider_build_info
+    labels: {severity: warning}
+    annotations:
+      summary: The proxy keeps restarting
+      description: It started {{ $value }} times in 30 minutes. See why its container ended.
+
+  - alert: OutriderServerErrors
+    expr: |
+      sum without (code, protocol, route) (rate(outrider_requests_total{code=~"5.."}[5m]))
+        / sum without (code, protocol, route) (rate(outrider_requests_total[5m])) > 0.05
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: Requests end with a 5xx status
+      description: >-
+        {{ $value | humanizePercentage }} of them on listener {{ $labels.listener }}. Those that
+        outrider_local_replies_total does not count are the application's own answers.
+
+  - alert: OutriderUpstreamErrors
+    expr: rate(outrider_upstream_errors_total[5m]) > 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Tries to reach an upstream fail
+      description: >-
+        {{ $value | humanize }} a second to {{ $labels.upstream }}, with {{ $labels.reason }}.
+
+  - alert: OutriderNoHealthyEndpoint
+    expr: |
+      sum without (health) (outrider_upstream_endpoints)
+        unless sum without (health) (outrider_upstream_endpoints{health=~"healthy|unchecked"})
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: An upstream has no healthy endpoint
+      description: '`outrider ctl endpoints` shows what is wrong with {{ $labels.upstream }}.'
+
+  - alert: OutriderProxyDelay
+    expr: histogram_quantile(0.99, rate(outrider_proxy_delay_seconds_bucket[5m])) > 0.1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Requests wait inside the proxy
+      description: >-
+        The 99th percentile on listener {{ $labels.listener }} is {{ $value | humanizeDuration }}.
+        Look at worker load, CPU throttling, and how fast the application accepts connections.
+
+  - alert: OutriderWorkerSaturated
+    expr: max without (worker) (rate(outrider_worker_busy_seconds_total[5m])) > 0.9
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: A worker has no time to spare
+      description: '`outrider ctl profile` shows where it goes. Add workers or replicas.'
+
+  - alert: OutriderCpuThrottled
+    expr: |
+      rate(outrider_cpu_throttled_periods_total[5m]) / rate(outrider_cpu_periods_total[5m]) > 0.25
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: The container's CPU limit holds the proxy back
+      description: It did so in {{ $value | humanizePercentage }} of periods. Raise the limit.
+
+  - alert: OutriderDescriptorsLow
+    expr: |
+      process_open_fds / process_max_fds > 0.8
+        and on (job, instance) outrider_build_info
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The proxy is running out of file descriptors
+      description: It uses {{ $value | humanizePercentage }}. Raise the open-file limit.
+
+  - alert: OutriderLimitHit
+    expr: rate(outrider_limit_hits_total[5m]) > 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Peers keep meeting a limit
+      description: Either they misbehave, or the option {{ $labels.limit }} is too low.
+
+  - alert: OutriderDrainStuck
+    expr: outrider_drain_phase{phase="serving"} == 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: A drained or draining proxy has not gone away
+      description: Delete its pod, or have it serve again with `outrider ctl resume`.
+
+  - alert: OutriderCertificateExpiring
+    expr: outrider_tls_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: A certificate in use expires within a week
+      description: Renew {{ $labels.file }}. The proxy loads the new one by itself.
+
+  - alert: OutriderTlsReloadFailing
+    expr: rate(outrider_tls_reload_failures_total[5m]) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Changed TLS files cannot be loaded
+      description: The old ones still serve. The proxy's log names the file and the fault.
+
+- name: outrider-controller
+  rules:
+  - alert: OutriderControllerWithoutLeader
+    expr: sum(outrider_controller_leader) != 1
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: The fleet controller does not have exactly one leader
+      description: Rollouts stand still. Check the replicas' logs and their access to the Lease.
+
+  - alert: OutriderControllerNotSynced
+    expr: outrider_controller_store_synced == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The fleet controller cannot read its policies
+      description: Sidecars keep the config that they have. Check its access to the API server.
+
+  - alert: OutriderPolicyNotApplied
+    expr: max by (phase) (outrider_controller_policies{phase=~"rolled_back|invalid"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A policy was rolled back or is invalid
+      description: '`outrider fleet status` says which, and why.'
