@@ -27,6 +27,7 @@ enum class Limit : uint8_t {
   kWebSocketFrameRate,
   kMemoryLimit,
   kMaxConnections,
+  kMaxWaitingHandshakes,
 };
 inline constexpr auto kLimitNames = std::to_array<std::string_view>({
     "http.max_header_bytes",
@@ -45,6 +46,7 @@ inline constexpr auto kLimitNames = std::to_array<std::string_view>({
     "websocket.max_received_frame_rate",
     "buffer.memory_limit",
     "server.max_connections",
+    "scheduler.max_waiting_handshakes",
 });
 
 struct LimitHits {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 #include "proxy/http/stream.h"
 
@@ -15,6 +16,8 @@ class ClientConnection {
     virtual void OnAvailable() = 0;
     // The transport has closed and every stream has ended. The owner may now retire the connection.
     virtual void OnConnectionClosed() = 0;
+    // The transport has passed to `next`, and the owner retires the connection that it had.
+    virtual void OnSwitched(std::unique_ptr<ClientConnection> next) = 0;
 
    protected:
     ~Owner() = default;
@@ -30,6 +33,12 @@ class ClientConnection {
 
   // Whether bytes of a request, even one that has been answered, have yet to be written.
   virtual bool sending() const = 0;
+
+  // Whether it has a stream open, or is `sending`.
+  virtual bool in_use() const = 0;
+
+  // Whether its version can carry the upgrade that `request` asks for.
+  virtual bool CanUpgrade(const Head& /*request*/) const { return true; }
 
   // Only after `CanOpenStream`. The caller sends a head at once.
   virtual Stream& OpenStream(Stream::Handler& handler) = 0;

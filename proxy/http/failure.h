@@ -26,6 +26,11 @@ enum class ErrorType : uint8_t {
   kHttpResponseHeaderSectionSize,
   kHttpResponseTimeout,
   kHttpProtocolError,
+  kDnsError,
+  kDnsTimeout,
+  kHttpRequestDenied,
+  kProxyInternalError,
+  kProxyLoopDetected,
 };
 inline constexpr auto kErrorTypeNames = std::to_array<std::string_view>({
     "destination_not_found",
@@ -43,6 +48,11 @@ inline constexpr auto kErrorTypeNames = std::to_array<std::string_view>({
     "http_response_header_section_size",
     "http_response_timeout",
     "http_protocol_error",
+    "dns_error",
+    "dns_timeout",
+    "http_request_denied",
+    "proxy_internal_error",
+    "proxy_loop_detected",
 });
 
 // Why a stream cannot go on.
@@ -70,8 +80,26 @@ struct Failure {
   static Failure ClientGone(std::string_view detail) {
     return {ErrorType::kConnectionTerminated, kClientGone, detail};
   }
+  // `stalled` says that we closed it, for http.stall_timeout.
+  static Failure ClientLost(bool stalled) {
+    return ClientGone(stalled ? "the client stopped reading" : "the client closed the connection");
+  }
+  // `reused` says that the connection had served before.
+  static Failure ApplicationLost(bool answered, bool reused) {
+    if (answered) {
+      return {ErrorType::kHttpResponseIncomplete, 502,
+              "the application's connection broke in the middle of its response"};
+    }
+    return Terminated("the application closed the connection without answering",
+                      reused ? Reach::kStaleConnection : Reach::kUnknown);
+  }
   static Failure CutByDrain() {
     return {ErrorType::kDestinationUnavailable, 503, "the proxy's drain reached its deadline"};
+  }
+  static Failure ShortOfMemory() {
+    const Failure failure = {ErrorType::kProxyInternalError, 503,
+                             "the proxy's buffers are at buffer.memory_limit"};
+    return failure.At(Limit::kMemoryLimit);
   }
   static Failure SlowHead() {
     return BadRequest("the head took longer than http.head_timeout", 408).At(Limit::kHeadTimeout);
@@ -100,6 +128,7 @@ struct Failure {
   Reach reach = Reach::kUnknown;
   std::optional<Limit> limit;
   uint32_t reset_code = 0;  // Of the RST_STREAM that caused it, to be passed on; zero for none.
+  bool ends_connection = false;  // The client's too, if its response has begun.
 };
 
 }  // namespace outrider

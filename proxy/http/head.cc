@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "proxy/buffer/block_pool.h"
+
 namespace outrider {
 namespace {
 
@@ -19,11 +21,19 @@ std::vector<std::unique_ptr<Head>>& FreeHeads() {
   return heads;
 }
 
+// A few bytes of HPACK can make a large head, so those count as buffered bytes.
+int64_t CountedSize(size_t capacity) {
+  return capacity > kMaxKeptCapacity ? static_cast<int64_t>(capacity) : 0;
+}
+
 }  // namespace
 
 void HeadRecycler::operator()(Head* head) const {
   std::unique_ptr<Head> owned(head);
-  if (head->capacity_ > kMaxKeptCapacity || FreeHeads().size() == kMaxKept) return;
+  if (head->capacity_ > kMaxKeptCapacity) {
+    return BlockPool::Local().CountPiped(-CountedSize(head->capacity_));
+  }
+  if (FreeHeads().size() == kMaxKept) return;
   head->control_ = {};
   head->size_ = 0;
   head->present_ = 0;
@@ -83,7 +93,9 @@ Head::Span Head::Store(Span bytes) {
 }
 
 void Head::Grow(size_t extra) {
+  const int64_t counted = CountedSize(capacity_);
   capacity_ = static_cast<uint32_t>(std::bit_ceil(std::max(size_ + extra, kMinCapacity)));
+  BlockPool::Local().CountPiped(CountedSize(capacity_) - counted);
   auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
   if (size_ > 0) std::memcpy(larger.get(), buffer_.get(), size_);
   buffer_ = std::move(larger);

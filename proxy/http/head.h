@@ -44,6 +44,7 @@ class Head {
     Span target;  // In origin form, or "*".
     Span authority;
     Span reason;
+    Span upgrade;  // The protocols that a request offers, or that a 101 or a 426 names.
     std::optional<uint64_t> content_length;
     uint16_t status = 0;  // Zero in a request.
     HttpVersion version = HttpVersion::k11;
@@ -58,7 +59,9 @@ class Head {
 
   std::string_view method() const { return View(control_.method); }
   std::string_view target() const { return View(control_.target); }
+  std::string_view path() const { return target().substr(0, target().find('?')); }
   std::string_view authority() const { return View(control_.authority); }
+  std::string_view upgrade() const { return View(control_.upgrade); }
   uint16_t status() const { return control_.status; }
   bool interim() const { return control_.status >= 100 && control_.status < 200; }
   bool ExpectsContinue() const;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "api/options.h"
 #include "proxy/http/stream.h"
 
@@ -40,6 +41,12 @@ class ServerConnection {
 
   // The time allowed is over: fails the requests in progress, and shuts the transport down.
   virtual void Cut() = 0;
+
+  // Calls `visit(stream, bytes)` with what each of its streams, and that stream's handler, hold.
+  // Stream zero is all that only closing the connection would free.
+  virtual void VisitHoldings(absl::FunctionRef<void(uint32_t, size_t)> visit) const = 0;
+  // Fails that stream, if it is still there, and drops what it holds.
+  virtual void Shed(uint32_t stream) = 0;
 
   virtual void OnOptionsChanged() = 0;
 

@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
+#include <limits>
 
+#include "metrics/protocol.h"
 #include "proxy/buffer/chain.h"
 #include "proxy/http/failure.h"
 #include "proxy/http/head.h"
@@ -24,8 +27,12 @@ class Stream {
     // The stream may deliver somewhat more.
     virtual size_t Wanted() = 0;
 
-    // Whether `OnData` may be given piped slices (see Chain).
-    virtual bool TakesPiped() const { return false; }
+    // How many of the next bytes `OnData` may be given in piped slices (see Chain).
+    virtual uint64_t Pipeable() const { return 0; }
+    virtual bool TakesFileRanges() const { return false; }
+
+    // Bytes that it holds for this stream, those of a stream that it passes them to included.
+    virtual size_t held() const { return 0; }
 
     virtual void OnHead(HeadPtr head, bool end) = 0;
     // Must take exactly the first `size` bytes of `from`, and before any `Close`.
@@ -48,8 +55,14 @@ class Stream {
   // How many more body bytes it is willing to hold. Zero stays until `OnCredit`.
   virtual size_t Credit() = 0;
 
-  // Whether `SendData` may be given piped slices.
-  virtual bool TakesPiped() const = 0;
+  // Whether `SendData` may be given piped slices, or ranges of files.
+  virtual bool TakesPiped() const { return false; }
+  virtual bool TakesFileRanges() const { return false; }
+  // For a handler that passes all it gets to this stream.
+  uint64_t Pipeable() const { return TakesPiped() ? std::numeric_limits<uint64_t>::max() : 0; }
+
+  // Bytes that wait in it, in either direction.
+  virtual size_t held() const { return 0; }
 
   // The handler wants bytes again.
   virtual void Resume() = 0;
@@ -58,6 +71,13 @@ class Stream {
   // peer is shown that it is incomplete, with `reset_code` where the version has such codes.
   virtual void Close(uint32_t reset_code) = 0;
   void Close() { Close(0); }
+  // The same in the middle of a response, and the client's connection ends with it.
+  virtual void CloseConnection() { Close(); }
+
+  // Once a 101 has passed, and so only for a stream that can carry one: ends the handler's part, as
+  // `Close` does. Returns the stream that carries bytes both ways from now on, for `next`. Its
+  // `end` is a half-close.
+  virtual Stream& Switch(Handler& /*next*/, Protocol /*protocol*/) { std::abort(); }
 
  protected:
   ~Stream() = default;

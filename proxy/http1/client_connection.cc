@@ -7,6 +7,7 @@
 
 #include "proxy/buffer/free_list.h"
 #include "proxy/http1/message_stream.h"
+#include "proxy/tunnel/byte_connections.h"
 
 namespace outrider::http1 {
 namespace {
@@ -31,6 +32,7 @@ class ClientConnection::Call final : public MessageStream, public FreeListed<Cal
 
   void SendHead(const Head& head, bool end) override {
     if (head.method() == "HEAD") reader_.ExpectNoBody();
+    if (!head.upgrade().empty()) reader_.AllowSwitch();
     keep_alive_ = transport_.io().options.http1.upstream_idle_timeout > Duration::zero();
     has_body_ = !end;
     writer_.WriteRequest(head, end, keep_alive_, transport_.output());
@@ -41,6 +43,16 @@ class ClientConnection::Call final : public MessageStream, public FreeListed<Cal
     handler_ = nullptr;
     closed_ = true;
     connection_.OnCallClosed();
+  }
+
+  Stream& Switch(Stream::Handler& next, Protocol protocol) override {
+    handler_ = nullptr;
+    closed_ = true;
+    transport_.io().loop.Retire(std::move(connection_.call_));
+    auto bytes = std::make_unique<ByteClientConnection>(transport_, connection_.owner_);
+    Stream& stream = bytes->Switch(next, protocol);
+    connection_.owner_.OnSwitched(std::move(bytes));
+    return stream;
   }
 
   void OnBytes() { answered_ = true; }
@@ -153,13 +165,7 @@ void ClientConnection::OnPeerClosed() {
   if (transport_.error() == EPROTO) {
     return call_->Fail({ErrorType::kTlsProtocolError, 502, transport_.tls()->fault().text});
   }
-  if (call_->answered()) {
-    return call_->Fail({ErrorType::kHttpResponseIncomplete, 502,
-                        "the application's connection broke in the middle of its response"});
-  }
-  call_->Fail(Failure::Terminated(
-      "the application closed the connection without answering",
-      served_ > 0 ? Failure::Reach::kStaleConnection : Failure::Reach::kUnknown));
+  call_->Fail(Failure::ApplicationLost(call_->answered(), /*reused=*/served_ > 0));
 }
 
 void ClientConnection::OnCallClosed() {

@@ -21,6 +21,7 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
   size_t capacity() const override { return 1; }
   bool MayBeStale() const override { return served_ > 0; }
   bool sending() const override { return transport_.backlog() > 0; }
+  bool in_use() const override { return state_ == State::kBusy || sending(); }
   Stream& OpenStream(Stream::Handler& handler) override;
   void OnOptionsChanged() override;
 

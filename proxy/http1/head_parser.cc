@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/http/upgrade.h"
+
 namespace outrider::http1 {
 namespace {
 
@@ -197,7 +199,25 @@ void HeadParser::ParseField(std::string_view line) {
 void HeadParser::FinishHead() {
   ReadFraming();
   if (kind_ == MessageKind::kRequest) ReadHost();
+  if (head_->Has(FieldId::kUpgrade)) ReadUpgrade();
   ReadConnectionFields();
+}
+
+// RFC 9110 §7.8.
+void HeadParser::ReadUpgrade() {
+  head_->Join(FieldId::kUpgrade, ", ");
+  const Head& head = *head_;
+  const std::string_view protocols = head.Value(FieldId::kUpgrade);
+  const bool asks = kind_ == MessageKind::kRequest && head.control().version == HttpVersion::k11 &&
+                    HasElement(head, FieldId::kConnection, "upgrade");
+  if (asks ? MayOfferUpgrade(protocols) : head.status() == 101 || head.status() == 426) {
+    head_->control().upgrade = head.SpanOf(protocols);
+  }
+  // RFC 7540 §3.2.
+  if (asks && ListContains(protocols, "h2c") &&
+      std::ranges::count(head.fields(), FieldId::kHttp2Settings, &Head::Field::id) == 1) {
+    envelope_.h2c_settings = head.SpanOf(head.Value(FieldId::kHttp2Settings));
+  }
 }
 
 // §6.1 to §6.3.
@@ -271,13 +291,6 @@ void HeadParser::ReadConnectionFields() {
     }
   });
   head_->control().accepts_trailers = HasElement(head, FieldId::kTe, "trailers");
-
-  // RFC 7540 §3.2.
-  if (HasElement(head, FieldId::kUpgrade, "h2c") && head.control().version == HttpVersion::k11 &&
-      HasElement(head, FieldId::kConnection, "upgrade") &&
-      std::ranges::count(head.fields(), FieldId::kHttp2Settings, &Head::Field::id) == 1) {
-    envelope_.h2c_settings = head.SpanOf(head.Value(FieldId::kHttp2Settings));
-  }
 
   head_->RemoveIf([&](const Head::Field& field) {
     if (IsHopByHop(field.id)) return true;

@@ -35,6 +35,7 @@ class HeadParser {
   size_t Feed(std::string_view bytes, HeadLimits limits);
 
   State state() const { return state_; }
+  size_t held() const { return head_ ? head_->stored_size() : 0; }
   // After kFailed.
   const Failure& failure() const { return failure_; }
   // After kDone.
@@ -53,6 +54,7 @@ class HeadParser {
   void FinishHead();
   void ReadFraming();
   void ReadHost();
+  void ReadUpgrade();
   void ReadConnectionFields();
 
   HeadPtr head_ = Head::New();

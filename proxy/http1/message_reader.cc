@@ -42,6 +42,7 @@ MessageReader::Event MessageReader::BeginBody() {
   const std::optional<uint64_t> length = head_->control().content_length;
   if (head_->interim()) {
     if (head_->status() == 101) {
+      if (may_switch_) return Finish(Type::kHead);
       return Fail(Failure::BadResponse("the application switched protocols without being asked"));
     }
     parser_ = HeadParser(kind_, HeadParser::Section::kHead);

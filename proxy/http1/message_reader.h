@@ -28,6 +28,9 @@ class MessageReader {
   // For the response to a HEAD request.
   void ExpectNoBody() { no_body_ = true; }
 
+  // For the response to a request for an upgrade: a 101 then ends the message.
+  void AllowSwitch() { may_switch_ = true; }
+
   // Consumes the framing up to the next event. `ended` says that no more input will come.
   Event Next(Chain& input, bool ended, HeadLimits limits);
 
@@ -38,6 +41,8 @@ class MessageReader {
   // After kFailed.
   const Failure& failure() const { return failure_; }
 
+  // Of a head that is not yet whole.
+  size_t held() const { return parser_.held(); }
   bool in_head() const { return state_ == State::kHead; }
   bool ends_with_close() const { return state_ == State::kUntilClose; }
   // How many of the next bytes are certain to be body alone.
@@ -67,6 +72,7 @@ class MessageReader {
   MessageKind kind_;
   State state_ = State::kHead;
   bool no_body_ = false;
+  bool may_switch_ = false;
   uint64_t remaining_ = 0;
   HeadParser parser_;
   ChunkFraming chunk_;

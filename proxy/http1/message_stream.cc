@@ -1,35 +1,16 @@
 #include "proxy/http1/message_stream.h"
 
-#include <algorithm>
-
 namespace outrider::http1 {
-namespace {
-
-// Each write may have to wake the peer, so several reads go into one; but no more than stay in the
-// processor's cache.
-constexpr size_t kWriteBatchSize = size_t{320} << 10;
-
-}  // namespace
 
 void MessageStream::SendData(Chain& from, size_t size, bool end) {
-  // A pipe takes a call of its own anyway, and there are few to go round.
-  const bool piped = size > 0 && from.begin().piped();
+  const size_t batch_size = OutputCredit::BatchSizeFor(from, size);
   writer_.WriteData(from, size, end, transport_.output());
-  transport_.Flush(piped ? 0 : kWriteBatchSize);
+  transport_.Flush(batch_size);
 }
 
 void MessageStream::SendTrailers(const Head& trailers) {
   writer_.WriteTrailers(trailers, transport_.output());
   Flush();
-}
-
-void MessageStream::Flush() { transport_.Flush(kWriteBatchSize); }
-
-size_t MessageStream::Credit() {
-  const size_t limit = kOutputLimit + extra_credit();
-  const size_t credit = limit - std::min(limit, transport_.backlog());
-  starved_ = starved_ || credit == 0;
-  return starved_ ? 0 : credit;
 }
 
 size_t MessageStream::InputWanted() {
@@ -41,9 +22,7 @@ size_t MessageStream::InputWanted() {
 }
 
 void MessageStream::OnWritable() {
-  if (!starved_ || transport_.backlog() > kOutputLimit / 2 + extra_credit()) return;
-  starved_ = false;
-  if (handler_ != nullptr) handler_->OnCredit();
+  if (credit_.Restore(transport_, extra_credit()) && handler_ != nullptr) handler_->OnCredit();
 }
 
 void MessageStream::Read(bool input_ended) {

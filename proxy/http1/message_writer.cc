@@ -20,7 +20,7 @@ constexpr std::string_view kKeepAliveLine = "Connection: keep-alive\r\n";
 constexpr size_t kMaxDigits = 20;
 
 // More than all that is written besides a head's own text.
-constexpr size_t kOwnTextSize = 192;
+constexpr size_t kOwnTextSize = 224;
 
 // Writes into room that is known to be enough.
 class Cursor {
@@ -75,6 +75,9 @@ void WriteFields(const Head& head, bool with_length, Cursor& cursor) {
       cursor << name << ": " << (host ? head.authority() : head.View(field.value)) << kLineEnd;
     }
   }
+  if (!head.upgrade().empty()) {
+    cursor << "Connection: Upgrade\r\nUpgrade: " << head.upgrade() << kLineEnd;
+  }
 }
 
 // HTTP/2 allows trailers after a body of declared length; here they need chunks.
@@ -103,8 +106,11 @@ void MessageWriter::WriteRequest(const Head& head, bool end, bool keep_alive, Ch
         ExpectsContent(head.method())) {
       cursor << kEmptyLine;
     }
-    if (head.control().accepts_trailers) cursor << "TE: trailers\r\nConnection: TE\r\n";
-    if (!keep_alive) cursor << kCloseLine;
+    // Some WebSocket servers look at only one Connection field.
+    if (head.upgrade().empty()) {
+      if (head.control().accepts_trailers) cursor << "TE: trailers\r\nConnection: TE\r\n";
+      if (!keep_alive) cursor << kCloseLine;
+    }
     cursor << kLineEnd;
   });
 }

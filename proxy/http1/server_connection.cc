@@ -6,6 +6,7 @@
 
 #include "proxy/buffer/free_list.h"
 #include "proxy/http1/message_stream.h"
+#include "proxy/tunnel/byte_connections.h"
 
 namespace outrider::http1 {
 namespace {
@@ -46,6 +47,15 @@ class ServerConnection::Request final : public MessageStream, public FreeListed<
     handler_ = nullptr;
     closed_ = true;
     connection_.OnRequestClosed();
+  }
+
+  Stream& Switch(Stream::Handler& next, Protocol protocol) override {
+    handler_ = nullptr;
+    closed_ = true;
+    auto bytes = std::make_unique<ByteServerConnection>(transport_, connection_.host_);
+    Stream& stream = bytes->Switch(next, protocol);
+    connection_.host_.OnSwitched(std::move(bytes));
+    return stream;
   }
 
   void Fail(const Failure& failure) override {
@@ -121,6 +131,20 @@ void ServerConnection::Cut() {
   transport_.Shutdown();
 }
 
+void ServerConnection::VisitHoldings(absl::FunctionRef<void(uint32_t, size_t)> visit) const {
+  visit(1, transport_.held() + (request_ ? request_->held_besides_transport() : 0));
+}
+
+void ServerConnection::Shed(uint32_t /*stream*/) {
+  const bool unanswered = request_ && !request_->writer().begun() && transport_.backlog() == 0;
+  if (request_ && !request_->closed()) {
+    request_->Fail(Failure::ShortOfMemory());
+  } else {
+    transport_.CountHit(Limit::kMemoryLimit);
+  }
+  if (!unanswered) transport_.Reset();
+}
+
 void ServerConnection::OnOptionsChanged() {
   if (!request_ && drain_stage_ != DrainStage::kClosing) {
     timer_.Set(idle_since_ + transport_.io().options.http.idle_timeout);
@@ -144,7 +168,7 @@ uint64_t ServerConnection::PipeableInput() { return request_ ? request_->Pipeabl
 
 // A client that pipelines requests and reads no answers is not served further.
 bool ServerConnection::MayBeginRequest() const {
-  return transport_.backlog() < MessageStream::kOutputLimit;
+  return transport_.backlog() < OutputCredit::kLimit;
 }
 
 void ServerConnection::OnInput() {
@@ -178,9 +202,7 @@ void ServerConnection::OnWritable() {
 
 void ServerConnection::OnClosed() {
   if (request_ && request_->accepted()) {
-    request_->Fail(Failure::ClientGone(transport_.error() == ETIMEDOUT
-                                           ? "the client stopped reading"
-                                           : "the client closed the connection"));
+    request_->Fail(Failure::ClientLost(/*stalled=*/transport_.error() == ETIMEDOUT));
   }
   timer_.Cancel();
   host_.OnConnectionClosed();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -18,6 +19,9 @@ class ServerConnection final : public outrider::ServerConnection, private Transp
     // A request without a body asks for `Upgrade: h2c`, with these HTTP2-Settings. A host that
     // agrees takes `request` and the transport, retires this connection, and returns true.
     virtual bool UpgradeToHttp2(HeadPtr& request, std::string_view settings) = 0;
+    // After a 101, and so only for a host whose handlers send one: the transport has passed to
+    // `next`, and the host retires this connection.
+    virtual void OnSwitched(std::unique_ptr<outrider::ServerConnection> /*next*/) { std::abort(); }
 
    protected:
     ~Host() = default;
@@ -33,6 +37,8 @@ class ServerConnection final : public outrider::ServerConnection, private Transp
   void Drain(DrainStage stage) override;
   std::optional<Duration> TimeAllowed(DrainStage stage) const override;
   void Cut() override;
+  void VisitHoldings(absl::FunctionRef<void(uint32_t, size_t)> visit) const override;
+  void Shed(uint32_t stream) override;
   void OnOptionsChanged() override;
   size_t open_requests() const override;
 

@@ -4,6 +4,8 @@
 #include <cerrno>
 #include <chrono>
 
+#include "proxy/http/upgrade.h"
+
 namespace outrider::http2 {
 namespace {
 
@@ -27,6 +29,11 @@ bool ClientConnection::CanOpenStream() const {
 size_t ClientConnection::capacity() const {
   return std::min(
       {peer_.max_concurrent_streams, options().max_concurrent_streams, kMaxUpstreamResets});
+}
+
+// RFC 8441 §3.
+bool ClientConnection::CanUpgrade(const Head& request) const {
+  return peer_.enable_connect_protocol && IsWebSocket(request) && request.method() == "GET";
 }
 
 outrider::Stream& ClientConnection::OpenStream(outrider::Stream::Handler& handler) {
@@ -78,13 +85,7 @@ Failure ClientConnection::LossOf(const Stream& stream) const {
   if (transport_.error() == EPROTO) {
     return {ErrorType::kTlsProtocolError, 502, transport_.tls()->fault().text};
   }
-  if (stream.head_received()) {
-    return {ErrorType::kHttpResponseIncomplete, 502,
-            "the application's connection broke in the middle of its response"};
-  }
-  return Failure::Terminated(
-      "the application closed the connection without answering",
-      has_served_ ? Failure::Reach::kStaleConnection : Failure::Reach::kUnknown);
+  return Failure::ApplicationLost(stream.head_received(), /*reused=*/has_served_);
 }
 
 void ClientConnection::OnEnded() {

@@ -20,6 +20,8 @@ class ClientConnection final : public outrider::ClientConnection, private Connec
   size_t capacity() const override;
   bool MayBeStale() const override { return false; }
   bool sending() const override { return transport_.backlog() > 0 || HasUnsentData(); }
+  bool in_use() const override { return !streams_.empty() || sending(); }
+  bool CanUpgrade(const Head& request) const override;
   outrider::Stream& OpenStream(outrider::Stream::Handler& handler) override;
   void OnOptionsChanged() override;
 

@@ -3,10 +3,19 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/http/upgrade.h"
+
 namespace outrider::http2 {
 namespace {
 
-enum PseudoField : uint8_t { kMethod = 1, kScheme = 2, kAuthority = 4, kPath = 8, kStatus = 16 };
+enum PseudoField : uint8_t {
+  kMethod = 1,
+  kScheme = 2,
+  kAuthority = 4,
+  kPath = 8,
+  kStatus = 16,
+  kProtocol = 32
+};
 
 // What HTTP/1 writes around a field, so that the limit means the same in both.
 constexpr size_t kFieldOverhead = 4;
@@ -33,6 +42,7 @@ uint8_t IdentifyPseudoField(std::string_view name, HeadBuilder::Kind kind) {
   if (name == ":method") return kMethod;
   if (name == ":scheme") return kScheme;
   if (name == ":path") return kPath;
+  if (name == ":protocol") return kProtocol;
   return name == ":authority" ? kAuthority : 0;
 }
 
@@ -90,6 +100,10 @@ void HeadBuilder::AddPseudoField(std::string_view name, std::string_view value) 
       if (!IsTarget(value)) Refuse("the path is empty, or has a space or a control character");
       control.target = head_->Store(value);
       break;
+    case kProtocol:
+      if (!IsTarget(value)) Refuse("the protocol is not valid");
+      control.upgrade = head_->Store(value);
+      break;
     default:
       control.status =
           static_cast<uint16_t>(value.size() == 3 ? ParseDecimal(value).value_or(0) : 0);
@@ -130,7 +144,9 @@ HeadBuilder::Verdict HeadBuilder::Finish() {
 
 // §8.3.1.
 void HeadBuilder::FinishRequest() {
-  if (head_->method() == "CONNECT") {
+  if ((pseudo_fields_ & kProtocol) != 0) {
+    FinishExtendedConnect();
+  } else if (head_->method() == "CONNECT") {
     if (pseudo_fields_ != (kMethod | kAuthority))
       Refuse("CONNECT takes an authority alone");  // §8.5.
     return Refuse("CONNECT is not supported", Verdict::kConnect);
@@ -149,6 +165,18 @@ void HeadBuilder::FinishRequest() {
     return Refuse("host and :authority differ");
   }
   if (crumbs_ > 1) head_->Join(FieldId::kCookie, "; ");  // §8.2.3.
+}
+
+// RFC 8441 §4 and §5.
+void HeadBuilder::FinishExtendedConnect() {
+  if (head_->method() != "CONNECT") return Refuse("only CONNECT takes a protocol");
+  if (!MayOfferUpgrade(head_->upgrade())) {
+    return Refuse("that protocol is not supported", Verdict::kConnect);
+  }
+  head_->control().method = head_->Store("GET");
+  head_->control().content_length.reset();
+  head_->Remove(FieldId::kContentLength);
+  if (IsWebSocket(*head_)) AddWebSocketKey(*head_);
 }
 
 }  // namespace outrider::http2

@@ -30,6 +30,7 @@ class HeadBuilder {
   void AddPseudoField(std::string_view name, std::string_view value);
   bool Admit(FieldId id, std::string_view value);
   void FinishRequest();
+  void FinishExtendedConnect();
 
   HeadPtr head_ = Head::New();
   HeadLimits limits_;

@@ -17,6 +17,10 @@ char* EncodeNumber(std::string_view name, uint64_t number, hpack::Encoder& encod
   return encoder.Encode(name, {digits.data(), end}, out);
 }
 
+bool IsHandshakeProof(FieldId id) {
+  return id == FieldId::kSecWebSocketKey || id == FieldId::kSecWebSocketAccept;
+}
+
 }  // namespace
 
 std::string_view EncodeHead(const Head& head, std::string_view scheme, hpack::Encoder& encoder) {
@@ -28,20 +32,24 @@ std::string_view EncodeHead(const Head& head, std::string_view scheme, hpack::En
   char* const lowered = scratch.data() + bound;
 
   const bool request = !head.method().empty();
+  // RFC 8441 §5. No other upgrade is asked of an application.
+  const bool switches = request ? !head.upgrade().empty() : head.status() == 101;
   char* out = encoder.BeginBlock(scratch.data());
   if (request) {
-    out = encoder.Encode(":method", head.method(), out);
+    out = encoder.Encode(":method", switches ? "CONNECT" : head.method(), out);
+    if (switches) out = encoder.Encode(":protocol", "websocket", out);
     out = encoder.Encode(":scheme", scheme, out);
     if (!head.authority().empty()) out = encoder.Encode(":authority", head.authority(), out);
     out = encoder.Encode(":path", head.target(), out);
     if (head.control().accepts_trailers) out = encoder.Encode("te", "trailers", out);
   } else if (head.status() != 0) {
-    out = EncodeNumber(":status", head.status(), encoder, out);
+    out = EncodeNumber(":status", switches ? 200 : head.status(), encoder, out);
   }
 
   const std::optional<uint64_t>& length = head.control().content_length;
-  bool with_length = !head.interim() && head.status() != 204;
+  bool with_length = !switches && !head.interim() && head.status() != 204;
   for (const Head::Field& field : head.fields()) {
+    if (switches && IsHandshakeProof(field.id)) continue;
     if (field.id == FieldId::kContentLength) {
       if (with_length && length) out = EncodeNumber("content-length", *length, encoder, out);
       with_length = false;

@@ -84,8 +84,7 @@ void ServerConnection::OnStreamRemoved() {
 }
 
 Failure ServerConnection::LossOf(const Stream& /*stream*/) const {
-  return Failure::ClientGone(transport_.error() == ETIMEDOUT ? "the client stopped reading"
-                                                             : "the client closed the connection");
+  return Failure::ClientLost(/*stalled=*/transport_.error() == ETIMEDOUT);
 }
 
 void ServerConnection::OnEnded() {
@@ -123,6 +122,21 @@ void ServerConnection::Cut() {
   StopAccepting();
   for (Stream* stream : AllStreams()) stream->Cut(Failure::CutByDrain());
   transport_.Shutdown();
+}
+
+void ServerConnection::VisitHoldings(absl::FunctionRef<void(uint32_t, size_t)> visit) const {
+  visit(0, transport_.held());
+  for (const auto& [id, stream] : streams_) visit(id, stream->held() + stream->held_by_handler());
+}
+
+void ServerConnection::Shed(uint32_t stream) {
+  if (stream == 0) {
+    transport_.CountHit(Limit::kMemoryLimit);
+    return transport_.Reset();
+  }
+  if (const auto found = streams_.find(stream); found != streams_.end()) {
+    found->second->Cut(Failure::ShortOfMemory());
+  }
 }
 
 void ServerConnection::OnOptionsChanged() {

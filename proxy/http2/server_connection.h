@@ -25,6 +25,8 @@ class ServerConnection final : public outrider::ServerConnection, private Connec
   void Drain(DrainStage stage) override;
   std::optional<Duration> TimeAllowed(DrainStage stage) const override;
   void Cut() override;
+  void VisitHoldings(absl::FunctionRef<void(uint32_t, size_t)> visit) const override;
+  void Shed(uint32_t stream) override;
   void OnOptionsChanged() override;
   size_t open_requests() const override { return streams_.size(); }
 

@@ -17,6 +17,7 @@ enum SettingId : uint8_t {
   kMaxConcurrentStreams = 3,
   kInitialWindowSize = 4,
   kMaxFrameSize = 5,
+  kEnableConnectProtocol = 8,
 };
 
 char* WriteEntry(SettingId id, uint32_t value, char* out) {
@@ -57,6 +58,13 @@ std::optional<Error> PeerSettings::Apply(std::string_view payload, Role receiver
         }
         max_frame_size = value;
         break;
+      case kEnableConnectProtocol:
+        if (value > 1) {
+          return Error{ErrorCode::kProtocolError,
+                       "SETTINGS_ENABLE_CONNECT_PROTOCOL is out of range"};
+        }
+        enable_connect_protocol = value == 1;
+        break;
       default:
         break;
     }
@@ -65,12 +73,13 @@ std::optional<Error> PeerSettings::Apply(std::string_view payload, Role receiver
 }
 
 void OwnSettings::Write(Role sender, Chain& out) const {
-  std::array<char, 2 * kEntrySize> payload;
+  std::array<char, 3 * kEntrySize> payload;
   char* at = sender == Role::kServer
                  ? WriteEntry(kMaxConcurrentStreams, max_concurrent_streams, payload.data())
                  : WriteEntry(kEnablePush, 0, payload.data());
-  WriteEntry(kInitialWindowSize, initial_window_size, at);
-  WriteFrame(FrameType::kSettings, 0, 0, {payload.data(), payload.size()}, out);
+  at = WriteEntry(kInitialWindowSize, initial_window_size, at);
+  if (sender == Role::kServer) at = WriteEntry(kEnableConnectProtocol, 1, at);
+  WriteFrame(FrameType::kSettings, 0, 0, {payload.data(), at}, out);
 }
 
 }  // namespace outrider::http2

@@ -20,6 +20,7 @@ struct PeerSettings {
   uint32_t max_concurrent_streams = std::numeric_limits<uint32_t>::max();
   uint32_t initial_window_size = kDefaultWindowSize;
   uint32_t max_frame_size = kDefaultMaxFrameSize;
+  bool enable_connect_protocol = false;  // RFC 8441 §3.
 };
 
 // What we say of ourselves.

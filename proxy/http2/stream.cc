@@ -80,6 +80,10 @@ void Stream::ReceiveHead(HeadPtr head, bool end) {
     if (handler_ != nullptr) handler_->OnHead(std::move(head), /*end=*/false);
     return;
   }
+  if (is_server() ? !head->upgrade().empty() : upgrading_ && head->status() < 300) {
+    return ReceiveUpgradeHead(std::move(head), end);
+  }
+  if (std::exchange(upgrading_, false)) SendData(outbox_, 0, /*end=*/true);
   const bool bodiless = !is_server() && IsBodiless(head->status(), head_request_);
   body_left_ = bodiless ? 0 : head->control().content_length;
   if (!CountBody(0, end)) return Reject(kWrongBodyLength);
@@ -93,6 +97,27 @@ void Stream::ReceiveHead(HeadPtr head, bool end) {
   }
   if (!end && !retired_) connection_.readable_.PushBack(*this);
   Settle();
+}
+
+// An extended CONNECT, or its acceptance. The handler sees a message with no body, and then calls
+// `Switch` if it wants the bytes that follow.
+void Stream::ReceiveUpgradeHead(HeadPtr head, bool end) {
+  if (!is_server()) {
+    head->control().status = 101;
+    head->control().upgrade = head->Store("websocket");
+  }
+  head_received_ = upgrading_ = end_delivered_ = true;
+  remote_ended_ = end;
+  if (handler_ != nullptr) handler_->OnHead(std::move(head), /*end=*/true);
+  Settle();
+}
+
+outrider::Stream& Stream::Switch(Handler& next, Protocol /*protocol*/) {
+  if (owned_handler_) connection_.transport_.io().loop.Retire(std::move(owned_handler_));
+  handler_ = &next;
+  upgrading_ = end_delivered_ = false;
+  Resume();
+  return *this;
 }
 
 void Stream::ReceiveData(Chain& from, const Frame& frame) {
@@ -120,7 +145,7 @@ void Stream::ReceiveData(Chain& from, const Frame& frame) {
     return Settle();
   }
   const bool may_hold_back = is_server() && body_left_ == 0 && !end;
-  if (!inbox_.empty() || held_head_ || may_hold_back || handler_->Wanted() < size) {
+  if (!inbox_.empty() || held_head_ || may_hold_back || upgrading_ || handler_->Wanted() < size) {
     inbox_.MoveFrom(from, size);
   } else if (size > 0 || end) {
     appetite_.Record(size, connection_.now());
@@ -226,6 +251,10 @@ void Stream::ReceiveReset(ErrorCode code) {
 void Stream::SendHead(const Head& head, bool end) {
   if (reset_) return;
   head_request_ = head.method() == "HEAD";
+  if (!is_server() && !head.upgrade().empty()) {
+    upgrading_ = true;
+    end = false;
+  }
   connection_.WriteHead(id_, head, end);
   end_queued_ = local_ended_ = end;
   Settle();
@@ -257,6 +286,8 @@ void Stream::SendTrailers(const Head& trailers) {
     unsent_trailers_->Add(field);
   }
 }
+
+bool Stream::TakesFileRanges() const { return connection_.transport_.takes_unseen(); }
 
 void Stream::QueueForSending() {
   if (!outbox_.empty() && send_window_ > 0) {
@@ -331,6 +362,12 @@ void Stream::Close(uint32_t reset_code) {
     Reset(reset_code != 0 ? static_cast<ErrorCode>(reset_code) : usual);
   }
   Settle();
+}
+
+void Stream::CloseConnection() {
+  handler_ = nullptr;
+  inbox_.Clear();
+  connection_.Fail({ErrorCode::kInternalError, "a response could not be completed"});
 }
 
 void Stream::Reject(const Error& error) {

@@ -42,9 +42,12 @@ class Stream final : public outrider::Stream,
   void SendData(Chain& from, size_t size, bool end) override;
   void SendTrailers(const Head& trailers) override;
   size_t Credit() override;
-  bool TakesPiped() const override { return false; }
+  bool TakesFileRanges() const override;
+  size_t held() const override { return inbox_.size() + outbox_.size(); }
   void Resume() override;
   void Close(uint32_t reset_code) override;
+  void CloseConnection() override;
+  outrider::Stream& Switch(Handler& next, Protocol protocol) override;
 
   // The rest is for its connection. After any of these the stream may have been retired.
 
@@ -77,10 +80,12 @@ class Stream final : public outrider::Stream,
   bool head_received() const { return head_received_; }
   // What is left of a declared length, as far as there is window for it.
   uint64_t promised_input() const { return std::min(body_left_.value_or(0), claim_.window); }
+  size_t held_by_handler() const { return handler_ != nullptr ? handler_->held() : 0; }
   bool has_unsent_data() const { return !outbox_.empty(); }
 
  private:
   bool is_server() const;
+  void ReceiveUpgradeHead(HeadPtr head, bool end);
   bool CountBody(size_t size, bool end);
   size_t deliverable() const;
   void Deliver(bool all);
@@ -109,6 +114,7 @@ class Stream final : public outrider::Stream,
   uint32_t frame_left_ = 0;  // Taken from the window, and yet to arrive.
   bool head_received_ = false;
   bool head_request_ = false;
+  bool upgrading_ = false;  // An extended CONNECT awaits its answer, and its DATA waits with it.
   bool remote_ended_ = false;
   bool end_delivered_ = false;
 

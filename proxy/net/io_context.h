@@ -7,15 +7,15 @@
 #include "api/options.h"
 #include "metrics/cells.h"
 #include "metrics/limits.h"
+#include "metrics/protocol.h"
 #include "proxy/event/loop.h"
+#include "proxy/net/memory_account.h"
 
 namespace outrider {
 
-enum class Side : uint8_t { kDownstream, kUpstream };
-inline constexpr auto kSideNames = std::to_array<std::string_view>({"downstream", "upstream"});
-
-enum class Protocol : uint8_t { kHttp1, kHttp2, kWebSocket, kTcp };
-inline constexpr auto kProtocolNames = std::to_array<std::string_view>({"h1", "h2", "ws", "tcp"});
+enum class HandshakeResult : uint8_t { kFull, kResumed, kFailed, kAbandoned, kShed };
+inline constexpr auto kHandshakeResultNames =
+    std::to_array<std::string_view>({"full", "resumed", "failed", "abandoned", "shed"});
 
 struct TransportStats {
   struct Cells {
@@ -27,6 +27,11 @@ struct TransportStats {
   std::array<std::array<Cells, kSideNames.size()>, kProtocolNames.size()> cells;
   metrics::Counter read_size_grew;
   metrics::Counter read_size_shrank;
+  std::array<metrics::Counter, kSideNames.size()> opened;
+  // By side, then result.
+  std::array<std::array<metrics::Counter, kHandshakeResultNames.size()>, kSideNames.size()>
+      handshakes;
+  metrics::Gauge waiting_handshakes;
 };
 
 // What the connections of one thread share. It outlives them.
@@ -35,6 +40,7 @@ struct IoContext {
   Options options;  // Replaced whole, between tasks.
   TransportStats stats;
   LimitHits limit_hits;
+  MemoryAccount memory;
 };
 
 }  // namespace outrider

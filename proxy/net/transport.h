@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -10,7 +8,6 @@
 #include "proxy/buffer/chain.h"
 #include "proxy/buffer/read_size.h"
 #include "proxy/event/loop.h"
-#include "proxy/net/input_gathering.h"
 #include "proxy/net/io_context.h"
 #include "proxy/tls/session.h"
 
@@ -61,6 +58,8 @@ class Transport final : private Pollable {
   Chain& input() { return input_; }
   bool input_ended() const { return input_ended_; }
   void ResumeInput();
+  // The same as bulk work: for input that the handler has left so that others go first.
+  void YieldInput();
   // Whether the peer has sent anything, a close included, that the handler has not yet seen.
   bool has_news() const { return readable_ || input_ended_ || !input_.empty(); }
 
@@ -68,25 +67,33 @@ class Transport final : private Pollable {
   Chain& output() { return output_; }
   // Sends `output()` at the end of the turn, or now if it has reached `batch_size`.
   void Flush(size_t batch_size = kUnlimited);
-  // Whether `output()` may be given piped slices.
-  bool takes_piped() const { return tls_ == nullptr; }
+  // Whether `output()` may be given slices that are not in memory: of pipes or files.
+  bool takes_unseen() const { return tls_ == nullptr; }
   // Bytes that the kernel has not yet taken.
   size_t backlog() const { return output_.size() + (tls_ ? tls_->sending().size() : 0); }
 
-  // Sends what is left, says that no more follows, and discards input until the peer has had time
-  // to read it all: closing with input unread would reset the connection.
+  // Bytes that it holds, in either direction, the kernel's included.
+  size_t held() const;
+
+  // Sends what is left, and says that no more follows. Input goes on.
+  void EndOutput();
+  // The same, but discards input until the peer has had time to read it all, and then closes:
+  // closing with input unread would reset the connection.
   void Shutdown();
   // Close at once. `Reset` tells the peer that the end is abnormal, and leaves no TIME_WAIT;
   // so does `Close` if output is lost.
   void Close();
   void Reset();
 
-  // False once any of those three has been called, or the socket has failed.
+  // False once any of the last three has been called, or the socket has failed.
   bool open() const { return state_ == State::kOpen; }
   // The errno that ended it, or zero.
   int error() const { return error_; }
 
   void OnOptionsChanged();
+
+  // Counts a limit that this peer has hit, and logs that at a bounded rate.
+  void CountHit(Limit limit) const;
 
   IoContext& io() const { return io_; }
   tls::Session* tls() const { return tls_.get(); }
@@ -94,20 +101,32 @@ class Transport final : private Pollable {
   size_t read_size() const { return read_size_.Get(bounds()); }
 
  private:
+  struct Activity;
+
   enum class State : uint8_t { kConnecting, kHandshaking, kOpen, kFlushing, kLingering, kClosed };
 
+  static TaskName ReadTaskName(Side side) {
+    return side == Side::kDownstream ? TaskName::kDownstreamRead : TaskName::kUpstreamRead;
+  }
   ReadSize::Bounds bounds() const {
-    return {io_.options.buffer.min_size, io_.options.buffer.max_size};
+    const Options::Buffer& buffer = io_.options.buffer;
+    return {buffer.min_size, io_.memory.tight() ? buffer.min_size : buffer.max_size};
   }
   TransportStats::Cells& cells() const {
     return io_.stats.cells[static_cast<size_t>(protocol_)][static_cast<size_t>(side_)];
   }
 
+  Activity& Activate();
   void OnEvents(uint32_t events) override;
   void ScheduleRead();
   void RunRead();
   void FinishConnect();
+
+  void ScheduleHandshake();
   void Handshake();
+  void LeaveBacklog();
+  void EndHandshake(HandshakeResult result);
+
   void ReadBatch();
   void Gather(size_t received);
   void Decrypt();
@@ -116,11 +135,9 @@ class Transport final : private Pollable {
 
   void RunFlush();
   void Write(bool more = false);
-  bool Send(Chain& from, bool more);
-  ssize_t SendGathered(Chain& from, bool more, size_t& offered);
-  ssize_t SendPiped(Chain& from, bool more, size_t& offered);
-  void BeginLinger();
+  void SendFin();
 
+  void BeginLinger();
   void WatchProgress();
   void CheckProgress();
   void CloseSocket(bool abortive);
@@ -133,13 +150,10 @@ class Transport final : private Pollable {
   Chain output_;
   Task read_task_;
   Task flush_task_;
-  Timer progress_timer_;
+  std::unique_ptr<Activity> activity_;
   ReadSize read_size_;
   Fd fd_;
-  int unacknowledged_ = 0;  // In the kernel, at the last check of progress.
   int16_t error_ = 0;
-  uint8_t idle_checks_ = 0;
-  uint8_t linger_checks_ = 0;
   State state_;
   Side side_;
   Protocol protocol_ = Protocol::kHttp1;
@@ -149,10 +163,12 @@ class Transport final : private Pollable {
   bool broken_ : 1 = false;   // Nothing more can be sent.
   bool socket_ended_ : 1 = false;
   bool input_ended_ : 1 = false;
+  bool output_ended_ : 1 = false;
+  bool fin_sent_ : 1 = false;
   bool resumed_ : 1 = false;
-  bool heard_ : 1 = false;   // Since the last check of progress.
-  bool corked_ : 1 = false;  // The kernel may be holding the tail of a write for the next.
-  std::unique_ptr<InputGathering> gathering_;
+  bool heard_ : 1 = false;       // Since the last check of progress.
+  bool corked_ : 1 = false;      // The kernel may be holding the tail of a write for the next.
+  bool in_backlog_ : 1 = false;  // A client's handshake has yet to begin.
 };
 
 }  // namespace outrider

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "proxy/http/upgrade.h"
 #include "proxy/route/access_entry.h"
 #include "proxy/route/forwarding.h"
 #include "proxy/route/local_reply.h"
@@ -40,6 +41,7 @@ Exchange::Exchange(ExchangeContext& context, std::shared_ptr<const RouteTable> r
 void Exchange::OnHead(HeadPtr head, bool end) {
   request_ = std::move(head);
   request_ended_ = end;
+  if (!end && IsWebSocket(*request_)) request_->control().upgrade = {};  // RFC 6455 §4.1.
   PeerAddress::TextBuffer buffer;
   tls::Session* tls = client_.transport().tls();
   AddForwardingFields(*request_,
@@ -51,6 +53,8 @@ void Exchange::OnHead(HeadPtr head, bool end) {
   if (route_ == nullptr) {
     return OnFailure({ErrorType::kDestinationNotFound, 404, "no route matches the request"});
   }
+  context_.io.memory.Review();
+  if (context_.io.memory.tight()) return OnFailure(Failure::ShortOfMemory());
   if (IsOverBodyLimit(request_->control().content_length.value_or(0)))
     return OnFailure(LargeBody());
   awaits_continue_ = !end && request_->ExpectsContinue();
@@ -108,7 +112,11 @@ void Exchange::ResponseHandler::OnHead(HeadPtr head, bool end) {
   exchange_.OnResponseHead(*head, end);
 }
 
-void Exchange::OnResponseHead(const Head& head, bool end) {
+void Exchange::OnResponseHead(Head& head, bool end) {
+  if (!request_->upgrade().empty()) {
+    if (const auto failure = CompleteUpgrade(*request_, head)) return OnFailure(*failure);
+    if (head.status() == 101) return Switch(head);
+  }
   if (head.status() == 100) awaits_continue_ = false;
   if (head.interim() &&
       (interim_bytes_ += head.stored_size() + kInterimFramingSize) > kMaxInterimBytes) {
@@ -126,6 +134,16 @@ void Exchange::OnResponseHead(const Head& head, bool end) {
     loop().ScheduleFlush(head_sent_task_);
   }
   OnProgress();
+}
+
+void Exchange::Switch(Head& response) {
+  if (!request_ended_) {
+    return OnFailure(Failure::BadResponse("the application switched protocols during the request"));
+  }
+  status_ = response.status();
+  timer_.Cancel();
+  Record(nullptr);
+  client_.OpenTunnel(*request_, response, stream_, call_->Release());
 }
 
 void Exchange::ResponseHandler::OnData(Chain& from, size_t size, bool end) {
@@ -205,12 +223,14 @@ void Exchange::OnTimeout() {
 // The end.
 
 void Exchange::OnFailure(const Failure& failure) {
-  if (failure.limit) context_.io.limit_hits.Add(*failure.limit);
+  if (failure.limit) client_.transport().CountHit(*failure.limit);
   if (response_ended_) return Finish(nullptr);
   // gRPC clients know what the code of a reset means, so they get the reset itself.
   const bool passes_reset = failure.reset_code != 0 && request_ && IsGrpc(*request_);
   const bool answers = failure.status != Failure::kClientGone && !passes_reset;
+  Failure ending = failure;
   if (status_ == 0) {
+    ending.ends_connection = false;
     status_ = failure.status;
     if (answers) {
       response_bytes_ = SendFailure(stream_, request_.get(), failure);
@@ -219,7 +239,7 @@ void Exchange::OnFailure(const Failure& failure) {
   } else if (answers && response_grpc_) {
     SendGrpcFailureTrailers(stream_, failure);
   }
-  Finish(&failure);
+  Finish(&ending);
 }
 
 void Exchange::Finish(const Failure* failure) {
@@ -228,6 +248,7 @@ void Exchange::Finish(const Failure* failure) {
   client_.OnExchangeEnded();
   const uint32_t reset_code = failure != nullptr ? failure->reset_code : 0;
   if (call_) call_->Close(reset_code);
+  if (failure != nullptr && failure->ends_connection) return stream_.CloseConnection();
   stream_.Close(reset_code);
 }
 
@@ -236,7 +257,7 @@ void Exchange::Record(const Failure* failure) {
   const Duration duration = loop().now() - began_;
   RouteStats& stats = route_ != nullptr ? *route_->stats : routes_->stats().unrouted;
   stats.requests.Add(RouteStats::Key(protocol, status_));
-  stats.duration.Observe(duration);
+  if (status_ != 101) stats.duration.Observe(duration);
   routes_->stats().active_requests.Add(-1);
 
   if (options().log.access == AccessLogMode::kOff) return;

@@ -34,7 +34,10 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
    public:
     virtual const PeerAddress& peer() const = 0;
     virtual Transport& transport() = 0;
+    // The last call is one of these. The second sends `response`, a 101, and takes both streams.
     virtual void OnExchangeEnded() = 0;
+    virtual void OpenTunnel(const Head& request, Head& response, Stream& client,
+                            Stream& application) = 0;
 
    protected:
     ~Client() = default;
@@ -45,7 +48,10 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
 
   // The request.
   size_t Wanted() override { return call_ ? call_->Credit() : 0; }
-  bool TakesPiped() const override { return call_ && call_->CanSendPiped(); }
+  uint64_t Pipeable() const override { return call_ ? call_->PipeableRequest() : 0; }
+  size_t held() const override {
+    return (request_ ? request_->stored_size() : 0) + (call_ ? call_->held() : 0);
+  }
   void OnHead(HeadPtr head, bool end) override;
   void OnData(Chain& from, size_t size, bool end) override;
   void OnTrailers(HeadPtr trailers) override;
@@ -59,7 +65,8 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
 
     void OnDispatched() override;
     size_t Wanted() override { return exchange_.stream_.Credit(); }
-    bool TakesPiped() const override { return exchange_.stream_.TakesPiped(); }
+    uint64_t Pipeable() const override { return exchange_.stream_.Pipeable(); }
+    bool TakesFileRanges() const override { return exchange_.stream_.TakesFileRanges(); }
     void OnHead(HeadPtr head, bool end) override;
     void OnData(Chain& from, size_t size, bool end) override;
     void OnTrailers(HeadPtr trailers) override;
@@ -75,7 +82,8 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
 
   void InviteBody();
   bool IsOverBodyLimit(uint64_t size) const;
-  void OnResponseHead(const Head& head, bool end);
+  void OnResponseHead(Head& head, bool end);
+  void Switch(Head& response);
   void OnHeadSent();
   void OnProgress();
   bool AwaitsApplication();

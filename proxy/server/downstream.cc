@@ -5,6 +5,7 @@
 #include <chrono>
 #include <utility>
 
+#include "proxy/http/upgrade.h"
 #include "proxy/http2/server_connection.h"
 #include "proxy/log/log.h"
 #include "proxy/server/frontend.h"
@@ -39,6 +40,10 @@ Downstream::Downstream(Frontend& frontend, Fd fd, const PeerAddress& peer, uint6
   SetTimer();
 }
 
+Downstream::~Downstream() {
+  while (!tunnels_.empty()) delete &tunnels_.PopFront();
+}
+
 ConnectionInfo Downstream::Describe() const {
   return {.id = id_,
           .peer = peer_.ToString(),
@@ -53,6 +58,7 @@ ConnectionInfo Downstream::Describe() const {
 void Downstream::OnOptionsChanged() {
   transport_.OnOptionsChanged();
   if (protocol_) protocol_->OnOptionsChanged();
+  for (Tunnel& tunnel : tunnels_) tunnel.OnOptionsChanged();
   SetTimer();
 }
 
@@ -110,8 +116,12 @@ bool Downstream::UpgradeToHttp2(HeadPtr& request, std::string_view settings) {
   std::unique_ptr<ServerConnection> upgraded =
       http2::ServerConnection::Upgrade(transport_, *this, request, settings);
   if (!upgraded) return false;
-  transport_.io().loop.Retire(std::exchange(protocol_, std::move(upgraded)));
+  OnSwitched(std::move(upgraded));
   return true;
+}
+
+void Downstream::OnSwitched(std::unique_ptr<ServerConnection> next) {
+  transport_.io().loop.Retire(std::exchange(protocol_, std::move(next)));
 }
 
 // Requests.
@@ -129,6 +139,22 @@ void Downstream::OnExchangeEnded() {
     --member.order.drain->active_requests;
     if (!cut_) ++member.order.drain->finished_requests;
   }
+}
+
+// For a drain, a tunnel is its request going on.
+void Downstream::OpenTunnel(const Head& /*request*/, Head& response, Stream& client,
+                            Stream& application) {
+  Tunnel& tunnel = *new Tunnel(*this);
+  tunnels_.PushBack(tunnel);
+  client.SendHead(response, /*end=*/false);
+  tunnel.Join(client, application, IsWebSocket(response) ? Protocol::kWebSocket : Protocol::kTcp);
+  if (!drains_.empty()) tunnel.Drain(TunnelDeadline());
+}
+
+void Downstream::OnTunnelClosed(Tunnel& tunnel) {
+  tunnel.Unlink();
+  transport_.io().loop.Retire(std::unique_ptr<Tunnel>(&tunnel));
+  OnExchangeEnded();
 }
 
 void Downstream::OnConnectionClosed() {
@@ -185,6 +211,7 @@ void Downstream::Advance() {
   } else {
     silent_until_ = kNever;
   }
+  for (Tunnel& tunnel : tunnels_) tunnel.Drain(TunnelDeadline());
   SetTimer();
 }
 
@@ -221,6 +248,16 @@ MonotonicTime Downstream::CutTime() const {
   return time;
 }
 
+// While a cluster's routing lags, a client that is sent away would only come back. So a tunnel
+// hears of a drain once that is closing, unless its connection's own time is already running.
+MonotonicTime Downstream::TunnelDeadline() const {
+  const bool leaving = std::ranges::any_of(drains_, [](const Membership& member) {
+    return member.order.stage == DrainStage::kClosing ||
+           (!member.order.deadline && member.time_up != kNever);
+  });
+  return leaving ? CutTime() : kNever;
+}
+
 void Downstream::SetTimer() {
   if (!cut_) timer_.Set(std::min(OwnDeadline(), CutTime()));
 }
@@ -234,7 +271,7 @@ void Downstream::OnTimeout() {
   if (protocol_) return CloseGently();
   if (first_byte_ == kNever && transport_.has_news()) return;  // `OnInput` is about to run.
   if (first_byte_ == kNever || !transport_.open()) {
-    if (first_byte_ != kNever) transport_.io().limit_hits.Add(Limit::kHeadTimeout);
+    if (first_byte_ != kNever) transport_.CountHit(Limit::kHeadTimeout);
     return transport_.Close();
   }
   Refuse(Failure::SlowHead());

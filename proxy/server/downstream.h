@@ -10,6 +10,7 @@
 #include "proxy/route/exchange.h"
 #include "proxy/server/drain.h"
 #include "proxy/server/reports.h"
+#include "proxy/tunnel/tunnel.h"
 
 namespace outrider {
 
@@ -20,9 +21,11 @@ class Frontend;
 class Downstream final : public ListNode<Downstream>,
                          private Transport::Handler,
                          private http1::ServerConnection::Host,
-                         private Exchange::Client {
+                         private Exchange::Client,
+                         private Tunnel::Owner {
  public:
   Downstream(Frontend& frontend, Fd fd, const PeerAddress& peer, uint64_t id);
+  ~Downstream();
 
   uint64_t id() const { return id_; }
   // All but the listener and the worker.
@@ -44,11 +47,15 @@ class Downstream final : public ListNode<Downstream>,
 
   std::unique_ptr<Stream::Handler> Accept(Stream& stream) override;
   bool UpgradeToHttp2(HeadPtr& request, std::string_view settings) override;
+  void OnSwitched(std::unique_ptr<ServerConnection> next) override;
   void OnConnectionClosed() override;
 
   const PeerAddress& peer() const override { return peer_; }
   Transport& transport() override { return transport_; }
   void OnExchangeEnded() override;
+  void OpenTunnel(const Head& request, Head& response, Stream& client,
+                  Stream& application) override;
+  void OnTunnelClosed(Tunnel& tunnel) override;
 
   const Options& options() const { return transport_.io().options; }
   MonotonicTime now() const { return transport_.io().loop.now(); }
@@ -60,6 +67,7 @@ class Downstream final : public ListNode<Downstream>,
   void Cut();
   MonotonicTime OwnDeadline() const;
   MonotonicTime CutTime() const;
+  MonotonicTime TunnelDeadline() const;
   void SetTimer();
   void OnTimeout();
 
@@ -72,6 +80,7 @@ class Downstream final : public ListNode<Downstream>,
   Frontend& frontend_;
   Transport transport_;
   std::unique_ptr<ServerConnection> protocol_;
+  List<Tunnel> tunnels_;  // Owned.
   Timer timer_;
   std::forward_list<Membership> drains_;
   const uint64_t id_;

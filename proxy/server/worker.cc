@@ -133,7 +133,7 @@ void Worker::Tidy() {
                                                                    : std::next(entry);
   }
   std::erase_if(pools_, [](const auto& entry) {
-    return entry.second.use_count() == 1 && !entry.second->Sending();
+    return entry.second.use_count() == 1 && !entry.second->InUse();
   });
   const int64_t load = load_.load(std::memory_order_relaxed);
   if (BlockPool::Local().Trim() >= kBurstBytes || peak_load_ >= 2 * load + kBurstConnections) {

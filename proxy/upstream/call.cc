@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "proxy/http/upgrade.h"
+
 namespace outrider::upstream {
 namespace {
 
@@ -74,6 +76,14 @@ void Call::Dispatch(bool fresh) {
 }
 
 void Call::Send(ClientConnection& connection) {
+  if (!request_.upgrade().empty() && !connection.CanUpgrade(request_)) {
+    // An h2c endpoint may speak no HTTP/1, and only a WebSocket cannot do without its upgrade.
+    if (pool().endpoint().tls || IsWebSocket(request_)) {
+      needs_http1_ = true;
+      return Dispatch(/*fresh=*/false);
+    }
+    request_.control().upgrade = {};
+  }
   if (request_.authority().empty() && !request_.Has(FieldId::kHost)) {
     request_.control().authority = request_.Store(pool().endpoint().url.authority);
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "proxy/buffer/chain.h"
 #include "proxy/http/stream.h"
@@ -27,12 +28,21 @@ class Call final : private Stream::Handler, private Pool::Waiter {
   void SendData(Chain& from, size_t size, bool end);
   void SendTrailers(HeadPtr trailers);
   size_t Credit();
-  bool CanSendPiped() const { return stream_ != nullptr && !whole_ && stream_->TakesPiped(); }
+  uint64_t PipeableRequest() const {
+    return stream_ != nullptr && !whole_ ? stream_->Pipeable() : 0;
+  }
+  size_t held() const override { return body_.size() + (stream_ != nullptr ? stream_->held() : 0); }
   void Resume();
   void Close(uint32_t reset_code);
 
+  // After a 101, in place of `Close`: gives up the stream, for a tunnel.
+  Stream& Release() { return *std::exchange(stream_, nullptr); }
+
  private:
-  Pool& pool() { return *cluster_.pools[position_ % cluster_.pools.size()]; }
+  Pool& pool() {
+    Pool& pool = *cluster_.pools[position_ % cluster_.pools.size()];
+    return needs_http1_ ? pool.Http1Only() : pool;
+  }
   void Dispatch(bool fresh);
   void Send(ClientConnection& connection);
   void ForgetBody();
@@ -42,7 +52,7 @@ class Call final : private Stream::Handler, private Pool::Waiter {
   void OnConnectFailed(const Failure& failure) override;
 
   size_t Wanted() override { return handler_.Wanted(); }
-  bool TakesPiped() const override { return handler_.TakesPiped(); }
+  uint64_t Pipeable() const override { return handler_.Pipeable(); }
   void OnHead(HeadPtr head, bool end) override;
   void OnData(Chain& from, size_t size, bool end) override { handler_.OnData(from, size, end); }
   void OnTrailers(HeadPtr trailers) override { handler_.OnTrailers(std::move(trailers)); }
@@ -63,6 +73,7 @@ class Call final : private Stream::Handler, private Pool::Waiter {
   bool has_body_ = false;
   bool ended_ = false;
   bool whole_ = true;
+  bool needs_http1_ = false;
 };
 
 }  // namespace outrider::upstream

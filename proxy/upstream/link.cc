@@ -116,12 +116,14 @@ void Link::FailDial(const Failure& failure) {
 void Link::OnOpen() {
   const Endpoint& endpoint = pool_.endpoint();
   if (!std::exchange(connected_, true) && endpoint.tls) {
+    using Offer = tls::ClientCredentials::Offer;
     return transport_->StartTls(endpoint.tls->NewSession(
-        endpoint.server_name, tls::ClientCredentials::Offer::kHttp2AndHttp1));
+        endpoint.server_name, pool_.http1_only_ ? Offer::kHttp1 : Offer::kHttp2AndHttp1));
   }
   const tls::Session* tls = transport_->tls();
   Owner& owner = *this;
-  if (tls != nullptr ? tls->alpn() == "h2" : endpoint.url.scheme == EndpointUrl::Scheme::kH2c) {
+  const bool h2c = endpoint.url.scheme == EndpointUrl::Scheme::kH2c && !pool_.http1_only_;
+  if (tls != nullptr ? tls->alpn() == "h2" : h2c) {
     connection_ = std::make_unique<http2::ClientConnection>(*transport_, owner);
     return;
   }
@@ -147,6 +149,10 @@ void Link::OnAvailable() {
     pool_.OnDialed(address_, connection_->capacity());
   }
   pool_.OnAvailable(*this);
+}
+
+void Link::OnSwitched(std::unique_ptr<ClientConnection> next) {
+  pool_.io_.loop.Retire(std::exchange(connection_, std::move(next)));
 }
 
 void Link::OnConnectionClosed() {

@@ -26,6 +26,7 @@ class Link final : public ListNode<Link>,
   ClientConnection& connection() { return *connection_; }
 
   bool sending() const { return connection_ && connection_->sending(); }
+  bool in_use() const { return connection_ && connection_->in_use(); }
 
   void OnOptionsChanged();
 
@@ -43,6 +44,7 @@ class Link final : public ListNode<Link>,
 
   void OnAvailable() override;
   void OnConnectionClosed() override;
+  void OnSwitched(std::unique_ptr<ClientConnection> next) override;
 
   Pool& pool_;
   const size_t address_;

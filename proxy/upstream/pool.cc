@@ -14,11 +14,13 @@ constexpr size_t kUsualStreamLimit = 100;
 
 }  // namespace
 
-Pool::Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint)
+Pool::Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint, bool http1_only)
     : io_(io),
       endpoint_(std::move(endpoint)),
-      expected_capacity_(endpoint_->url.scheme == EndpointUrl::Scheme::kHttp ? 1
-                                                                             : kUsualStreamLimit) {}
+      http1_only_(http1_only),
+      expected_capacity_(http1_only || endpoint_->url.scheme == EndpointUrl::Scheme::kHttp
+                             ? 1
+                             : kUsualStreamLimit) {}
 
 Pool::~Pool() {
   while (!links_.empty()) delete &links_.PopFront();
@@ -45,10 +47,23 @@ bool Pool::Sending() {
   for (const Link& link : links_) {
     if (link.sending()) return true;
   }
-  return false;
+  return http1_pool_ && http1_pool_->Sending();
+}
+
+bool Pool::InUse() {
+  for (const Link& link : links_) {
+    if (link.in_use()) return true;
+  }
+  return http1_pool_ && http1_pool_->InUse();
+}
+
+Pool& Pool::Http1Only() {
+  if (!http1_pool_) http1_pool_ = std::make_unique<Pool>(io_, endpoint_, /*http1_only=*/true);
+  return *http1_pool_;
 }
 
 void Pool::OnOptionsChanged() {
+  if (http1_pool_) http1_pool_->OnOptionsChanged();
   for (Link& link : links_) link.OnOptionsChanged();
 }
 

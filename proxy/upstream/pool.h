@@ -33,7 +33,7 @@ class Pool {
     bool fresh_ = false;
   };
 
-  Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint);
+  Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint, bool http1_only = false);
   ~Pool();
 
   // A connection that can open a stream now; or null, and `waiter` hears later. With `fresh`, only
@@ -44,6 +44,12 @@ class Pool {
   // Whether any connection has request bytes yet to write. An application may answer before it
   // reads, so that can outlast every exchange.
   bool Sending();
+
+  // Whether it is `Sending`, or has a stream open. A tunnel outlasts the routes that led to it.
+  bool InUse();
+
+  // HTTP/1 connections to the same endpoint, for upgrades that its HTTP/2 cannot carry.
+  Pool& Http1Only();
 
   void OnOptionsChanged();
 
@@ -65,6 +71,8 @@ class Pool {
 
   IoContext& io_;
   std::shared_ptr<const Endpoint> endpoint_;
+  const bool http1_only_;
+  std::unique_ptr<Pool> http1_pool_;
   List<Link> links_;  // Owned.
   List<Link, AvailableTag> available_;
   List<Waiter> waiters_;

@@ -105,7 +105,6 @@ class RecordingStream final : public Stream {
   }
   void SendTrailers(const Head& trailers) override { text += Fields(trailers) + "<end>"; }
   size_t Credit() override { return 0; }
-  bool TakesPiped() const override { return false; }
   void Resume() override {}
   void Close(uint32_t /*reset_code*/) override {}
 

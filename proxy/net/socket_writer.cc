@@ -1,0 +1,57 @@
+#include "proxy/net/socket_writer.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+namespace outrider {
+namespace {
+
+constexpr size_t kMaxGathered = 64;
+
+WriteResult ResultOf(ssize_t sent) {
+  if (sent >= 0) return {.moved = true};
+  return errno == EAGAIN ? WriteResult{.full = true} : WriteResult{.error = errno};
+}
+
+WriteResult WriteGathered(int fd, Chain& from, bool more) {
+  std::array<iovec, kMaxGathered> parts;
+  size_t count = 0;
+  size_t offered = 0;
+  for (auto at = from.begin(); at != Chain::end() && !at.piped() && count < parts.size(); ++at) {
+    const std::string_view bytes = *at;
+    parts[count++] = {const_cast<char*>(bytes.data()), bytes.size()};
+    offered += bytes.size();
+  }
+  const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = count};
+  const int flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
+  const ssize_t sent =
+      count == 1 ? send(fd, parts[0].iov_base, offered, flags) : sendmsg(fd, &message, flags);
+  if (sent < 0) return ResultOf(sent);
+  from.Drop(sent);
+  return {.full = static_cast<size_t>(sent) < offered, .moved = true};
+}
+
+// Only EAGAIN shows that the socket is full: a splice may stop short for reasons of its own.
+WriteResult WritePiped(int fd, Chain& from, bool more) {
+  WriteResult result;
+  from.DrainPipe([&](int pipe, size_t size) {
+    const ssize_t sent =
+        splice(pipe, nullptr, fd, nullptr, size, SPLICE_F_NONBLOCK | (more ? SPLICE_F_MORE : 0));
+    result = ResultOf(sent);
+    return static_cast<size_t>(std::max<ssize_t>(sent, 0));
+  });
+  return result;
+}
+
+}  // namespace
+
+WriteResult WriteSome(int fd, Chain& from, bool more) {
+  return from.begin().piped() ? WritePiped(fd, from, more) : WriteGathered(fd, from, more);
+}
+
+}  // namespace outrider

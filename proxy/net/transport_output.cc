@@ -1,0 +1,95 @@
+// A Transport's writing.
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "proxy/net/socket.h"
+#include "proxy/net/socket_writer.h"
+#include "proxy/net/transport.h"
+#include "proxy/net/transport_activity.h"
+
+namespace outrider {
+namespace {
+
+// Plaintext encrypted ahead of one write: enough for the largest default read and its framing.
+constexpr size_t kEncryptBatch = size_t{144} << 10;
+
+// After such a write, the kernel may hold enough to be worth measuring.
+constexpr size_t kLargeWrite = size_t{16} << 10;
+
+}  // namespace
+
+void Transport::Flush(size_t batch_size) {
+  if (!open()) return;
+  // A write is seldom a whole number of segments. Its tail can wait until this turn's next write.
+  if (output_.size() >= batch_size) Write(/*more=*/true);
+  io_.loop.ScheduleFlush(flush_task_);
+}
+
+void Transport::RunFlush() {
+  if (open()) handler_->OnWritable();
+  // Nothing may follow close_notify or FIN.
+  if (fin_sent_ || (output_ended_ && tls_)) output_.Clear();
+  while (writable_ && backlog() > 0 && state_ != State::kClosed) {
+    Write();
+    if (open() && backlog() == 0) handler_->OnWritable();
+  }
+  // Whatever the handler has added since this task began has been dealt with.
+  flush_task_.Cancel();
+  if (state_ == State::kClosed) return;
+  if (corked_) PushPending(fd_.get());
+  corked_ = false;
+  if (backlog() > 0) {
+    output_.Compact();
+    if (!Activate().progress_timer.armed() && (side_ == Side::kDownstream || !open()))
+      WatchProgress();
+  } else if (state_ == State::kFlushing) {
+    BeginLinger();
+  } else if (state_ != State::kLingering) {
+    if (activity_) activity_->progress_timer.Cancel();
+    if (output_ended_) SendFin();
+  }
+}
+
+void Transport::SendFin() {
+  if (!fin_sent_) shutdown(fd_.get(), SHUT_WR);
+  fin_sent_ = true;
+}
+
+void Transport::Write(bool more) {
+  Chain& wire = tls_ ? tls_->sending() : output_;
+  while (writable_ && state_ != State::kClosed) {
+    if (tls_ && !output_.empty() && wire.size() < kEncryptBatch &&
+        !tls_->Encrypt(output_, kEncryptBatch)) {
+      return Fail(EPROTO);
+    }
+    if (wire.empty()) return;
+    if (wire.size() >= kLargeWrite) Activate();
+    const WriteResult result = WriteSome(fd_.get(), wire, more);
+    writable_ = !result.full;
+    if (result.moved) {
+      corked_ = more;
+      if (activity_) activity_->unacknowledged = -1;  // Progress, whatever the next check finds.
+    }
+    if (result.error != 0) {
+      if (error_ == 0) error_ = static_cast<int16_t>(result.error);
+      // The reading side ends the connection, once it has taken what the peer sent first.
+      broken_ = hung_up_ = readable_ = true;
+      wire.Clear();
+      output_.Clear();
+      return ScheduleRead();
+    }
+  }
+}
+
+void Transport::EndOutput() {
+  if (!open() || output_ended_) return;
+  output_ended_ = true;
+  if (tls_ && !broken_) {
+    if (!tls_->Encrypt(output_, kUnlimited)) return Fail(EPROTO);
+    tls_->SendCloseNotify();
+  }
+  io_.loop.ScheduleFlush(flush_task_);
+}
+
+}  // namespace outrider
