@@ -69,22 +69,23 @@ def _choose(arguments: argparse.Namespace) -> tuple[list[Row], list[Subject]]:
     everyone = [*ours, *subjects.OTHERS]
     names = _matching(arguments.subjects, [s.name for s in everyone], variants=True)
     if arguments.require is not None or arguments.versus:
-        names |= {subject.name for subject in ours}
+        names |= {subject.name for subject in ours if subject.role != "variant"}
     chosen = [subject for subject in everyone if subject.name in names]
     wanted = _matching(arguments.only, [row.name for row in ROWS], variants=False)
     rows = [row for row in ROWS if row.name in wanted and any(s.can_do(row) for s in chosen)]
     if not rows:
         raise ValueError("no chosen subject can do a chosen row")
-    if arguments.require is not None and not any(map(ours[0].can_do, rows)):
-        raise ValueError("--require: outrider takes part in none of the chosen rows")
+    if arguments.require is not None and all(row.deflate for row in rows):
+        raise ValueError("--require: no peer takes part in the chosen rows")
     return rows, [subject for subject in chosen if any(map(subject.can_do, rows))]
 
 
 def _install(rows: list[Row], chosen: list[Subject]) -> None:
-    packages = {"gcc", "libc6-dev", "libssl-dev", "openssl"}
+    packages = {"gcc", "libc6-dev", "libssl-dev", "openssl", "zlib1g-dev"}
     packages |= {subject.package for subject in chosen if subject.package}
     packages |= {"nghttp2-client" for row in rows if row.h2}
     packages |= {"nghttp2-server" for row in rows if row.h2_upstream}
+    packages |= {"linux-perf" for row in rows if row.work == "file"}
     machine.install(packages)
 
 
@@ -94,7 +95,7 @@ def _run_row(bench: Bench, row: Row, chosen: list[Subject], rounds: int) -> Resu
         for index in range(len(cells)):
             cell = cells[(index + number) % len(cells)]  # Nobody always goes first.
             try:
-                cell.rounds[number] = bench.measure(row, cell.subject)
+                cell.rounds[number] = bench.measure(row, cell.subject, first=not cell.rounds)
             except machine.Void as reason:
                 cell.voids.append(str(reason))
                 print(f"void: {row.name}, {cell.subject.name}: {reason}", file=sys.stderr)
@@ -121,7 +122,7 @@ def _write_json(arguments: argparse.Namespace, results: list[Result]) -> None:
 def _print_versus(results: list[Result], versus: list[str]) -> None:
     print(f"\noutrider's cost over its cost with {' '.join(versus)}:")
     for result in results:
-        print(f"  {result.row.name:16}{result.ratio_to(result.cell('versus')):7.3f}")
+        print(f"  {result.row.name:18}{result.ratio_to(result.cell('versus')):7.3f}")
 
 
 def _verdict(results: list[Result], limit: float | None) -> int:
@@ -131,7 +132,7 @@ def _verdict(results: list[Result], limit: float | None) -> int:
     for result, ratio in zip(results, ratios):
         peer = result.best_peer.subject.name if result.best_peer else "no peer measured"
         over = f"  above {limit}" if limit is not None and ratio > limit else ""
-        print(f"  {result.row.name:16}{ratio:7.3f}  ({peer}){over}")
+        print(f"  {result.row.name:18}{ratio:7.3f}  ({peer}){over}")
     worst = max(ratios)
     print(f"{worst:.3f}")
     return int(limit is not None and not (math.isfinite(worst) and worst <= limit))
@@ -163,8 +164,9 @@ def main() -> int:
     ours = [result for result in results if result.cell("candidate")]
     if "versus" in roles:
         _print_versus(ours, arguments.versus)
-    if ours and ("peer" in roles or arguments.require is not None):
-        return _verdict(ours, arguments.require)
+    contested = [result for result in ours if not result.row.deflate]
+    if contested and ("peer" in roles or arguments.require is not None):
+        return _verdict(contested, arguments.require)
     return 0
 
 

@@ -47,7 +47,7 @@ def compiled(name: str) -> str:
     if not binary.exists():
         binary.parent.mkdir(parents=True, exist_ok=True)
         partial = binary.with_suffix(f".{os.getpid()}")
-        libraries = ["-Wl,--as-needed", "-lssl", "-lcrypto"]
+        libraries = ["-Wl,--as-needed", "-lssl", "-lcrypto", "-lz"]
         subprocess.run(["gcc", f"@{flags}", sources[0], "-o", partial, *libraries], check=True)
         partial.rename(binary)
     return str(binary)

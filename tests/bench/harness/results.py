@@ -24,7 +24,8 @@ class Cell:
     @property
     def median(self) -> Figures:
         rounds = self.rounds.values()
-        return {name: statistics.median(r[name] for r in rounds) for name in next(iter(rounds), {})}
+        names = dict.fromkeys(name for figures in rounds for name in figures)
+        return {name: statistics.median(r[name] for r in rounds if name in r) for name in names}
 
     @property
     def cost(self) -> float:
@@ -73,11 +74,11 @@ class Result:
             if cell.rounds:
                 ratio = f"{cell.over(best):.2f}" if best else "-"
                 figures = [_number(cell.cost), ratio, f"{cell.spread:.0%}"]
-                figures += [_number(cell.median[name]) for name in details]
+                figures += [_number(cell.median[n]) if n in cell.median else "-" for n in details]
             lines.append([f"  {cell.subject.name}", *figures, str(len(cell.voids))])
         widths = [max(map(len, column)) + 2 for column in zip(*lines)]
         return "\n".join(
-            line[0].ljust(16) + "".join(map(str.rjust, line[1:], widths[1:])) for line in lines
+            line[0].ljust(18) + "".join(map(str.rjust, line[1:], widths[1:])) for line in lines
         )
 
     def as_json(self) -> dict[str, object]:

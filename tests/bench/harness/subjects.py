@@ -13,8 +13,9 @@ from .rows import Row
 
 CIPHER = "TLS_AES_128_GCM_SHA256"
 
-# Outrider; Outrider with other options; another proxy; and what no proxy can beat.
-Role = Literal["candidate", "versus", "peer", "floor"]
+# Outrider; Outrider with the user's other options, or a row's; another proxy; and what no proxy can
+# beat.
+Role = Literal["candidate", "versus", "variant", "peer", "floor"]
 
 
 @dataclass(frozen=True)
@@ -267,29 +268,45 @@ def _outrider(binary: Path, options: Sequence[str], site: Site) -> list[str]:
     command += ["--upstream", f"{scheme}://127.0.0.1:{site.backend_port}"]
     command += ["--admin", f"127.0.0.1:{site.admin_port}"]
     command += ["--control", f"127.0.0.1:{site.control_port}"]
+    if row.work == "file":
+        command += ["--files", f"/static={site.static}"]
+    if row.deflate:
+        command += ["--set", "websocket.compression=terminate"]
     for option in options:
         command += ["--set", option]
     return command
 
 
+def _any(row: Row) -> bool:
+    return True
+
+
+def _uncompressed(row: Row) -> bool:
+    """No peer compresses a WebSocket."""
+    return not row.deflate
+
+
 def _proxied(row: Row) -> bool:
-    return row.work != "file"
+    return _uncompressed(row) and row.work != "file"
 
 
-def _proxied_http(row: Row) -> bool:
-    return _proxied(row) and not row.websocket
+def _storm(row: Row) -> bool:
+    return row.method == "storm"
 
 
 def outriders(binary: Path, options: Sequence[str], versus: Sequence[str]) -> list[Subject]:
-    """Outrider with `options` and, if there is any `versus`, another with those on top."""
+    """Outrider with `options`, and then others with more on top."""
 
-    def subject(name: str, role: Role, settings: Sequence[str]) -> Subject:
-        return Subject(name, role, partial(_outrider, binary, settings), _proxied_http, ready=_live)
+    def subject(name: str, role: Role, can_do: Callable[[Row], bool], *more: str) -> Subject:
+        command = partial(_outrider, binary, [*options, *more])
+        return Subject(name, role, command, can_do, ready=_live)
 
-    found = [subject("outrider", "candidate", options)]
-    if versus:
-        found.append(subject("outrider-versus", "versus", [*options, *versus]))
-    return found
+    return [
+        subject("outrider", "candidate", _any),
+        *([subject("outrider-versus", "versus", _any, *versus)] if versus else []),
+        subject("outrider-fifo", "variant", _storm, "scheduler.heavy_handshakes=false"),
+        subject("outrider-lowlat", "variant", _storm, "scheduler.low_latency=true"),
+    ]
 
 
 def _same_clear_protocol(row: Row) -> bool:
@@ -300,15 +317,9 @@ def _same_clear_protocol(row: Row) -> bool:
 OTHERS = (
     Subject("haproxy", "peer", _haproxy, _proxied, "haproxy"),
     Subject("haproxy-copy", "peer", partial(_haproxy, splice=False), _splices, "haproxy"),
-    Subject(
-        "haproxy-lowlat",
-        "peer",
-        partial(_haproxy, low_latency=True),
-        lambda row: row.method == "storm",
-        "haproxy",
-    ),
-    Subject("nginx", "peer", _nginx, lambda row: True, "nginx"),
-    Subject("h2o", "peer", _h2o, lambda row: not row.h2_upstream, "h2o"),
+    Subject("haproxy-lowlat", "peer", partial(_haproxy, low_latency=True), _storm, "haproxy"),
+    Subject("nginx", "peer", _nginx, _uncompressed, "nginx"),
+    Subject("h2o", "peer", _h2o, lambda row: _uncompressed(row) and not row.h2_upstream, "h2o"),
     Subject("nghttpx", "peer", _nghttpx, _proxied, "nghttp2-proxy"),
     Subject("relay", "floor", _relay, _same_clear_protocol),
 )
