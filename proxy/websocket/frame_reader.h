@@ -50,8 +50,7 @@ class FrameReader {
 
   // What is left of the current data frame's payload.
   uint64_t unread() const { return unread_; }
-  // Whether the current message has a frame still to begin.
-  bool fragmented() const { return fragmented_; }
+  bool between_messages() const { return unread_ == 0 && !fragmented_; }
   // The payloads' sum in the message's frames so far, the current one whole.
   uint64_t message_size() const { return message_size_; }
 
@@ -60,7 +59,7 @@ class FrameReader {
 
   uint64_t unread_ = 0;
   uint64_t message_size_ = 0;
-  bool fragmented_ = false;
+  bool fragmented_ = false;  // The current message has a frame still to begin.
 };
 
 }  // namespace outrider::websocket
