@@ -42,6 +42,9 @@ void Exchange::OnHead(HeadPtr head, bool end) {
   request_ = std::move(head);
   request_ended_ = end;
   if (!end && IsWebSocket(*request_)) request_->control().upgrade = {};  // RFC 6455 §4.1.
+  if (!request_->upgrade().empty() && IsWebSocket(*request_)) {
+    deflate_offer_ = websocket::TakeDeflateOffer(*request_, options().websocket);
+  }
   PeerAddress::TextBuffer buffer;
   tls::Session* tls = client_.transport().tls();
   AddForwardingFields(*request_,
@@ -143,7 +146,7 @@ void Exchange::Switch(Head& response) {
   status_ = response.status();
   timer_.Cancel();
   Record(nullptr);
-  client_.OpenTunnel(*request_, response, stream_, call_->Release());
+  client_.OpenTunnel(deflate_offer_, response, stream_, call_->Release());
 }
 
 void Exchange::ResponseHandler::OnData(Chain& from, size_t size, bool end) {

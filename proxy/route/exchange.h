@@ -14,6 +14,8 @@
 #include "proxy/net/transport.h"
 #include "proxy/route/route_table.h"
 #include "proxy/upstream/call.h"
+#include "proxy/websocket/negotiation.h"
+#include "proxy/websocket/stats.h"
 
 namespace outrider {
 
@@ -23,6 +25,7 @@ struct ExchangeContext {
   AccessLog& access_log;
   size_t access_log_queue;
   std::array<metrics::Counter, kErrorTypeNames.size()> local_replies;
+  websocket::Stats websockets;
 };
 
 // One request from start to end: routes it, joins the client's stream to the application's, keeps
@@ -36,8 +39,8 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
     virtual Transport& transport() = 0;
     // The last call is one of these. The second sends `response`, a 101, and takes both streams.
     virtual void OnExchangeEnded() = 0;
-    virtual void OpenTunnel(const Head& request, Head& response, Stream& client,
-                            Stream& application) = 0;
+    virtual void OpenTunnel(std::optional<websocket::DeflateTerms> offer, Head& response,
+                            Stream& client, Stream& application) = 0;
 
    protected:
     ~Client() = default;
@@ -111,6 +114,7 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   uint64_t response_bytes_ = 0;
   uint32_t interim_bytes_ = 0;
   uint16_t status_ = 0;  // Of the final response, once it has begun.
+  std::optional<websocket::DeflateTerms> deflate_offer_;
   bool awaits_continue_ = false;
   bool awaits_response_ = false;
   bool request_ended_ = false;

@@ -9,6 +9,7 @@
 #include "proxy/http2/server_connection.h"
 #include "proxy/log/log.h"
 #include "proxy/server/frontend.h"
+#include "proxy/websocket/session.h"
 
 namespace outrider {
 namespace {
@@ -142,9 +143,11 @@ void Downstream::OnExchangeEnded() {
 }
 
 // For a drain, a tunnel is its request going on.
-void Downstream::OpenTunnel(const Head& /*request*/, Head& response, Stream& client,
-                            Stream& application) {
-  Tunnel& tunnel = *new Tunnel(*this);
+void Downstream::OpenTunnel(std::optional<websocket::DeflateTerms> offer, Head& response,
+                            Stream& client, Stream& application) {
+  websocket::Stats& stats = frontend_.exchange_context().websockets;
+  Tunnel& tunnel = IsWebSocket(response) ? *new websocket::Session(*this, stats, offer, response)
+                                         : *new Tunnel(*this);
   tunnels_.PushBack(tunnel);
   client.SendHead(response, /*end=*/false);
   tunnel.Join(client, application, IsWebSocket(response) ? Protocol::kWebSocket : Protocol::kTcp);

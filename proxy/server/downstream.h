@@ -53,7 +53,7 @@ class Downstream final : public ListNode<Downstream>,
   const PeerAddress& peer() const override { return peer_; }
   Transport& transport() override { return transport_; }
   void OnExchangeEnded() override;
-  void OpenTunnel(const Head& request, Head& response, Stream& client,
+  void OpenTunnel(std::optional<websocket::DeflateTerms> offer, Head& response, Stream& client,
                   Stream& application) override;
   void OnTunnelClosed(Tunnel& tunnel) override;
 
