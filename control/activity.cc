@@ -47,8 +47,8 @@ void AddTasks(const Exposition& gained, RepeatedPtrField<v1::TaskTimes>& tasks) 
     const Distribution& latency =
         gained.Select("outrider_task_latency_seconds").at(labels).distribution;
     v1::TaskTimes& task = *tasks.Add();
-    task.set_task(labels.front().second);
-    task.set_task_class(labels.back().second);
+    task.set_task(labels.front().value);
+    task.set_task_class(labels.back().value);
     task.set_calls(run.distribution.total());
     *task.mutable_run_time() = ToMessage(Duration(run.distribution.sum));
     *task.mutable_latency() = ToMessage(Duration(latency.sum));

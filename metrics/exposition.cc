@@ -34,6 +34,17 @@ void Exposition::AddCounter(const Family& family, const Labels& labels, double v
   Find(family, Type::kCounter, labels).value += value;
 }
 
+void Exposition::AddCounters(const Family& family, const Labels& labels, std::string_view label,
+                             std::span<const std::string_view> values,
+                             std::span<const Counter> cells, Zeros zeros) {
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (zeros == Zeros::kOmit && cells[i].value() == 0) continue;
+    Labels all = labels;
+    all.emplace_back(label, values[i]);
+    AddCounter(family, all, static_cast<double>(cells[i].value()));
+  }
+}
+
 void Exposition::AddGauge(const Family& family, const Labels& labels, double value) {
   Find(family, Type::kGauge, labels).value += value;
 }
@@ -71,8 +82,8 @@ std::map<std::string, Exposition::Series> Exposition::SumBy(std::string_view fam
                                                             std::string_view label) const {
   std::map<std::string, Series> sums;
   for (const auto& [labels, series] : Select(family)) {
-    const auto found = std::ranges::find(labels, label, &Labels::value_type::first);
-    Series& sum = sums[found != labels.end() ? found->second : ""];
+    const auto found = std::ranges::find(labels, label, &Label::name);
+    Series& sum = sums[found != labels.end() ? found->value : ""];
     sum.value += series.value;
     sum.distribution.Add(series.distribution);
   }

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "metrics/cells.h"
@@ -20,7 +20,15 @@ struct Family {
   std::span<const uint64_t> bounds = {};
 };
 
-using Labels = std::vector<std::pair<std::string_view, std::string>>;
+struct Label {
+  Label(std::string_view name, std::string_view value) : name(name), value(value) {}
+
+  auto operator<=>(const Label&) const = default;
+
+  std::string_view name;
+  std::string value;
+};
+using Labels = std::vector<Label>;
 
 // One scrape. Values given for the same family and labels are summed, which is how the workers'
 // cells become one series. Family and label names must outlive it.
@@ -33,7 +41,13 @@ class Exposition {
     Distribution distribution;  // Of a histogram.
   };
 
+  enum class Zeros : bool { kShow, kOmit };
+
   void AddCounter(const Family& family, const Labels& labels, double value);
+  // A series for each of `cells`, with `label` set to the value at the same index.
+  void AddCounters(const Family& family, const Labels& labels, std::string_view label,
+                   std::span<const std::string_view> values, std::span<const Counter> cells,
+                   Zeros zeros = Zeros::kShow);
   void AddGauge(const Family& family, const Labels& labels, double value);
 
   template <typename Scale>

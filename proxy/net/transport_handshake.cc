@@ -1,4 +1,5 @@
-// A Transport's TLS handshake.
+// A Transport's TLS handshake. A client waits in the backlog until its hello is answered, which is
+// where the signature is made. Handshakes past that point, and our own, go ahead of the backlog.
 #include <cerrno>
 #include <utility>
 
@@ -11,33 +12,70 @@ void Transport::StartTls(std::unique_ptr<tls::Session> session) {
   tls_->received() = std::move(input_);
   input_ended_ = false;
   state_ = State::kHandshaking;
+  read_task_.Cancel();
   read_task_.Rename(TaskName::kHandshake);
-  ScheduleRead();
+  if (side_ == Side::kDownstream) {
+    if (io_.stats.waiting_handshakes.value() >= io_.options.scheduler.max_waiting_handshakes) {
+      CountHit(Limit::kMaxWaitingHandshakes);
+      EndHandshake(HandshakeResult::kShed);
+      return Reset();
+    }
+    in_backlog_ = true;
+    tls_->received().Compact();
+  }
+  ScheduleHandshake();
 }
 
-void Transport::ScheduleHandshake() { io_.loop.Schedule(read_task_, TaskClass::kHeavy); }
+void Transport::ScheduleHandshake() {
+  if (in_backlog_ && !read_task_.linked()) io_.stats.waiting_handshakes.Add(1);
+  if (!in_backlog_ || !hung_up_) return io_.loop.ScheduleHandshake(read_task_, !in_backlog_);
+  // Seeing off a client that has left is light work, and frees its place.
+  read_task_.Cancel();
+  io_.loop.Schedule(read_task_, TaskClass::kNormal);
+}
+
+void Transport::LeaveBacklog() {
+  if (in_backlog_) io_.stats.waiting_handshakes.Add(-1);
+}
 
 void Transport::EndHandshake(HandshakeResult result) {
+  if (read_task_.linked()) LeaveBacklog();
+  in_backlog_ = false;
+  state_ = State::kOpen;
+  read_task_.Rename(ReadTaskName(side_));
   io_.stats.handshakes[static_cast<size_t>(side_)][static_cast<size_t>(result)].Add();
 }
 
 void Transport::Handshake() {
+  LeaveBacklog();
+  if (in_backlog_) {
+    // Otherwise, under lasting overload, every signature would go to a client about to time out.
+    if (io_.loop.now() - io_.loop.woken() > io_.options.http.head_timeout / 4 * 3) {
+      CountHit(Limit::kHeadTimeout);
+      EndHandshake(HandshakeResult::kShed);
+      return Close();
+    }
+    readable_ = true;  // It may have left since the poll.
+  }
   if (readable_) Receive(tls_->received(), kUnlimited);
   if (state_ == State::kClosed) return;
-  const tls::Session::Progress progress = tls_->Handshake();
-  io_.loop.ScheduleFlush(flush_task_);
+  const tls::Session::Progress progress = tls_->Handshake(/*peer_left=*/hung_up_ || socket_ended_);
+  if (!tls_->sending().empty()) {
+    in_backlog_ = false;
+    io_.loop.ScheduleFlush(flush_task_);
+  }
   if (progress == tls::Session::Progress::kNeedsInput) {
     if (socket_ended_) return Fail(ECONNRESET);
-    if (readable_) ScheduleRead();
+    if (readable_) ScheduleHandshake();
     return;
   }
-  state_ = State::kOpen;
-  read_task_.Rename(ReadTaskName(side_));
   if (progress == tls::Session::Progress::kFailed) {
+    EndHandshake(HandshakeResult::kFailed);
     const std::unique_ptr<tls::Session> failed = std::move(tls_);
     output_ = std::move(failed->sending());
     return handler_->OnHandshakeFailed(failed->fault());
   }
+  EndHandshake(tls_->resumed() ? HandshakeResult::kResumed : HandshakeResult::kFull);
   handler_->OnOpen();
   if (open()) Decrypt();
   if (has_news()) ResumeInput();

@@ -1,15 +1,23 @@
+// The proxy's cells as metrics. These only read cells, so no worker waits for them.
 #pragma once
+
+#include <cstddef>
 
 #include "metrics/exposition.h"
 #include "proxy/log/access_log.h"
 #include "proxy/server/reports.h"
 #include "proxy/server/snapshot.h"
-#include "proxy/server/workers.h"
+#include "proxy/server/worker.h"
 
 namespace outrider {
 
-// The proxy's own metrics. It only reads cells, so no worker waits for it.
-metrics::Exposition ExportMetrics(const Snapshot& snapshot, const Workers& workers,
-                                  DrainPhase phase, const AccessLog& access_log);
+void AddWorkerMetrics(Worker& worker, size_t index, metrics::Exposition& out);
+
+// Of listeners, routes and upstreams.
+void AddTrafficMetrics(const Snapshot& snapshot, metrics::Exposition& out);
+
+// Of the config, TLS files, drains, the access log and the CPU limit.
+void AddServerMetrics(const Snapshot& snapshot, DrainPhase phase, const AccessLog& access_log,
+                      metrics::Exposition& out);
 
 }  // namespace outrider

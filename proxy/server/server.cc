@@ -15,7 +15,7 @@
 #include "metrics/process.h"
 #include "proxy/log/log.h"
 #include "proxy/server/admin.h"
-#include "proxy/server/cpu_limit.h"
+#include "proxy/server/cgroup.h"
 #include "proxy/server/drains.h"
 #include "proxy/server/metric_export.h"
 #include "proxy/server/ports.h"
@@ -74,7 +74,11 @@ struct Server::Parts final : Admin::Source {
   }
   DrainPhase phase() const override { return drains.process_phase(); }
   metrics::Exposition Metrics() const override {
-    metrics::Exposition out = ExportMetrics(*snapshot(), *workers, phase(), *access_log);
+    metrics::Exposition out;
+    for (size_t i = 0; i < workers->all().size(); ++i) AddWorkerMetrics(*workers->all()[i], i, out);
+    const std::shared_ptr<const Snapshot> config = snapshot();
+    AddTrafficMetrics(*config, out);
+    AddServerMetrics(*config, phase(), *access_log, out);
     metrics::AddProcess(release, out);
     return out;
   }

@@ -1,0 +1,60 @@
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "proxy/server/cgroup.h"
+#include "proxy/server/metric_export.h"
+
+namespace outrider {
+namespace {
+
+using metrics::Exposition;
+using metrics::Family;
+
+constexpr Family kDrainPhase = {"outrider_drain_phase", "1 for the process's current drain phase."};
+constexpr Family kConfigVersion = {"outrider_config_version",
+                                   "The version of the config in force."};
+constexpr Family kAccessLogDropped = {"outrider_access_log_dropped_total",
+                                      "Access-log lines lost because the file did not take them."};
+constexpr Family kCertificateExpiry = {"outrider_tls_certificate_expiry_timestamp_seconds",
+                                       "When the first certificate in a file in use expires."};
+constexpr Family kTlsReloadFailures = {"outrider_tls_reload_failures_total",
+                                       "Checks that found TLS files changed and unusable."};
+constexpr Family kCpuPeriods = {"outrider_cpu_periods_total",
+                                "Periods of the CPU limit in which its cgroup ran."};
+constexpr Family kCpuThrottledPeriods = {"outrider_cpu_throttled_periods_total",
+                                         "Periods in which the cgroup used up its CPU limit."};
+constexpr Family kCpuThrottled = {"outrider_cpu_throttled_seconds_total",
+                                  "Time for which the CPU limit held the cgroup back."};
+
+void AddTls(const Snapshot& snapshot, Exposition& out) {
+  std::map<std::string, int64_t> expiries;  // Several may use one file.
+  for (const tls::Credentials* credentials : snapshot.credentials()) {
+    out.AddCounter(kTlsReloadFailures, {}, credentials->reload_failures());
+    for (const auto& [file, time] : credentials->Expiries()) expiries[file] = time;
+  }
+  for (const auto& [file, time] : expiries) {
+    out.AddGauge(kCertificateExpiry, {{"file", file}}, time);
+  }
+}
+
+}  // namespace
+
+void AddServerMetrics(const Snapshot& snapshot, DrainPhase phase, const AccessLog& access_log,
+                      Exposition& out) {
+  AddTls(snapshot, out);
+  for (const DrainPhase each :
+       {DrainPhase::kServing, DrainPhase::kLameDuck, DrainPhase::kClosing, DrainPhase::kDrained}) {
+    out.AddGauge(kDrainPhase, {{"phase", Name(each)}}, each == phase ? 1 : 0);
+  }
+  out.AddGauge(kConfigVersion, {}, snapshot.version);
+  out.AddCounter(kAccessLogDropped, {}, access_log.dropped());
+  if (const std::optional<CpuThrottling> throttling = ReadCpuThrottling()) {
+    out.AddCounter(kCpuPeriods, {}, throttling->periods);
+    out.AddCounter(kCpuThrottledPeriods, {}, throttling->throttled_periods);
+    out.AddCounter(kCpuThrottled, {}, throttling->throttled_seconds);
+  }
+}
+
+}  // namespace outrider

@@ -1,0 +1,84 @@
+#include <cstdint>
+#include <string>
+
+#include "proxy/server/metric_export.h"
+
+namespace outrider {
+namespace {
+
+using metrics::Exposition;
+using metrics::Family;
+using metrics::Labels;
+
+constexpr Family kRequests = {"outrider_requests_total",
+                              "Requests ended. Code 499 is a client that left before any answer."};
+constexpr Family kGrpcResponses = {"outrider_grpc_responses_total",
+                                   "gRPC calls ended, by the status that the client was sent."};
+constexpr Family kRequestsActive = {"outrider_requests_active", "Requests in progress."};
+constexpr Family kRequestDuration = {"outrider_request_duration_seconds",
+                                     "Time from a request's head to the end of its response."};
+constexpr Family kProxyDelay = {
+    "outrider_proxy_delay_seconds",
+    "Time that both heads spent in the proxy, the wait for a connection included."};
+
+constexpr Family kUpstreamResponse = {
+    "outrider_upstream_response_seconds",
+    "Time from sending a request's head to the response's head: the application's share."};
+constexpr Family kUpstreamErrors = {"outrider_upstream_errors_total",
+                                    "Tries that failed, repeated or not, by RFC 9209 type."};
+constexpr Family kRetries = {"outrider_upstream_retries_total", "Requests sent again."};
+constexpr Family kRetriesOverBudget = {
+    "outrider_upstream_retries_over_budget_total",
+    "Requests that the retry budget kept from being sent again."};
+constexpr Family kEjections = {"outrider_upstream_ejections_total",
+                               "Times that an endpoint was set aside for its failures."};
+
+void AddRoute(const std::string& listener, const std::string& route, const RouteStats& stats,
+              Exposition& out) {
+  const Labels labels = {{"listener", listener}, {"route", route}};
+  out.AddHistogram(kRequestDuration, labels, stats.duration);
+  stats.requests.ForEach([&](uint32_t key, uint64_t count) {
+    Labels more = labels;
+    more.emplace_back("protocol", kProtocolNames[static_cast<size_t>(RouteStats::ProtocolOf(key))]);
+    more.emplace_back("code", std::to_string(RouteStats::StatusOf(key)));
+    out.AddCounter(kRequests, more, count);
+  });
+  stats.grpc_statuses.ForEach([&](uint32_t status, uint64_t count) {
+    Labels more = labels;
+    more.emplace_back("grpc_status", std::to_string(status));
+    out.AddCounter(kGrpcResponses, more, count);
+  });
+}
+
+void AddListener(const Snapshot::Listener& listener, Exposition& out) {
+  const std::string& name = listener.identity->name;
+  for (const auto& stats : listener.stats) {
+    out.AddGauge(kRequestsActive, {{"listener", name}}, stats->active_requests.value());
+    out.AddHistogram(kProxyDelay, {{"listener", name}}, stats->proxy_delay);
+    if (stats->unrouted.duration.total() > 0) AddRoute(name, "", stats->unrouted, out);
+  }
+  for (const Snapshot::Route& route : listener.routes) {
+    for (const auto& stats : route.stats) AddRoute(name, route.config.name, *stats, out);
+  }
+}
+
+void AddUpstream(const Snapshot::Upstream& upstream, Exposition& out) {
+  const Labels labels = {{"upstream", upstream.name}};
+  for (const auto& stats : upstream.stats) {
+    out.AddHistogram(kUpstreamResponse, labels, stats->response_time);
+    out.AddCounters(kUpstreamErrors, labels, "reason", kErrorTypeNames, stats->errors,
+                    Exposition::Zeros::kOmit);
+    out.AddCounter(kRetries, labels, stats->retries.value());
+    out.AddCounter(kRetriesOverBudget, labels, stats->retries_over_budget.value());
+    out.AddCounter(kEjections, labels, stats->ejections.value());
+  }
+}
+
+}  // namespace
+
+void AddTrafficMetrics(const Snapshot& snapshot, Exposition& out) {
+  for (const Snapshot::Listener& listener : snapshot.listeners) AddListener(listener, out);
+  for (const Snapshot::Upstream& upstream : snapshot.upstreams) AddUpstream(upstream, out);
+}
+
+}  // namespace outrider
