@@ -74,10 +74,11 @@ class PipeTest : public ::testing::Test {
 TEST_F(PipeTest, APipedSliceCountsInTheSizeAndDrainsInParts) {
   Pipe("abcdef", chain_);
   EXPECT_EQ(chain_.size(), 6);
-  EXPECT_EQ(pool_.usage().in_use_bytes.value(), 0);
+  EXPECT_EQ(pool_.usage().in_use_bytes.value(), 6);
   EXPECT_EQ(Drain(chain_, 0), "");
   EXPECT_EQ(Drain(chain_, 2), "ab");
   EXPECT_EQ(chain_.size(), 4);
+  EXPECT_EQ(pool_.usage().in_use_bytes.value(), 4);
   EXPECT_EQ(Spell(chain_), "[cdef]");
 }
 
@@ -99,7 +100,7 @@ TEST_F(PipeTest, CompactCopiesAroundAPipedSlice) {
     Pipe("piped", chain_);
   }
   chain_.Compact();
-  EXPECT_EQ(pool_.usage().in_use_bytes.value(), 2 * BlockPool::kMinCapacity);
+  EXPECT_EQ(pool_.usage().in_use_bytes.value(), 2 * BlockPool::kMinCapacity + 10);
   EXPECT_EQ(Spell(chain_), "m[piped]m[piped]");
 }
 
@@ -119,6 +120,7 @@ TEST_F(PipeTest, DroppedBytesNeverReachALaterUser) {
     Drain(chain_, drained);
     chain_.Clear();
     EXPECT_FALSE(IsOpen(fd));
+    EXPECT_EQ(pool_.usage().in_use_bytes.value(), 0);
     Pipe("public", chain_);
     EXPECT_EQ(Spell(chain_), "[public]");
   }

@@ -1,0 +1,56 @@
+#include "proxy/files/path.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace outrider::files {
+namespace {
+
+PathVerdict AppendSegment(std::string_view segment, std::string& path) {
+  const size_t start = path.size();
+  for (size_t i = 0; i < segment.size(); ++i) {
+    auto byte = static_cast<unsigned char>(segment[i]);
+    if (byte == '%') {
+      const std::string_view digits = segment.substr(i + 1, 2);
+      if (std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() != 2) {
+        return PathVerdict::kMalformed;
+      }
+      i += 2;
+    }
+    if (byte == '/' || byte == '\0') return PathVerdict::kHidden;
+    path += static_cast<char>(byte);
+  }
+  const std::string_view name = std::string_view(path).substr(start);
+  return name.starts_with('.') && name != ".well-known" ? PathVerdict::kHidden : PathVerdict::kGood;
+}
+
+}  // namespace
+
+PathVerdict DecodePath(std::string_view target, std::string& path) {
+  path.clear();
+  target = target.substr(0, target.find('?'));
+  while (!target.empty()) {
+    if (!path.ends_with('/')) path += '/';
+    if (target.starts_with('/')) target.remove_prefix(1);
+    const std::string_view segment = target.substr(0, target.find('/'));
+    const PathVerdict verdict = AppendSegment(segment, path);
+    if (verdict != PathVerdict::kGood) return verdict;
+    target.remove_prefix(segment.size());
+  }
+  return PathVerdict::kGood;
+}
+
+std::string WithFinalSlash(std::string_view target) {
+  const size_t query = std::min(target.find('?'), target.size());
+  std::string location;
+  for (const char c : target.substr(0, query)) {
+    if (c == '\\') {
+      location += "%5C";  // Browsers read it as a slash.
+    } else if (c != '/' || !location.ends_with('/')) {
+      location += c;
+    }
+  }
+  return location.append("/").append(target.substr(query));
+}
+
+}  // namespace outrider::files
