@@ -9,16 +9,17 @@
 namespace outrider {
 
 // A counted piece of memory, filled from the front. Its bytes follow it; or, for bytes that pass
-// from socket to socket unseen, they are in a pipe; or they are in a file (see FileBlock).
+// from socket to socket unseen, they are in a pipe; or they are a file's (see FileBlock).
 struct alignas(16) Block {
-  enum class Medium : uint8_t { kMemory, kPipe, kFile };
+  enum class Medium : uint8_t { kMemory, kFileCopy, kPipe, kFile };
 
   char* begin() { return reinterpret_cast<char*>(this + 1); }
   char* unused() { return begin() + used; }
   size_t room() const { return capacity - used; }
-  bool in_memory() const { return medium == Medium::kMemory; }
+  bool in_memory() const { return medium <= Medium::kFileCopy; }
   bool piped() const { return medium == Medium::kPipe; }
   bool in_file() const { return medium == Medium::kFile; }
+  bool pooled() const { return medium == Medium::kMemory || piped(); }
 
   Block* next_free;
   uint32_t capacity;

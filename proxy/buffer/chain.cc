@@ -27,7 +27,14 @@ constexpr size_t kMaxOverhead = 4;
 }  // namespace
 
 Chain::Chain(std::shared_ptr<const int> fd, uint64_t offset, size_t size) {
-  if (size > 0) Link(new Slice(new FileBlock(std::move(fd), offset + size), offset, size));
+  if (size == 0) return;
+  Link(new Slice(new FileBlock(Block::Medium::kFile, std::move(fd), offset + size), offset, size));
+}
+
+Chain::Chain(std::shared_ptr<const int> fd, std::string_view copy) {
+  if (copy.empty()) return;
+  Block* block = new FileBlock(Block::Medium::kFileCopy, std::move(fd), /*end=*/0);
+  Link(new Slice(block, const_cast<char*>(copy.data()), copy.size()));
 }
 
 Chain::Chain(Chain&& other) noexcept
@@ -41,6 +48,14 @@ Chain& Chain::operator=(Chain&& other) noexcept {
   last_ = std::exchange(other.last_, nullptr);
   size_ = std::exchange(other.size_, 0);
   return *this;
+}
+
+size_t Chain::held() const {
+  size_t held = 0;
+  for (const Slice* slice = first_; slice != nullptr; slice = slice->next) {
+    if (slice->block->pooled()) held += slice->size;
+  }
+  return held;
 }
 
 Chain::FileRange Chain::front_range() const {

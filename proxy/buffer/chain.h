@@ -60,12 +60,16 @@ class Chain {
   explicit Chain(std::string_view bytes) { Append(bytes); }
   // A range of a file, which stays open until the last of it has left.
   Chain(std::shared_ptr<const int> fd, uint64_t offset, size_t size);
+  // Part of a copy of that file, which lasts unchanged as long as `fd` does.
+  Chain(std::shared_ptr<const int> fd, std::string_view copy);
   Chain(Chain&& other) noexcept;
   Chain& operator=(Chain&& other) noexcept;
   ~Chain() { Clear(); }
 
-  size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
+  size_t size() const { return size_; }
+  // The same without the bytes of files, which take no buffer. It walks the slices.
+  size_t held() const;
   Iterator begin() const { return Iterator(first_); }
   static Iterator end() { return Iterator(nullptr); }
 

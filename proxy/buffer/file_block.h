@@ -9,10 +9,11 @@
 
 namespace outrider {
 
-// A block whose bytes are in a file, which it keeps open.
+// A block whose bytes are a file's: in the file, or in a copy that goes with its descriptor. It
+// keeps that descriptor alive.
 struct FileBlock final : Block, FreeListed<FileBlock> {
-  FileBlock(std::shared_ptr<const int> fd, uint64_t end)
-      : Block{.references = 1, .medium = Medium::kFile}, fd(std::move(fd)), end(end) {}
+  FileBlock(Medium medium, std::shared_ptr<const int> fd, uint64_t end)
+      : Block{.references = 1, .medium = medium}, fd(std::move(fd)), end(end) {}
 
   std::shared_ptr<const int> fd;
   uint64_t end;             // Of all its slices.

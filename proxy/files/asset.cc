@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <climits>
 #include <functional>
@@ -21,6 +22,10 @@ namespace outrider::files {
 namespace {
 
 constexpr size_t kReadSize = size_t{64} << 10;
+
+// For the copies of all files, those that only a slow client still holds included.
+constexpr size_t kMaxCopiedBytes = size_t{8} << 20;
+std::atomic<size_t> copied_bytes = 0;
 
 // Unlike absl::Hash, the same in every process.
 uint64_t Digest(uint64_t so_far, std::string_view bytes) {
@@ -59,14 +64,19 @@ std::string PlaceOf(const Fd& fd) {
 int ReadWhole(File& file, uint64_t& digest) {
   std::array<char, kReadSize> buffer;
   const uint64_t expected = std::exchange(file.size, 0);
+  if ((copied_bytes += expected) <= kMaxCopiedBytes) {
+    file.copy = std::make_unique_for_overwrite<char[]>(expected);
+    file.copy_capacity = expected;
+  } else {
+    copied_bytes -= expected;
+  }
   while (file.size < expected) {
-    const ssize_t count = read(file.fd, buffer.data(), std::min(expected - file.size, kReadSize));
+    char* into = file.copy != nullptr ? file.copy.get() + file.size : buffer.data();
+    const ssize_t count = read(file.fd, into, std::min(expected - file.size, kReadSize));
     if (count < 0) return errno;
     if (count == 0) break;
-    const std::string_view bytes(buffer.data(), count);
-    digest = Digest(digest, bytes);
+    digest = Digest(digest, {into, into + count});
     file.size += count;
-    if (file.size <= kMaxKeptSize) file.bytes += bytes;
   }
   return 0;
 }
@@ -119,6 +129,7 @@ Lookup OpenOnce(const std::string& directory, const std::string& path) {
 // The last close of a removed file frees its blocks, which takes long if they are many.
 File::~File() {
   if (!exists()) return;
+  copied_bytes -= copy_capacity;
   if (size <= kReadAheadSize || !RunOnHelperThread([fd = fd] { close(fd); })) close(fd);
 }
 

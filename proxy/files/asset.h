@@ -11,11 +11,8 @@
 
 namespace outrider::files {
 
-// A file up to this size is kept in memory, and leaves in one write with its head.
-inline constexpr size_t kMaxKeptSize = size_t{32} << 10;
-
 // A file up to this size is read as it is opened. A larger one is read ahead this much at a time.
-inline constexpr size_t kReadAheadSize = size_t{1} << 20;
+inline constexpr size_t kReadAheadSize = size_t{2} << 20;
 
 // An open regular file, as it was when opened.
 struct File {
@@ -32,7 +29,9 @@ struct File {
   time_t modified = 0;
   std::string last_modified;
   std::string etag;
-  std::string bytes;  // All of them, up to `kMaxKeptSize`.
+  // Of a file that was read as it was opened, if the process had room for one more.
+  std::unique_ptr<char[]> copy;
+  size_t copy_capacity = 0;
 };
 
 struct Coding {

@@ -17,6 +17,9 @@ namespace {
 // What one task hands on: with a head and framing, just under four writes of 64 KiB.
 constexpr size_t kPieceSize = size_t{255} << 10;
 
+// Up to this size, one write with the head costs less than that and a sendfile.
+constexpr size_t kSmallSize = size_t{32} << 10;
+
 constexpr std::string_view kRevalidate = "no-cache";
 
 bool IsMissing(int error) {
@@ -131,22 +134,26 @@ void Response::Begin(const std::shared_ptr<const Asset>& asset) {
   if (answer.size == 0) return handler_->OnHead(std::move(answer.head), /*end=*/true);
   head_ = std::move(answer.head);
   const File& file = *answer.file;
-  if (file.size <= kMaxKeptSize) {
-    body_.Append(std::string_view(file.bytes).substr(answer.offset, answer.size));
-    return Send();
-  }
   fd_ = {asset, &file.fd};
   body_ = Chain(fd_, answer.offset, answer.size);
+  if (file.copy != nullptr) copy_ = {file.copy.get() + answer.offset, answer.size};
   if (file.size > kReadAheadSize) cold_ = answer.size;
-  Resume();
+  answer.size <= kSmallSize ? Send() : Resume();
 }
 
 void Response::Send() {
   if (unreadable_) return FailToRead();
   ReadFurther();
   if (body_.size() == cold_) return;
-  if (head_) handler_->OnHead(std::move(head_), /*end=*/false);
-  if (handler_ == nullptr) return;
+  if (head_) {
+    handler_->OnHead(std::move(head_), /*end=*/false);
+    if (handler_ == nullptr) return;
+    // Only a body that goes to the socket unbroken gains by sendfile. Between frames of 16 KiB,
+    // the calls cost more than the copying that they save.
+    if (!copy_.empty() && (copy_.size() <= kSmallSize || handler_->Pipeable() == 0)) {
+      body_ = Chain(fd_, copy_);
+    }
+  }
   const size_t size = std::min({body_.size() - cold_, kPieceSize, handler_->Wanted()});
   if (size == 0) return;
   if (body_.begin().in_file() && !handler_->TakesFileRanges() && !body_.Load(size)) {

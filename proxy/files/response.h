@@ -57,6 +57,7 @@ class Response final : public Stream, private Cache::Waiter, public FreeListed<R
   HeadPtr head_;  // Until the body's first bytes can go with it.
   Chain body_;
   std::shared_ptr<const int> fd_;
+  std::string_view copy_;            // Of the body, if the file has one.
   uint64_t cold_ = 0;                // Bytes at the end of `body_` that are not yet read ahead.
   std::shared_ptr<Response*> self_;  // While a helper thread reads ahead.
   Attempt attempt_ = Attempt::kNamed;

@@ -1,6 +1,7 @@
 #include "proxy/net/socket_writer.h"
 
 #include <fcntl.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -22,13 +23,15 @@ WriteResult WriteGathered(int fd, Chain& from, bool more) {
   std::array<iovec, kMaxGathered> parts;
   size_t count = 0;
   size_t offered = 0;
-  for (auto at = from.begin(); at != Chain::end() && !at.piped() && count < parts.size(); ++at) {
+  auto at = from.begin();
+  for (; at != Chain::end() && at.in_memory() && count < parts.size(); ++at) {
     const std::string_view bytes = *at;
     parts[count++] = {const_cast<char*>(bytes.data()), bytes.size()};
     offered += bytes.size();
   }
   const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = count};
-  const int flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
+  const bool heads_range = at != Chain::end() && at.in_file();
+  const int flags = MSG_NOSIGNAL | (more || heads_range ? MSG_MORE : 0);
   const ssize_t sent =
       count == 1 ? send(fd, parts[0].iov_base, offered, flags) : sendmsg(fd, &message, flags);
   if (sent < 0) return ResultOf(sent);
@@ -48,10 +51,21 @@ WriteResult WritePiped(int fd, Chain& from, bool more) {
   return result;
 }
 
+// A short count may also mean that the file has ended, which the next call shows.
+WriteResult WriteRange(int fd, Chain& from) {
+  const Chain::FileRange range = from.front_range();
+  auto offset = static_cast<off_t>(range.offset);
+  const ssize_t sent = sendfile(fd, range.fd, &offset, range.size);
+  if (sent == 0) return {.error = EIO};
+  if (sent > 0) from.Drop(sent);
+  return ResultOf(sent);
+}
+
 }  // namespace
 
 WriteResult WriteSome(int fd, Chain& from, bool more) {
-  return from.begin().piped() ? WritePiped(fd, from, more) : WriteGathered(fd, from, more);
+  if (from.begin().in_memory()) return WriteGathered(fd, from, more);
+  return from.begin().piped() ? WritePiped(fd, from, more) : WriteRange(fd, from);
 }
 
 }  // namespace outrider

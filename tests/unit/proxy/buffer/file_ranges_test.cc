@@ -57,10 +57,27 @@ TEST_F(FileRangeTest, ARangeHoldsItsFileAndNoMemory) {
   Chain out;
   out.MoveFrom(range_, 1);
   EXPECT_EQ(BlockPool::Local().usage().in_use_bytes.value(), 0);
+  out.Append("own");
+  EXPECT_EQ(out.held(), 3);
   range_.Clear();
   EXPECT_EQ(fd_.use_count(), 2);
   out.Clear();
   EXPECT_EQ(fd_.use_count(), 1);
+}
+
+TEST_F(FileRangeTest, ACopyIsLentAndNeverWrittenTo) {
+  const std::string copy(10000, 'c');
+  Chain lent(fd_, std::string_view(copy).substr(0, 9000));
+  Chain out;
+  out.MoveFrom(lent, 4000);
+  out.MoveFrom(lent);
+  out.Append("own");
+  out.Compact();
+  EXPECT_EQ(out.front().data(), copy.data());
+  EXPECT_EQ(out.held(), 3);
+  EXPECT_EQ(Spell(out), std::string(9000, 'c') + "own");
+  EXPECT_EQ(copy, std::string(10000, 'c'));
+  EXPECT_EQ(fd_.use_count(), 2);
 }
 
 TEST_F(FileRangeTest, LoadingAPartLeavesTheRestInPlace) {
