@@ -8,10 +8,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "control/config/option.h"
 #include "control/config/paths.h"
-#include "control/config/quantity.h"
+#include "control/config/scalar.h"
 #include "control/config/validate.h"
 #include "control/config/wording.h"
 
@@ -21,27 +20,6 @@ namespace {
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
-
-absl::Status At(const YamlNode& node, const absl::Status& status) {
-  return About(node.position.ToString(), status);
-}
-
-// The text of a misplaced value is not repeated: it could be a key pasted by mistake.
-absl::Status Expect(YamlNode::Kind kind, const YamlNode& node, absl::string_view path) {
-  constexpr std::array<const char*, 4> kNames = {"nothing", "a single value", "a list",
-                                                 "a mapping"};
-  if (node.kind == kind) return absl::OkStatus();
-  return At(node,
-            Invalid(path, path.empty() ? "" : ": ", "expected ", kNames[static_cast<int>(kind)],
-                    ", not ", kNames[static_cast<int>(node.kind)]));
-}
-
-const FieldDescriptor* FindField(const Descriptor& type, const std::string& key) {
-  for (int i = 0; i < type.field_count(); ++i) {
-    if (type.field(i)->name() == key || type.field(i)->json_name() == key) return type.field(i);
-  }
-  return nullptr;
-}
 
 absl::Status UnknownKey(const Descriptor& type, const std::string& key) {
   const bool among_options = type.file() == v1::Options::descriptor()->file();
@@ -61,6 +39,8 @@ absl::Status UnknownKey(const Descriptor& type, const std::string& key) {
   for (int i = 0; i < type.field_count(); ++i) names.push_back(type.field(i)->name());
   return Invalid(problem, Suggestion(key, names));
 }
+
+std::string ShownName(const std::string& path) { return path == "-" ? "<stdin>" : path; }
 
 absl::string_view NameIn(const YamlNode& entry) {
   for (const auto& [key, value] : entry.entries) {
@@ -89,6 +69,13 @@ class Reader {
                                 first->second.line));
       }
       if (value->kind == YamlNode::Kind::kNull) continue;
+      const google::protobuf::OneofDescriptor* choice = field->real_containing_oneof();
+      if (choice != nullptr && message.GetReflection()->HasOneof(message, choice)) {
+        return At(
+            *key,
+            Invalid(path, ": takes only one of ", field->name(), " and ",
+                    message.GetReflection()->GetOneofFieldDescriptor(message, choice)->name()));
+      }
       const bool in_options = message.GetDescriptor() == v1::Options::descriptor();
       const std::string field_path = FieldPath(in_options ? "" : path, field->name());
       positions_[field_path] = value->position;
@@ -105,7 +92,8 @@ class Reader {
     if (absl::Status status = Expect(YamlNode::Kind::kList, node, path); !status.ok())
       return status;
     for (int index = 0; const YamlNode::Pointer& item : node.items) {
-      const std::string entry_path = EntryPath(path, index, NameIn(*item));
+      const std::string entry_path =
+          EntryPath(path, index, IsNamed(field.message_type()) ? NameIn(*item) : "");
       positions_[entry_path] = positions_[EntryPath(path, index++)] = item->position;
       absl::Status status = ReadValue(*item, entry_path, field, message);
       if (!status.ok()) return status;
@@ -118,7 +106,8 @@ class Reader {
                          const FieldDescriptor& field, Message& message) {
     const google::protobuf::Reflection& reflection = *message.GetReflection();
     const bool is_option = field.options().HasExtension(v1::rule);
-    if (field.message_type() != nullptr && !is_option) {
+    // A rate is a word to people, and a mapping in protobuf's JSON.
+    if (!IsScalar(field) && (!is_option || node.kind == YamlNode::Kind::kMapping)) {
       return ReadMessage(node, path,
                          field.is_repeated() ? *reflection.AddMessage(&message, &field)
                                              : *reflection.MutableMessage(&message, &field));
@@ -131,32 +120,32 @@ class Reader {
     return At(node, About(path, SetScalar(node.text, field, message)));
   }
 
-  static absl::Status SetScalar(const std::string& text, const FieldDescriptor& field,
-                                Message& message) {
-    const google::protobuf::Reflection& reflection = *message.GetReflection();
-    if (field.type() == FieldDescriptor::TYPE_BOOL) {
-      bool value = false;
-      if (!absl::SimpleAtob(text, &value))
-        return Invalid("expected true or false, not ", Quoted(text));
-      reflection.SetBool(&message, &field, value);
-    } else if (field.type() == FieldDescriptor::TYPE_UINT32) {
-      const absl::StatusOr<int64_t> count = ParseCount(text);
-      if (!count.ok()) return count.status();
-      if (*count > UINT32_MAX) return Invalid(Quoted(text), " is too large");
-      reflection.SetUInt32(&message, &field, static_cast<uint32_t>(*count));
-    } else if (field.is_repeated()) {
-      reflection.AddString(&message, &field, text);
-    } else {
-      reflection.SetString(&message, &field, text);
-    }
-    return absl::OkStatus();
-  }
-
   v1::Config& config_;
   std::map<std::string, Position>& positions_;
 };
 
 }  // namespace
+
+absl::Status At(const YamlNode& node, const absl::Status& status) {
+  return About(node.position.ToString(), status);
+}
+
+// The text of a misplaced value is not repeated: it could be a key pasted by mistake.
+absl::Status Expect(YamlNode::Kind kind, const YamlNode& node, absl::string_view path) {
+  constexpr std::array<const char*, 4> kNames = {"nothing", "a single value", "a list",
+                                                 "a mapping"};
+  if (node.kind == kind) return absl::OkStatus();
+  return At(node,
+            Invalid(path, path.empty() ? "" : ": ", "expected ", kNames[static_cast<int>(kind)],
+                    ", not ", kNames[static_cast<int>(node.kind)]));
+}
+
+const FieldDescriptor* FindField(const Descriptor& type, const std::string& key) {
+  for (int i = 0; i < type.field_count(); ++i) {
+    if (type.field(i)->name() == key || type.field(i)->json_name() == key) return type.field(i);
+  }
+  return nullptr;
+}
 
 absl::StatusOr<std::string> ReadBoundedFile(const std::string& path) {
   const auto unreadable = [&path] {
@@ -181,12 +170,15 @@ absl::StatusOr<std::string> ReadBoundedFile(const std::string& path) {
 }
 
 absl::StatusOr<ConfigFile> ConfigFile::Parse(const std::string& path, absl::string_view text) {
-  ConfigFile file;
-  file.name_ = path == "-" ? "<stdin>" : path;
   const absl::StatusOr<YamlNode::Pointer> root = ParseDocument(text);
-  absl::Status status = root.status();
-  if (root.ok())
-    status = Reader(file.config_, file.positions_).ReadMessage(**root, "", file.config_);
+  if (!root.ok()) return Invalid(ShownName(path), ":", root.status().message());
+  return Read(path, **root);
+}
+
+absl::StatusOr<ConfigFile> ConfigFile::Read(const std::string& path, const YamlNode& root) {
+  ConfigFile file;
+  file.name_ = ShownName(path);
+  absl::Status status = Reader(file.config_, file.positions_).ReadMessage(root, "", file.config_);
   if (!status.ok()) return Invalid(file.name_, ":", status.message());
   status = ValidateLayer(file.config_);
   if (!status.ok()) return file.Locate(status);

@@ -11,6 +11,16 @@
 
 namespace outrider {
 
+// `status` with "LINE:COLUMN: " before its message, unless it is OK.
+absl::Status At(const YamlNode& node, const absl::Status& status);
+
+// Whether `node`, the value at `path`, is of that kind.
+absl::Status Expect(YamlNode::Kind kind, const YamlNode& node, absl::string_view path);
+
+// By its name in snake_case or camelCase. Null if there is none.
+const google::protobuf::FieldDescriptor* FindField(const google::protobuf::Descriptor& type,
+                                                   const std::string& key);
+
 // The bytes of a file that configures the proxy, which are at most kMaxDocumentBytes. `-` is
 // standard input.
 absl::StatusOr<std::string> ReadBoundedFile(const std::string& path);
@@ -20,6 +30,7 @@ class ConfigFile {
  public:
   // The result has passed ValidateLayer. Errors begin with "PATH:LINE:COLUMN: ".
   static absl::StatusOr<ConfigFile> Parse(const std::string& path, absl::string_view text);
+  static absl::StatusOr<ConfigFile> Read(const std::string& path, const YamlNode& root);
   static absl::StatusOr<ConfigFile> Load(const std::string& path);
 
   const v1::Config& config() const { return config_; }

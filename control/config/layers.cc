@@ -9,6 +9,7 @@
 #include "api/plain_options.h"
 #include "control/config/option.h"
 #include "control/config/paths.h"
+#include "control/config/scalar.h"
 #include "control/config/validate.h"
 #include "google/protobuf/reflection.h"
 
@@ -45,16 +46,23 @@ void MergeByName(const FieldDescriptor* list, Message& upper, Message& lower) {
   }
 }
 
+// A list cannot be in a oneof, so `backend_refs` is made to act as if it were.
+void ClearRivalAction(const v1::Route& upper, v1::Route& lower) {
+  if (upper.action_case() != v1::Route::ACTION_NOT_SET) lower.clear_backend_refs();
+  if (!upper.backend_refs().empty()) lower.clear_action();
+}
+
 // Uses up `upper`. Protobuf's own merge would append lists, and mix two durations' seconds and
 // nanoseconds, so it is left only the fields that replace what is below.
 void Merge(Message& upper, Message& lower) {
   const google::protobuf::Reflection& reflection = *lower.GetReflection();
+  if (upper.GetDescriptor() == v1::Route::descriptor()) {
+    ClearRivalAction(static_cast<const v1::Route&>(upper), static_cast<v1::Route&>(lower));
+  }
   std::vector<const FieldDescriptor*> fields;
   reflection.ListFields(upper, &fields);
   for (const FieldDescriptor* field : fields) {
-    const google::protobuf::Descriptor* type = field->message_type();
-    if (type == nullptr || type == google::protobuf::Duration::descriptor() ||
-        (field->is_repeated() && type->FindFieldByName("name") == nullptr)) {
+    if (IsScalar(*field) || (field->is_repeated() && !IsNamed(field->message_type()))) {
       reflection.ClearField(&lower, field);
       continue;
     }
@@ -104,11 +112,12 @@ v1::Config DefaultConfig() {
   return config;
 }
 
-std::array<std::pair<v1::Layer, const v1::Config*>, 4> Layers::LowestFirst() const {
-  return {{{v1::LAYER_DEFAULT, &defaults},
-           {v1::LAYER_FILE, &file},
-           {v1::LAYER_FLAGS, &flags},
-           {v1::LAYER_CONTROL, &control}}};
+std::vector<std::pair<v1::Layer, const v1::Config*>> Layers::LowestFirst() const {
+  std::vector<std::pair<v1::Layer, const v1::Config*>> all = {
+      {v1::LAYER_DEFAULT, &defaults}, {v1::LAYER_FILE, &file}, {v1::LAYER_FLAGS, &flags}};
+  for (const v1::Config& policy : fleet) all.emplace_back(v1::LAYER_FLEET, &policy);
+  all.emplace_back(v1::LAYER_CONTROL, &control);
+  return all;
 }
 
 absl::StatusOr<v1::Config> Layers::Resolve() const {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "api/config.pb.h"
@@ -16,7 +16,7 @@ v1::Config DefaultConfig();
 
 // The sources of a config. Each must have passed ValidateLayer.
 struct Layers {
-  std::array<std::pair<v1::Layer, const v1::Config*>, 4> LowestFirst() const;
+  std::vector<std::pair<v1::Layer, const v1::Config*>> LowestFirst() const;
 
   // Merges them as api/config.proto describes, and checks that the result is whole.
   absl::StatusOr<v1::Config> Resolve() const;
@@ -24,6 +24,7 @@ struct Layers {
   v1::Config defaults = DefaultConfig();
   v1::Config file;
   v1::Config flags;
+  std::vector<v1::Config> fleet;  // The policies, lowest first.
   v1::Config control;
 };
 

@@ -15,9 +15,15 @@ bool IsName(absl::string_view text) {
          std::ranges::all_of(text, legal);
 }
 
+bool IsNamed(const google::protobuf::Descriptor* type) {
+  return type != nullptr && type->FindFieldByName("name") != nullptr &&
+         type->FindFieldByName("remove") != nullptr;
+}
+
 std::string NameOf(const google::protobuf::Message& entry) {
-  const google::protobuf::FieldDescriptor* name = entry.GetDescriptor()->FindFieldByName("name");
-  return name != nullptr ? entry.GetReflection()->GetString(entry, name) : "";
+  const google::protobuf::Descriptor* type = entry.GetDescriptor();
+  return IsNamed(type) ? entry.GetReflection()->GetString(entry, type->FindFieldByName("name"))
+                       : "";
 }
 
 std::string FieldPath(absl::string_view parent, absl::string_view field) {

@@ -14,7 +14,10 @@ inline constexpr size_t kMaxNameLength = 63;
 // Whether a listener, route or upstream may be called this.
 bool IsName(absl::string_view text);
 
-// The `name` of a list's entry, or nothing if its type has none.
+// Whether entries of this type are known, merged and removed by name.
+bool IsNamed(const google::protobuf::Descriptor* type);
+
+// The `name` of such an entry, or nothing for any other.
 std::string NameOf(const google::protobuf::Message& entry);
 
 // `parent` is empty for a field of the Config itself.

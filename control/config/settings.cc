@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "control/config/option.h"
 #include "control/config/paths.h"
+#include "control/config/scalar.h"
 #include "google/protobuf/reflection.h"
 
 namespace outrider {
@@ -24,24 +25,20 @@ std::vector<const FieldDescriptor*> ContentFields(const Message& message) {
   std::vector<const FieldDescriptor*> fields;
   message.GetReflection()->ListFields(message, &fields);
   std::erase_if(fields, [](const FieldDescriptor* field) {
-    return field->name() == "version" || field->name() == "options" || field->name() == "remove";
+    return field->name() == "version" || field->name() == "options" ||
+           (field->name() == "remove" && IsNamed(field->containing_type()));
   });
   return fields;
 }
 
-std::vector<std::string> Strings(const Message& message, const FieldDescriptor* field) {
-  if (!field->is_repeated()) return {message.GetReflection()->GetString(message, field)};
-  const auto strings = message.GetReflection()->GetRepeatedFieldRef<std::string>(message, field);
-  return {strings.begin(), strings.end()};
-}
-
 void Flatten(const Message& message, const std::string& path, Values& values) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
+  if (!path.empty() && message.ByteSizeLong() == 0) values.emplace_back(path, "{}");
   for (const FieldDescriptor* field : ContentFields(message)) {
-    if (field->name() == "name") continue;
+    if (field->name() == "name" && IsNamed(message.GetDescriptor())) continue;
     const std::string field_path = FieldPath(path, field->name());
-    if (field->message_type() == nullptr) {
-      values.emplace_back(field_path, absl::StrJoin(Strings(message, field), ", "));
+    if (IsScalar(*field)) {
+      values.emplace_back(field_path, absl::StrJoin(ScalarTexts(message, *field), ", "));
     } else if (!field->is_repeated()) {
       Flatten(reflection.GetMessage(message, field), field_path, values);
     } else {
@@ -69,21 +66,27 @@ void AppendYaml(const Message& message, std::string lead, std::string& yaml) {
   const std::string indent(lead.size(), ' ');
   for (const FieldDescriptor* field : ContentFields(message)) {
     absl::StrAppend(&yaml, std::exchange(lead, indent), field->name(), ":");
-    if (field->message_type() == nullptr) {
-      std::vector<std::string> strings = Strings(message, field);
+    if (IsScalar(*field)) {
+      std::vector<std::string> strings = ScalarTexts(message, *field);
       for (std::string& text : strings) {
+        if (field->type() != FieldDescriptor::TYPE_STRING) continue;
         text =
-            absl::StrCat("\"", absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"");
+            absl::StrCat("\"",
+                         absl::StrReplaceAll(
+                             text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}, {"\r", "\\r"}}),
+                         "\"");
       }
       absl::StrAppend(&yaml, field->is_repeated() ? " [" : " ", absl::StrJoin(strings, ", "),
                       field->is_repeated() ? "]\n" : "\n");
       continue;
     }
-    yaml += "\n";
     if (!field->is_repeated()) {
-      AppendYaml(reflection.GetMessage(message, field), indent + "  ", yaml);
+      const Message& part = reflection.GetMessage(message, field);
+      yaml += part.ByteSizeLong() == 0 ? " {}\n" : "\n";
+      AppendYaml(part, indent + "  ", yaml);
       continue;
     }
+    yaml += "\n";
     for (const Message& entry : reflection.GetRepeatedFieldRef<Message>(message, field)) {
       AppendYaml(entry, indent + "- ", yaml);
     }
