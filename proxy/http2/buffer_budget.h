@@ -8,6 +8,9 @@
 
 namespace outrider::http2 {
 
+// How far `amount` is above `share`; zero if it is not.
+inline uint64_t Excess(uint64_t amount, uint64_t share) { return amount - std::min(amount, share); }
+
 // Shares http2.max_connection_buffer_size among a connection's streams. Five eighths of it is
 // set aside, so that every stream that may be opened has a window and some room to send however
 // many others have stalled. Streams that move fast borrow from the rest.
@@ -34,8 +37,17 @@ class BufferBudget {
   uint32_t initial_window() const { return initial_window_; }
   uint32_t own_send_room() const { return own_send_room_; }
 
-  uint64_t spare() const { return lendable_ - std::min(borrowed_, lendable_); }
+  uint64_t spare() const { return Excess(lendable_, borrowed_); }
   bool nearly_spent() const { return spare() < lendable_ / 4; }
+
+  // The largest window for a stream that has `window` now. A window cannot be taken back, and its
+  // peer may fall silent. So a stream borrows at most half of what the others have left, and a
+  // smaller part as that shrinks: however many have borrowed, there is some for the next.
+  uint64_t AffordableWindow(uint64_t window) const {
+    const uint64_t others = Excess(borrowed_, Excess(window, initial_window_));
+    const uint64_t left = Excess(lendable_, others);
+    return initial_window_ + left * left / (2 * lendable_);
+  }
 
   // Sums over the streams.
   uint64_t received() const { return received_; }
@@ -43,11 +55,8 @@ class BufferBudget {
 
   // Brings `claim` up to date. All zero gives it back.
   void Update(Claim& claim, uint64_t window, uint64_t received, uint64_t queued) {
-    const auto excess = [](uint64_t amount, uint64_t share) {
-      return amount - std::min(amount, share);
-    };
     const uint64_t borrowed =
-        excess(window + received, initial_window_) + excess(queued, own_send_room_);
+        Excess(window + received, initial_window_) + Excess(queued, own_send_room_);
     windows_ += window - claim.window;
     borrowed_ += borrowed - claim.borrowed;
     received_ += received - claim.received;

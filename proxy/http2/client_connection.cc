@@ -22,13 +22,12 @@ ClientConnection::ClientConnection(Transport& transport, Owner& owner)
 
 bool ClientConnection::CanOpenStream() const {
   return peer_spoke_ && !retiring_ && transport_.open() && streams_.size() < capacity() &&
-         open_streams_ + recent_resets() < kMaxUpstreamResets && !budget_.nearly_spent() &&
+         counted_streams_ + recent_resets() < kMaxUpstreamResets && !budget_.nearly_spent() &&
          !output_congested();
 }
 
 size_t ClientConnection::capacity() const {
-  return std::min(
-      {peer_.max_concurrent_streams, options().max_concurrent_streams, kMaxUpstreamResets});
+  return std::min(peer_.max_concurrent_streams, own_stream_limit());
 }
 
 // RFC 8441 §3.
@@ -57,6 +56,12 @@ void ClientConnection::OnGoaway(uint32_t last_stream) {
                      "the application is closing the connection and did not take the request",
                      Failure::Reach::kNotProcessed});
   }
+}
+
+void ClientConnection::OnFlood(const Error& reason) {
+  retiring_ = true;
+  SendGoaway(0, reason);
+  if (streams_.empty()) transport_.Shutdown();
 }
 
 void ClientConnection::OnInputRead() {

@@ -28,6 +28,7 @@ class ClientConnection final : public outrider::ClientConnection, private Connec
  private:
   Stream* OnStreamBegun(uint32_t /*id*/) override { return nullptr; }
   void OnGoaway(uint32_t last_stream) override;
+  void OnFlood(const Error& reason) override;
   void OnInputRead() override;
   void OnStreamRemoved() override;
   void OnReset(bool sent, ErrorCode code) override;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "proxy/http2/frame_writer.h"
-#include "proxy/http2/head_builder.h"
 #include "proxy/http2/head_encoding.h"
 #include "proxy/log/log.h"
 
@@ -17,21 +16,15 @@ constexpr size_t kMinBatchRoom = 256;
 // An idle connection keeps a table of streams no larger than this.
 constexpr size_t kKeptStreamSlots = 127;
 
-constexpr Error kIdleStream = {ErrorCode::kProtocolError, "a frame names a stream not yet opened"};
-
-uint32_t StreamLimit(const Options::Http2& options, Role role) {
-  const uint32_t limit = options.max_concurrent_streams;
-  return role == Role::kServer ? limit : std::min(limit, kMaxUpstreamResets);
-}
-
 }  // namespace
 
 Connection::Connection(Transport& transport, Role role)
     : transport_(transport),
+      role_(role),
       reader_(role),
-      budget_(options(), StreamLimit(options(), role)),
-      sent_{StreamLimit(options(), role), budget_.initial_window()},
-      role_(role) {
+      budget_(options(), own_stream_limit()),
+      wake_timer_(transport.io().loop.timers(), Callback::To<&Connection::OnWake>(this)),
+      sent_{own_stream_limit(), budget_.initial_window()} {
   transport_.SetHandler(*this, Protocol::kHttp2);
   if (role == Role::kClient) Output().Append(kClientPreface);
   sent_.Write(role, Output());
@@ -45,6 +38,8 @@ Connection::~Connection() = default;
 Stream& Connection::AddStream(uint32_t id) {
   highest_stream_ = id;
   ++open_streams_;
+  ++counted_streams_;
+  guard_.OnStreamOpened();
   return *(streams_[id] = std::make_unique<Stream>(*this, id));
 }
 
@@ -67,146 +62,22 @@ void Connection::Remove(Stream& stream) {
   OnStreamRemoved();
 }
 
-// Input.
-
-// Reading stops well after new streams have, so that it is only ever the peer's own doing.
-size_t Connection::InputWanted() {
-  input_paused_ = transport_.backlog() >
-                  2 * options().write_coalesce_size + options().max_connection_buffer_size / 16;
-  return input_paused_ ? 0 : Transport::kUnlimited;
+void Connection::WakeBy(MonotonicTime time) {
+  if (time < wake_timer_.deadline()) wake_timer_.Set(time);
 }
 
-// With other streams open, their frames should not wait behind a body.
-uint64_t Connection::PromisedInput() {
-  if (streams_.size() != 1) return 0;
-  return std::min<uint64_t>(streams_.begin()->second->promised_input(), receive_window_.size());
-}
-
-void Connection::OnInput() {
-  // A head a little over the limit gets its 431; only one far over it ends the connection.
-  const size_t max_block_size =
-      2 * transport_.io().options.http.max_header_bytes + kDefaultMaxFrameSize;
-  Frame frame;
-  while (transport_.open()) {
-    const FrameReader::Result result = reader_.Next(transport_.input(), max_block_size, frame);
-    if (result == FrameReader::Result::kNeedsInput) break;
-    if (result == FrameReader::Result::kFailed) {
-      if (reader_.error().code == ErrorCode::kEnhanceYourCalm) {
-        transport_.io().limit_hits.Add(Limit::kMaxHeaderBytes);
-      }
-      return Fail(reader_.error());
-    }
-    OnFrame(frame);
-  }
-  while (!readable_.empty() && transport_.open()) readable_.PopFront().Read();
+void Connection::OnWake() {
   if (!transport_.open()) return;
-  // A peer that has not acknowledged our SETTINGS has the default windows, which may add up to
-  // more.
-  if (acknowledged_ == OwnSettings() && budget_.received() > options().max_connection_buffer_size) {
-    transport_.io().limit_hits.Add(Limit::kMaxConnectionBufferSize);
-    return Fail({ErrorCode::kEnhanceYourCalm, "DATA is over http2.max_connection_buffer_size"});
-  }
-  GrantWindow();
-  if (!sendable_.empty() || !starved_.empty() || transport_.input_ended()) transport_.Flush();
-  OnInputRead();
-}
-
-void Connection::OnFrame(const Frame& frame) {
-  switch (frame.type) {
-    case FrameType::kData:
-      return OnData(frame);
-    case FrameType::kHeaders:
-      return OnHeaders(frame);
-    case FrameType::kSettings:
-      return OnSettings(frame);
-    case FrameType::kGoaway:
-      return OnGoaway(Read31(frame.payload));
-    case FrameType::kPing:
-      if ((frame.flags & kAck) == 0) WriteFrame(FrameType::kPing, kAck, 0, frame.payload, Output());
-      return;
-    default:
-      return frame.stream == 0 ? OnWindowUpdate(Read31(frame.payload)) : OnStreamFrame(frame);
-  }
-}
-
-void Connection::OnData(const Frame& frame) {
-  if (IsIdle(frame.stream)) return Fail(kIdleStream);
-  if (!receive_window_.Consume(frame.flow_size)) {
-    return Fail({ErrorCode::kFlowControlError, "DATA exceeds the connection's window"});
-  }
-  if (Stream* stream = Find(frame.stream)) return stream->ReceiveData(transport_.input(), frame);
-  transport_.input().Drop(frame.data_size);
-  if (frame.stream > highest_reset_) WriteReset(frame.stream, ErrorCode::kStreamClosed);
-}
-
-void Connection::OnHeaders(const Frame& frame) {
-  ++blocks_read_;
-  const uint32_t id = frame.stream;
-  Stream* stream = Find(id);
-  if (IsIdle(id)) {
-    if (role_ == Role::kClient || id % 2 == 0) return Fail(kIdleStream);
-    if (id > highest_stream_ + 2) run_start_ = id;
-    highest_stream_ = id;
-    stream = OnStreamBegun(id);
-  } else if (stream == nullptr && id > highest_reset_) {
-    return Fail(id >= run_start_ ? Error{ErrorCode::kStreamClosed, "HEADERS names a closed stream"}
-                                 : Error{ErrorCode::kProtocolError, "stream ids must rise"});
-  }
-
-  // Even a block that is dropped changes the decoder's table.
-  const Options::Http& http = transport_.io().options.http;
-  HeadBuilder builder(stream != nullptr ? stream->expected_block() : HeadBuilder::Kind::kTrailers,
-                      {http.max_header_bytes, http.max_headers});
-  const bool decoded =
-      decoder_.Decode(frame.payload, [&](std::string_view name, std::string_view value) {
-        builder.Add(name, value, decoder_.never_indexed());
-      });
-  if (!decoded) return Fail({ErrorCode::kCompressionError, decoder_.error()});
-  if (stream == nullptr) return;
-  if (frame.stream_error) return stream->Reject(*frame.stream_error);
-  stream->ReceiveBlock(builder, (frame.flags & kEndStream) != 0);
-}
-
-// PRIORITY, RST_STREAM or WINDOW_UPDATE.
-void Connection::OnStreamFrame(const Frame& frame) {
-  Stream* stream = Find(frame.stream);
-  if (frame.type == FrameType::kPriority) {
-    if (!frame.stream_error) return;
-    // Neither an idle stream nor a closed one may be reset (§5.1).
-    return stream != nullptr ? stream->Reject(*frame.stream_error) : Fail(*frame.stream_error);
-  }
-  if (IsIdle(frame.stream)) return Fail(kIdleStream);
-  if (stream == nullptr) return;
-  if (frame.type == FrameType::kWindowUpdate)
-    return stream->ReceiveWindowUpdate(Read31(frame.payload));
-  const auto code = static_cast<ErrorCode>(ReadNumber(frame.payload));
-  OnReset(/*sent=*/false, code);
-  stream->ReceiveReset(code);
-}
-
-void Connection::OnWindowUpdate(uint32_t increment) {
-  if (increment == 0) return Fail({ErrorCode::kProtocolError, "WINDOW_UPDATE adds nothing"});
-  send_window_ += increment;
-  if (send_window_ > kMaxWindowSize) {
-    Fail({ErrorCode::kFlowControlError, "WINDOW_UPDATE overflows the connection's window"});
-  }
-}
-
-// Memory is bounded by the streams' windows, so this one need only stay out of their way: it covers
-// them all, and a stream yet to be opened.
-void Connection::GrantWindow() {
-  const uint32_t increment =
-      receive_window_.Replenish(std::max<uint64_t>(budget_.windows(), kDefaultWindowSize),
-                                {.margin = options().connection_window_margin_size,
-                                 .maximum = options().max_connection_window_size,
-                                 .threshold = options().connection_window_update_threshold});
-  if (increment > 0) WriteWindowUpdate(0, increment, Output());
+  for (Stream* stream : AllStreams()) stream->OnWake();
+  transport_.Flush();
 }
 
 // Settings.
 
 void Connection::OnSettings(const Frame& frame) {
-  if ((frame.flags & kAck) != 0) return OnSettingsAck();
+  const bool ack = (frame.flags & kAck) != 0;
+  if (ack ? !awaits_ack_ : peer_spoke_) Count(FloodGuard::Waste::kFrame);
+  if (ack) return OnSettingsAck();
   PeerSettings settings = peer_;
   if (const std::optional<Error> error = settings.Apply(frame.payload, role_)) return Fail(*error);
   peer_spoke_ = true;
@@ -232,6 +103,11 @@ uint32_t Connection::initial_receive_window() const {
   return std::max(sent_.initial_window_size, acknowledged_.initial_window_size);
 }
 
+uint32_t Connection::own_stream_limit() const {
+  const uint32_t limit = options().max_concurrent_streams;
+  return role_ == Role::kServer ? limit : std::min(limit, kMaxUpstreamResets);
+}
+
 uint32_t Connection::stream_limit() const {
   return std::max(sent_.max_concurrent_streams, acknowledged_.max_concurrent_streams);
 }
@@ -246,7 +122,7 @@ void Connection::OnSettingsAck() {
 
 void Connection::Reconfigure() {
   if (!transport_.open()) return;
-  const uint32_t streams = StreamLimit(options(), role_);
+  const uint32_t streams = own_stream_limit();
   budget_.Configure(options(), streams);
   const OwnSettings wanted = {streams, budget_.initial_window()};
   if (awaits_ack_ || wanted == sent_) return;
@@ -281,6 +157,8 @@ void Connection::WriteHead(uint32_t id, const Head& head, bool end) {
 
 void Connection::WriteReset(uint32_t id, ErrorCode code) {
   highest_reset_ = std::max(highest_reset_, id);
+  const Stream* stream = Find(id);
+  guard_.OnResetSent(stream != nullptr ? stream->receive_window() : initial_receive_window());
   WriteRstStream(id, code, Output());
   OnReset(/*sent=*/true, code);
 }
@@ -296,14 +174,36 @@ size_t Connection::batch_room() const {
   return options().write_coalesce_size - std::min<size_t>(options().write_coalesce_size, taken);
 }
 
+bool Connection::Grant(SendWindow& window, int64_t change) {
+  return window.Grant(change, options().stream_window_data_threshold, now());
+}
+
+// If it holds data back from a window that is not empty, `OnWake` will come.
+bool Connection::MaySend(SendWindow& window, size_t queued) {
+  if (window.Allows(queued)) return true;
+  if (window.size() <= 0) return false;
+  if (now() < window.patience_end()) {
+    WakeBy(window.patience_end());
+    return false;
+  }
+  if (window.GiveUpWaiting()) transport_.CountHit(Limit::kStreamWindowDataThreshold);
+  return true;
+}
+
 bool Connection::MayWriteAtOnce(size_t size) const {
-  return sendable_.empty() && peer_spoke_ && std::cmp_less_equal(size, send_window_) &&
+  return sendable_.empty() && peer_spoke_ && std::cmp_less_equal(size, send_window_.size()) &&
          size <= std::min<size_t>(batch_room(), peer_.max_frame_size);
+}
+
+// The window, unless the socket is taking nothing.
+size_t Connection::sendable_now() const {
+  return batch_room() < kMinBatchRoom ? 0 : send_window_.size();
 }
 
 // After `Upgrade: h2c` some clients have little room for frames until they have sent their preface.
 void Connection::WriteData() {
-  while (!sendable_.empty() && send_window_ > 0 && peer_spoke_ && transport_.open()) {
+  while (!sendable_.empty() && peer_spoke_ && transport_.open() &&
+         MaySend(send_window_, sendable_.front().unsent_size())) {
     if (batch_room() < kMinBatchRoom) {
       transport_.Flush(/*batch_size=*/0);
       if (batch_room() < kMinBatchRoom) return;
@@ -311,7 +211,7 @@ void Connection::WriteData() {
     Stream& stream = sendable_.PopFront();
     // Larger frames would keep the other streams longer from their turns.
     const size_t limit = sendable_.empty() ? peer_.max_frame_size : kDefaultMaxFrameSize;
-    stream.WriteData(std::min({batch_room(), limit, static_cast<size_t>(send_window_)}));
+    stream.WriteData(std::min({batch_room(), limit, static_cast<size_t>(send_window_.size())}));
   }
 }
 
@@ -324,28 +224,34 @@ void Connection::OnWritable() {
 
 // Whether data waits for window.
 bool Connection::IsStuck() const {
-  if (send_window_ > 0 && !sendable_.empty() && peer_spoke_) return false;
+  if (send_window_.size() > 0 && !sendable_.empty() && peer_spoke_) return false;
   return HasUnsentData();
 }
 
 bool Connection::HasUnsentData() const {
-  return std::ranges::any_of(streams_, [](const auto& e) { return e.second->has_unsent_data(); });
+  return std::ranges::any_of(streams_, [](const auto& e) { return e.second->unsent_size() > 0; });
 }
 
 // The end.
 
-void Connection::Fail(const Error& error) {
+void Connection::Abort(const Error& error) {
   const bool server = role_ == Role::kServer;
   LogThrottled(server ? Severity::kInfo : Severity::kWarning, "HTTP/2 connection error",
                {{"side", kSideNames[server ? 0 : 1]}, {"error", error.cause}});
   SendGoaway(server ? highest_stream_ : 0, error);
   transport_.Shutdown();
+}
+
+void Connection::Fail(const Error& error) {
+  Abort(error);
+  const bool server = role_ == Role::kServer;
   for (Stream* stream : AllStreams()) {
     stream->Abandon(server ? Failure::ClientGone(error.cause) : Failure::BadResponse(error.cause));
   }
 }
 
 void Connection::OnClosed() {
+  wake_timer_.Cancel();
   for (Stream* stream : AllStreams()) stream->Abandon(LossOf(*stream));
   OnEnded();
 }

@@ -7,11 +7,15 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "proxy/event/list.h"
+#include "proxy/event/timer.h"
 #include "proxy/http2/buffer_budget.h"
+#include "proxy/http2/flood_guard.h"
 #include "proxy/http2/frame_reader.h"
+#include "proxy/http2/head_builder.h"
 #include "proxy/http2/hpack/decoder.h"
 #include "proxy/http2/hpack/encoder.h"
 #include "proxy/http2/receive_window.h"
+#include "proxy/http2/send_window.h"
 #include "proxy/http2/settings.h"
 #include "proxy/http2/stream.h"
 #include "proxy/net/transport.h"
@@ -33,6 +37,8 @@ class Connection : private Transport::Handler {
   // A field block for the first unused id, or a higher one. Returns its stream, or null to drop it.
   virtual Stream* OnStreamBegun(uint32_t id) = 0;
   virtual void OnGoaway(uint32_t last_stream) = 0;
+  // The peer has passed a limit: sends GOAWAY, and lets the open streams finish.
+  virtual void OnFlood(const Error& reason) = 0;
   // All the input so far has been dealt with.
   virtual void OnInputRead() = 0;
   virtual void OnStreamRemoved() = 0;
@@ -44,6 +50,8 @@ class Connection : private Transport::Handler {
 
   const Options::Http2& options() const { return transport_.io().options.http2; }
   MonotonicTime now() const { return transport_.io().loop.now(); }
+
+  void Count(FloodGuard::Waste waste) { guard_.Count(waste, options(), now()); }
 
   // The output, for a frame that leaves with the next flush.
   Chain& Output();
@@ -62,25 +70,39 @@ class Connection : private Transport::Handler {
   void SendGoaway(uint32_t last_stream, const Error& reason);
   // A connection error: says why, fails every stream, and closes.
   void Fail(const Error& error);
+  // The same from inside a handler's call: the streams fail once the transport has closed.
+  void Abort(const Error& error);
 
   void AdoptPeerSettings(const PeerSettings& settings);
   // Sends SETTINGS if the options now call for others.
   void Reconfigure();
+  // What the options allow, and what the peer may still believe that they do.
+  uint32_t own_stream_limit() const;
   uint32_t stream_limit() const;
+  bool settings_acknowledged() const { return acknowledged_ != OwnSettings(); }
 
   Transport& transport_;
+  const Role role_;
+  bool peer_spoke_ = false;  // Its first SETTINGS has come.
+  uint32_t blocks_read_ = 0;
   FrameReader reader_;
   PeerSettings peer_;
   BufferBudget budget_;
   absl::flat_hash_map<uint32_t, std::unique_ptr<Stream>> streams_;
-  uint32_t open_streams_ = 0;  // In the sense of §5.1.2.
+  uint32_t open_streams_ = 0;     // In the sense of §5.1.2.
+  uint32_t counted_streams_ = 0;  // Those, and closed ones that still hold bytes.
   uint32_t highest_stream_ = 0;
   uint32_t goaway_stream_ = kMaxStreamId;
-  uint32_t blocks_read_ = 0;
-  bool peer_spoke_ = false;  // Its first SETTINGS has come.
 
  private:
   friend class Stream;
+
+  // A field block whose frames come in several reads.
+  struct PartialBlock {
+    HeadBuilder builder;
+    size_t decoded = 0;  // Bytes on the wire.
+    size_t next_try = 0;
+  };
 
   size_t InputWanted() final;
   uint64_t PromisedInput() final;
@@ -88,9 +110,16 @@ class Connection : private Transport::Handler {
   void OnWritable() final;
   void OnClosed() final;
 
+  size_t max_block_size() const;
+  bool ReadFrames();
+  void ReadStreams();
+  void Calm();
   void OnFrame(const Frame& frame);
   void OnData(const Frame& frame);
   void OnHeaders(const Frame& frame);
+  HeadBuilder NewBuilder(const Stream* stream) const;
+  void DecodePartialBlock();
+  bool CheckDecoding(bool decoded, const HeadBuilder& builder);
   void OnStreamFrame(const Frame& frame);
   void OnSettings(const Frame& frame);
   void OnSettingsAck();
@@ -102,26 +131,38 @@ class Connection : private Transport::Handler {
   void GrantWindow();
 
   void WriteHead(uint32_t id, const Head& head, bool end);
+  [[nodiscard]] bool Grant(SendWindow& window, int64_t change);
+  bool MaySend(SendWindow& window, size_t queued);
   bool MayWriteAtOnce(size_t size) const;
+  size_t sendable_now() const;
   size_t batch_room() const;
   void WriteData();
   bool IsStuck() const;
   void Remove(Stream& stream);
 
+  // Has every stream look at its deadlines, no later than that.
+  void WakeBy(MonotonicTime time);
+  void OnWake();
+
   hpack::Decoder decoder_;
   hpack::Encoder encoder_;
+  std::unique_ptr<PartialBlock> partial_block_;
+  FloodGuard guard_;
+  Timer wake_timer_;
   List<Stream, SendableTag> sendable_;
   List<Stream, StarvedTag> starved_;
   List<Stream, ReadableTag> readable_;
   ReceiveWindow receive_window_{kDefaultWindowSize};
-  int64_t send_window_ = kDefaultWindowSize;
+  SendWindow send_window_;
   OwnSettings sent_;
   OwnSettings acknowledged_;
   uint32_t highest_reset_ = 0;  // Frames for closed streams up to here may have crossed our reset.
   uint32_t run_start_ = 1;      // No id from here to the highest has been skipped.
-  const Role role_;
   bool awaits_ack_ = true;
   bool input_paused_ = false;
+  bool yielded_ = false;           // Input is left for a later turn.
+  bool saw_hasty_cancel_ = false;  // In the input being read.
+  bool calmed_ = false;            // The peer has been told of a limit that it passed.
 };
 
 }  // namespace outrider::http2

@@ -101,7 +101,8 @@ std::optional<FrameReader::Result> FrameReader::ReadFrame(Chain& input, size_t m
   const size_t size = kFrameHeaderSize + header.length;
   if (header.type > FrameType::kContinuation) {
     skip_ = size;
-    return std::nullopt;
+    frame = {header.type, header.flags, header.stream};
+    return Result::kFrame;
   }
   if (header.type == FrameType::kHeaders) awaits_block_ = true;
   if (input.size() < size) return Result::kNeedsInput;

@@ -27,7 +27,7 @@ struct Frame {
 };
 
 // Cuts one direction's bytes into frames, and makes every check that needs no stream's state.
-// Frames of unknown type are dropped.
+// A frame of unknown type comes without its payload.
 class FrameReader {
  public:
   enum class Result : uint8_t { kNeedsInput, kFrame, kFailed };
@@ -43,6 +43,10 @@ class FrameReader {
 
   // Whether the preface or a field block has begun and not ended.
   bool in_head() const { return state_ <= State::kFirstFrame || awaits_block_; }
+
+  // After kNeedsInput: the frames so far of a field block that has not ended, and its stream.
+  std::string_view partial_block() const { return block_; }
+  uint32_t partial_stream() const { return stream_; }
 
  private:
   enum class State : uint8_t { kPreface, kFirstFrame, kBetweenFrames, kInData, kInBlock, kFailed };

@@ -53,11 +53,9 @@ HeadBuilder::HeadBuilder(Kind kind, HeadLimits limits) : limits_(limits), kind_(
 }
 
 void HeadBuilder::Add(std::string_view name, std::string_view value, bool never_indexed) {
-  if (verdict_ != Verdict::kGood) return;
   bytes_ += name.size() + value.size() + kFieldOverhead;
-  if (bytes_ > limits_.max_bytes) {
-    return Refuse({}, Verdict::kTooLarge);
-  }
+  if (verdict_ != Verdict::kGood) return;
+  if (bytes_ > limits_.max_bytes) return Refuse({}, Verdict::kTooLarge);
   if (name.starts_with(':')) return AddPseudoField(name, value);
   if (!IsName(name)) return Refuse("a field name is not a lower-case token");
   if (!IsValue(value)) return Refuse("a field value has a NUL, CR or LF, or blanks around it");
@@ -65,6 +63,7 @@ void HeadBuilder::Add(std::string_view name, std::string_view value, bool never_
   if ((id != FieldId::kCookie || crumbs_++ == 0) && ++fields_ > limits_.max_fields) {
     return Refuse({}, Verdict::kTooMany);
   }
+  has_deadline_ = has_deadline_ || name == "grpc-timeout";
   if (id == FieldId::kOther || Admit(id, value)) {
     head_->Add({head_->Store(name), head_->Store(value), id, never_indexed});
   }

@@ -21,6 +21,11 @@ class HeadBuilder {
 
   Verdict Finish();
 
+  // Of all the fields so far, those after a fault included.
+  size_t bytes() const { return bytes_; }
+  // Whether the sender has said when it will give up.
+  bool has_deadline() const { return has_deadline_; }
+
   // After kMalformed or kConnect. A static string.
   std::string_view cause() const { return cause_; }
   HeadPtr TakeHead() { return std::move(head_); }
@@ -41,6 +46,7 @@ class HeadBuilder {
   Kind kind_;
   Verdict verdict_ = Verdict::kGood;
   uint8_t pseudo_fields_ = 0;  // A bit for each one seen.
+  bool has_deadline_ = false;
 };
 
 }  // namespace outrider::http2

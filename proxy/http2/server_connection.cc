@@ -45,8 +45,11 @@ std::unique_ptr<ServerConnection> ServerConnection::Upgrade(Transport& transport
 }
 
 Stream* ServerConnection::OnStreamBegun(uint32_t id) {
-  if (state_ == State::kClosing || open_streams_ >= stream_limit()) {
-    if (state_ != State::kClosing) transport_.io().limit_hits.Add(Limit::kMaxConcurrentStreams);
+  if (state_ == State::kClosing || counted_streams_ >= stream_limit()) {
+    if (state_ != State::kClosing) transport_.CountHit(Limit::kMaxConcurrentStreams);
+    const bool knew =
+        state_ != State::kClosing && settings_acknowledged() && open_streams_ >= stream_limit();
+    Count(knew ? FloodGuard::Waste::kReset : FloodGuard::Waste::kRefusal);
     WriteReset(id, ErrorCode::kRefusedStream);
     return nullptr;
   }
@@ -113,8 +116,12 @@ void ServerConnection::InitiateClose() {
 
 void ServerConnection::StopAccepting() {
   second_goaway_at_ = kNever;
-  if (std::exchange(state_, State::kClosing) == State::kClosing) return;
-  SendGoaway(highest_stream_, kOrderlyClose);
+  if (state_ != State::kClosing) SendLastGoaway(kOrderlyClose);
+}
+
+void ServerConnection::SendLastGoaway(const Error& reason) {
+  state_ = State::kClosing;
+  SendGoaway(highest_stream_, reason);
   if (streams_.empty()) transport_.Shutdown();
 }
 
@@ -160,7 +167,7 @@ void ServerConnection::SetTimer() {
 void ServerConnection::OnTimeout() {
   if (!transport_.open()) return;
   if (now() >= HeadDeadline()) {
-    transport_.io().limit_hits.Add(Limit::kHeadTimeout);
+    transport_.CountHit(Limit::kHeadTimeout);
     return Fail({ErrorCode::kEnhanceYourCalm, "a head took longer than http.head_timeout"});
   }
   if (now() >= second_goaway_at_) StopAccepting();

@@ -39,6 +39,7 @@ class ServerConnection final : public outrider::ServerConnection, private Connec
 
   Stream* OnStreamBegun(uint32_t id) override;
   void OnGoaway(uint32_t /*last_stream*/) override {}  // It speaks of pushes, and we make none.
+  void OnFlood(const Error& reason) override { SendLastGoaway(reason); }
   void OnInputRead() override;
   void OnStreamRemoved() override;
   Failure LossOf(const Stream& stream) const override;
@@ -47,6 +48,7 @@ class ServerConnection final : public outrider::ServerConnection, private Connec
   void OnClientFinished();
   void InitiateClose();
   void StopAccepting();
+  void SendLastGoaway(const Error& reason);
   MonotonicTime HeadDeadline() const;
   MonotonicTime IdleDeadline() const;
   void SetTimer();

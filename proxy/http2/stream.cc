@@ -1,36 +1,17 @@
 #include "proxy/http2/stream.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
+#include "proxy/buffer/block_pool.h"
 #include "proxy/http2/connection.h"
 #include "proxy/http2/frame_writer.h"
 
 namespace outrider::http2 {
-namespace {
-
-constexpr Error kWrongBodyLength = {ErrorCode::kProtocolError,
-                                    "the body's length differs from content-length"};
-constexpr Error kAfterEnd = {ErrorCode::kStreamClosed, "a frame follows the end of its stream"};
-
-Failure ResetByApplication(ErrorCode code, bool answered) {
-  if (code == ErrorCode::kRefusedStream && !answered) {
-    return {ErrorType::kDestinationUnavailable, 503, "the application refused the stream",
-            Failure::Reach::kNotProcessed};
-  }
-  Failure failure = Failure::Terminated("the application reset the stream");
-  // These two would tell a client that it may send the request again.
-  if (code != ErrorCode::kRefusedStream && code != ErrorCode::kHttp11Required) {
-    failure.reset_code = static_cast<uint32_t>(code);
-  }
-  return failure;
-}
-
-}  // namespace
 
 Stream::Stream(Connection& connection, uint32_t id)
     : connection_(connection),
+      opened_(connection.now()),
       id_(id),
       receive_window_(connection.initial_receive_window()),
       send_window_(connection.peer_.initial_window_size) {}
@@ -42,208 +23,9 @@ void Stream::SetHandler(std::unique_ptr<Handler> handler) {
 
 bool Stream::is_server() const { return connection_.role_ == Role::kServer; }
 
-// Receiving.
-
-HeadBuilder::Kind Stream::expected_block() const {
-  if (head_received_) return HeadBuilder::Kind::kTrailers;
-  return is_server() ? HeadBuilder::Kind::kRequest : HeadBuilder::Kind::kResponse;
-}
-
-void Stream::ReceiveBlock(HeadBuilder& builder, bool end) {
-  if (reset_) return;
-  if (remote_ended_) return Reject(kAfterEnd);
-  const HeadBuilder::Verdict verdict = builder.Finish();
-  if (verdict == HeadBuilder::Verdict::kMalformed) {
-    return Reject({ErrorCode::kProtocolError, builder.cause()});
-  }
-  if (verdict != HeadBuilder::Verdict::kGood) {
-    head_received_ = true;
-    remote_ended_ = end_delivered_ = end;
-    if (verdict == HeadBuilder::Verdict::kConnect) {
-      return Fail(Failure::BadRequest(builder.cause(), 501));
-    }
-    const bool many = verdict == HeadBuilder::Verdict::kTooMany;
-    return Fail(
-        Failure::HeadTooLarge(is_server(), many ? Limit::kMaxHeaders : Limit::kMaxHeaderBytes));
-  }
-  if (!head_received_) return ReceiveHead(builder.TakeHead(), end);
-  if (!end) return Reject({ErrorCode::kProtocolError, "trailers do not end the stream"});
-  if (!CountBody(0, end)) return Reject(kWrongBodyLength);
-  received_trailers_ = builder.TakeHead();
-  remote_ended_ = true;
-  Read();
-}
-
-void Stream::ReceiveHead(HeadPtr head, bool end) {
-  if (head->interim()) {
-    if (end) return Reject({ErrorCode::kProtocolError, "an interim response ends the stream"});
-    if (handler_ != nullptr) handler_->OnHead(std::move(head), /*end=*/false);
-    return;
-  }
-  if (is_server() ? !head->upgrade().empty() : upgrading_ && head->status() < 300) {
-    return ReceiveUpgradeHead(std::move(head), end);
-  }
-  if (std::exchange(upgrading_, false)) SendData(outbox_, 0, /*end=*/true);
-  const bool bodiless = !is_server() && IsBodiless(head->status(), head_request_);
-  body_left_ = bodiless ? 0 : head->control().content_length;
-  if (!CountBody(0, end)) return Reject(kWrongBodyLength);
-  head_received_ = true;
-  remote_ended_ = end;
-  if (is_server() && !end && body_left_ == 0) {
-    held_head_ = std::move(head);  // See `deliverable`.
-  } else if (handler_ != nullptr) {
-    end_delivered_ = end;
-    handler_->OnHead(std::move(head), end);
-  }
-  if (!end && !retired_) connection_.readable_.PushBack(*this);
-  Settle();
-}
-
-// An extended CONNECT, or its acceptance. The handler sees a message with no body, and then calls
-// `Switch` if it wants the bytes that follow.
-void Stream::ReceiveUpgradeHead(HeadPtr head, bool end) {
-  if (!is_server()) {
-    head->control().status = 101;
-    head->control().upgrade = head->Store("websocket");
-  }
-  head_received_ = upgrading_ = end_delivered_ = true;
-  remote_ended_ = end;
-  if (handler_ != nullptr) handler_->OnHead(std::move(head), /*end=*/true);
-  Settle();
-}
-
-outrider::Stream& Stream::Switch(Handler& next, Protocol /*protocol*/) {
-  if (owned_handler_) connection_.transport_.io().loop.Retire(std::move(owned_handler_));
-  handler_ = &next;
-  upgrading_ = end_delivered_ = false;
-  Resume();
-  return *this;
-}
-
-void Stream::ReceiveData(Chain& from, const Frame& frame) {
-  const size_t size = frame.data_size;
-  const bool end = (frame.flags & kEndStream) != 0;
-  std::optional<Error> error;
-  if (remote_ended_) {
-    error = kAfterEnd;
-  } else if (!head_received_) {
-    error = {ErrorCode::kProtocolError, "DATA comes before the head"};
-  } else if (!receive_window_.Consume(frame.flow_size)) {
-    error = {ErrorCode::kFlowControlError, "DATA exceeds the stream's window"};
-  } else if (!CountBody(size, end)) {
-    error = kWrongBodyLength;
-  }
-  if (error || reset_) {
-    from.Drop(size);
-    if (error && !reset_) Reject(*error);
-    return;
-  }
-  remote_ended_ = end;
-  frame_left_ = frame.data_left;
-  if (handler_ == nullptr) {
-    from.Drop(size);
-    return Settle();
-  }
-  const bool may_hold_back = is_server() && body_left_ == 0 && !end;
-  if (!inbox_.empty() || held_head_ || may_hold_back || upgrading_ || handler_->Wanted() < size) {
-    inbox_.MoveFrom(from, size);
-  } else if (size > 0 || end) {
-    appetite_.Record(size, connection_.now());
-    end_delivered_ = end;
-    handler_->OnData(from, size, end);
-  }
-  if (!end_delivered_ && !retired_) connection_.readable_.PushBack(*this);
-  Settle();
-}
-
-// §8.1.1.
-bool Stream::CountBody(size_t size, bool end) {
-  if (!body_left_) return true;
-  if (size > *body_left_) return false;
-  *body_left_ -= size;
-  return !end || *body_left_ == 0;
-}
-
-// An HTTP/1 application takes a request for complete once it has the declared length. So the last
-// byte, or the head of an empty request, waits until the client has shown that nothing follows.
-size_t Stream::deliverable() const {
-  const bool hold_back = is_server() && body_left_ == 0 && !remote_ended_ && !inbox_.empty();
-  return inbox_.size() - (hold_back ? 1 : 0);
-}
-
-void Stream::Read() {
-  Deliver(/*all=*/false);
-  if (retired_) return;
-  inbox_.Compact();
-  Settle();
-  GrantWindow();
-  Settle();
-  // The application's reset came behind a whole response, which has now been passed on.
-  if (reset_ && end_delivered_) Fail(ResetByApplication(ErrorCode::kNoError, /*answered=*/true));
-}
-
-void Stream::Deliver(bool all) {
-  if (handler_ == nullptr || end_delivered_ || !head_received_) return;
-  if (held_head_) {
-    if (!remote_ended_) return;
-    end_delivered_ = true;
-    return handler_->OnHead(std::move(held_head_), /*end=*/true);
-  }
-  bool complete = false;
-  do {
-    const size_t size = all ? deliverable() : std::min(deliverable(), handler_->Wanted());
-    complete = remote_ended_ && size == inbox_.size();
-    end_delivered_ = complete && !received_trailers_;
-    if (size == 0 && !end_delivered_) break;
-    appetite_.Record(size, connection_.now());
-    handler_->OnData(inbox_, size, end_delivered_);
-  } while (handler_ != nullptr && !complete);
-  if (complete && received_trailers_ && handler_ != nullptr) {
-    end_delivered_ = true;
-    handler_->OnTrailers(std::move(received_trailers_));
-  }
-}
-
-void Stream::GrantWindow() {
-  if (handler_ == nullptr || remote_ended_ || reset_ || deliverable() > 0) return;
-  if (!head_received_ || handler_->Wanted() == 0) return;
-  const BufferBudget& budget = connection_.budget_;
-  const Options::Http2& options = connection_.options();
-  const uint64_t wanted =
-      std::min(std::max<uint64_t>(appetite_.wanted(), budget.initial_window() / 2 + 1),
-               body_left_.value_or(std::numeric_limits<uint64_t>::max()));
-  const uint64_t affordable =
-      std::max<uint64_t>(claim_.window + frame_left_, budget.initial_window()) + budget.spare() -
-      frame_left_;
-  const uint32_t increment = receive_window_.Replenish(
-      wanted, {.margin = options.stream_window_margin_size,
-               .maximum = std::min(options.max_stream_window_size, affordable),
-               .threshold = options.stream_window_update_threshold});
-  if (increment > 0) WriteWindowUpdate(id_, increment, connection_.Output());
-}
-
-void Stream::Resume() {
-  if (end_delivered_) return;
-  connection_.readable_.PushBack(*this);
-  connection_.transport_.ResumeInput();
-}
-
-void Stream::ShiftReceiveWindow(int64_t change) {
-  receive_window_.Shift(change);
-  connection_.readable_.PushBack(*this);
-}
-
-void Stream::ReceiveReset(ErrorCode code) {
-  if (reset_) return;
-  if (is_server()) {
-    Failure failure = Failure::ClientGone("the client reset the stream");
-    failure.reset_code = static_cast<uint32_t>(code);
-    return Abandon(failure);
-  }
-  if (!remote_ended_) return Abandon(ResetByApplication(code, head_received_));
-  // §8.1: the response stands.
-  StopSending();
-  Read();
+void Stream::OnWake() {
+  QueueForSending();
+  if (held_head_) Resume();
 }
 
 // Sending.
@@ -255,6 +37,7 @@ void Stream::SendHead(const Head& head, bool end) {
     upgrading_ = true;
     end = false;
   }
+  head_sent_ = head_sent_ || !head.interim() || head.status() == 101;
   connection_.WriteHead(id_, head, end);
   end_queued_ = local_ended_ = end;
   Settle();
@@ -263,8 +46,9 @@ void Stream::SendHead(const Head& head, bool end) {
 void Stream::SendData(Chain& from, size_t size, bool end) {
   if (reset_) return from.Drop(size);
   end_queued_ = end;
-  if (outbox_.empty() && (size == 0 || (std::cmp_less_equal(size, send_window_) &&
+  if (outbox_.empty() && (size == 0 || (std::cmp_less_equal(size, send_window_.size()) &&
                                         connection_.MayWriteAtOnce(size)))) {
+    if (size > 0) connection_.guard_.OnDataSent(size);
     if (size > 0 || end) WriteDataFrame(from, size, end);
     return Settle();
   }
@@ -287,10 +71,10 @@ void Stream::SendTrailers(const Head& trailers) {
   }
 }
 
-bool Stream::TakesFileRanges() const { return connection_.transport_.takes_unseen(); }
+bool Stream::TakesFileRanges() const { return is_server(); }
 
 void Stream::QueueForSending() {
-  if (!outbox_.empty() && send_window_ > 0) {
+  if (!outbox_.empty() && connection_.MaySend(send_window_, outbox_.size())) {
     if (!ListNode<SendableTag>::linked()) connection_.sendable_.PushBack(*this);
   } else {
     ListNode<SendableTag>::Unlink();
@@ -298,7 +82,9 @@ void Stream::QueueForSending() {
 }
 
 void Stream::WriteData(size_t limit) {
-  const size_t size = std::min({limit, outbox_.size(), static_cast<size_t>(send_window_)});
+  const size_t size = std::min({limit, outbox_.size(), static_cast<size_t>(send_window_.size())});
+  // A dribble does not earn the frames that keep it going.
+  if (size >= SendWindow::kTinySize || size == outbox_.size()) connection_.guard_.OnDataSent(size);
   WriteDataFrame(outbox_, size, end_queued_ && !unsent_trailers_ && size == outbox_.size());
   if (outbox_.empty() && unsent_trailers_) {
     connection_.WriteHead(id_, *std::exchange(unsent_trailers_, nullptr), /*end=*/true);
@@ -308,22 +94,42 @@ void Stream::WriteData(size_t limit) {
   Settle();
 }
 
+// Before its frame begins, since half a frame cannot be taken back.
+bool Stream::ReadyFile(Chain& from, size_t size) {
+  if (connection_.transport_.tls() != nullptr) return from.Load(size);
+  return from.FileIsWhole(connection_.now().time_since_epoch().count());
+}
+
 void Stream::WriteDataFrame(Chain& from, size_t size, bool end) {
+  if (size > 0 && from.begin().in_file() && !ReadyFile(from, size)) {
+    from.Drop(size);
+    StopSending();
+    return connection_.Abort({ErrorCode::kInternalError, "a file could not be read to its end"});
+  }
   Chain& out = connection_.Output();
   WriteFrameHeader(FrameType::kData, end ? kEndStream : 0, id_, size, out);
   out.MoveFrom(from, size);
-  send_window_ -= static_cast<int64_t>(size);
-  connection_.send_window_ -= static_cast<int64_t>(size);
+  send_window_.Consume(size);
+  connection_.send_window_.Consume(size);
   local_ended_ = end;
 }
 
 size_t Stream::room() const {
   const Options& options = connection_.transport_.io().options;
   const BufferBudget& budget = connection_.budget_;
-  const uint64_t limit = std::min(
-      options.http2.max_stream_buffer_size + (is_server() ? options.http.response_buffer_size : 0),
-      std::max<uint64_t>(outbox_.size(), budget.own_send_room()) + budget.spare());
-  return limit - std::min<uint64_t>(limit, outbox_.size());
+  const uint64_t extra = is_server() ? options.http.response_buffer_size : 0;
+  uint64_t limit =
+      std::min(options.http2.max_stream_buffer_size + extra,
+               std::max<uint64_t>(outbox_.size(), budget.own_send_room()) + budget.spare());
+  // Many connections that take nothing would each borrow all they may. So once the worker holds
+  // much, a stream borrows only what it could send at once.
+  if (std::cmp_greater(BlockPool::Local().usage().in_use_bytes.value(),
+                       options.http2.max_connection_buffer_size / 4)) {
+    const uint64_t sendable =
+        std::min<uint64_t>(std::max<int64_t>(send_window_.size(), 0), connection_.sendable_now());
+    limit = std::min(limit, budget.own_send_room() + extra + sendable);
+  }
+  return Excess(limit, outbox_.size());
 }
 
 size_t Stream::Credit() {
@@ -341,15 +147,17 @@ void Stream::OfferCredit() {
 void Stream::ReceiveWindowUpdate(uint32_t increment) {
   if (reset_) return;
   if (increment == 0) return Reject({ErrorCode::kProtocolError, "WINDOW_UPDATE adds nothing"});
-  if (!ShiftSendWindow(increment)) {
-    Reject({ErrorCode::kFlowControlError, "WINDOW_UPDATE overflows the stream's window"});
+  if (!connection_.Grant(send_window_, increment)) {
+    return Reject({ErrorCode::kFlowControlError, "WINDOW_UPDATE overflows the stream's window"});
   }
+  QueueForSending();
 }
 
 bool Stream::ShiftSendWindow(int64_t change) {
-  send_window_ += change;
+  send_window_.Declare(connection_.peer_.initial_window_size);
+  if (!connection_.Grant(send_window_, change)) return false;
   QueueForSending();
-  return send_window_ <= kMaxWindowSize;
+  return true;
 }
 
 // Ending.
@@ -371,7 +179,11 @@ void Stream::CloseConnection() {
 }
 
 void Stream::Reject(const Error& error) {
-  if (!reset_) connection_.WriteReset(id_, error.code);
+  if (!reset_) {
+    connection_.WriteReset(id_, error.code);
+    connection_.Count(FloodGuard::Waste::kReset);
+  }
+  faulty_ = true;
   StopSending();
   Fail(is_server() ? Failure::BadRequest(error.cause) : Failure::BadResponse(error.cause));
 }
@@ -406,18 +218,27 @@ void Stream::StopSending() {
   ListNode<StarvedTag>::Unlink();
 }
 
+void Stream::UpdateClaim() {
+  const int64_t window = reset_ || remote_ended_ ? 0 : std::max<int64_t>(receive_window_.size(), 0);
+  connection_.budget_.Update(claim_, window, inbox_.size() + (reset_ ? 0 : frame_left_),
+                             outbox_.size());
+}
+
 // Brings the connection's accounts up to date, and leaves it once nothing more can happen.
 void Stream::Settle() {
   if (retired_) return;
   // §8.1: the response is out, and nobody wants the rest of the request.
   if (handler_ == nullptr && local_ended_ && !remote_ended_) Reset(ErrorCode::kNoError);
-  const bool closed = reset_ || (local_ended_ && remote_ended_);
-  const int64_t window = reset_ || remote_ended_ ? 0 : std::max<int64_t>(receive_window_.size(), 0);
-  connection_.budget_.Update(claim_, window, inbox_.size() + (reset_ ? 0 : frame_left_),
-                             outbox_.size());
+  UpdateClaim();
+  if (!reset_ && !(local_ended_ && remote_ended_)) return;
+  if (!std::exchange(closed_, true)) {
+    --connection_.open_streams_;
+    const bool answered = is_server() ? local_ended_ : remote_ended_;
+    if (answered && !faulty_) connection_.guard_.OnStreamCompleted();
+  }
   // While it holds bytes, its share of the budget is not free for another stream.
-  if (!closed || !inbox_.empty()) return;
-  if (std::exchange(counted_, false)) --connection_.open_streams_;
+  if (!inbox_.empty()) return;
+  if (std::exchange(counted_, false)) --connection_.counted_streams_;
   if (handler_ != nullptr) return;
   retired_ = true;
   ListNode<StarvedTag>::Unlink();

@@ -5,16 +5,19 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "proxy/buffer/chain.h"
 #include "proxy/buffer/free_list.h"
 #include "proxy/event/list.h"
+#include "proxy/event/time.h"
 #include "proxy/http/stream.h"
 #include "proxy/http2/buffer_budget.h"
 #include "proxy/http2/frame.h"
 #include "proxy/http2/frame_reader.h"
 #include "proxy/http2/head_builder.h"
 #include "proxy/http2/receive_window.h"
+#include "proxy/http2/send_window.h"
 
 namespace outrider::http2 {
 
@@ -43,7 +46,9 @@ class Stream final : public outrider::Stream,
   void SendTrailers(const Head& trailers) override;
   size_t Credit() override;
   bool TakesFileRanges() const override;
-  size_t held() const override { return inbox_.size() + outbox_.size(); }
+  size_t held() const override {
+    return inbox_.size() + outbox_.size() + (held_head_ ? held_head_->stored_size() : 0);
+  }
   void Resume() override;
   void Close(uint32_t reset_code) override;
   void CloseConnection() override;
@@ -67,6 +72,8 @@ class Stream final : public outrider::Stream,
   // Writes one DATA frame of at most `limit` bytes.
   void WriteData(size_t limit);
   void OfferCredit();
+  // See `Connection::WakeBy`.
+  void OnWake();
 
   // The peer has broken a rule: resets the stream and tells the handler.
   void Reject(const Error& error);
@@ -81,11 +88,15 @@ class Stream final : public outrider::Stream,
   // What is left of a declared length, as far as there is window for it.
   uint64_t promised_input() const { return std::min(body_left_.value_or(0), claim_.window); }
   size_t held_by_handler() const { return handler_ != nullptr ? handler_->held() : 0; }
-  bool has_unsent_data() const { return !outbox_.empty(); }
+  size_t unsent_size() const { return outbox_.size(); }
+  int64_t receive_window() const { return receive_window_.size(); }
+  bool is_reset() const { return reset_; }
+  bool IsTooYoungToCancel() const;
 
  private:
   bool is_server() const;
-  void ReceiveUpgradeHead(HeadPtr head, bool end);
+  void RefuseBlock(HeadBuilder::Verdict verdict, std::string_view cause, bool end);
+  void DeliverHead();
   bool CountBody(size_t size, bool end);
   size_t deliverable() const;
   void Deliver(bool all);
@@ -94,25 +105,30 @@ class Stream final : public outrider::Stream,
 
   size_t room() const;
   void QueueForSending();
+  bool ReadyFile(Chain& from, size_t size);
   void WriteDataFrame(Chain& from, size_t size, bool end);
   void Reset(ErrorCode code);
   void StopSending();
+  void UpdateClaim();
   void Settle();
 
   Connection& connection_;
   Handler* handler_ = nullptr;  // Null after `Close`.
   std::unique_ptr<Handler> owned_handler_;
   BufferBudget::Claim claim_;
+  const MonotonicTime opened_;
   const uint32_t id_;
 
   Chain inbox_;
-  HeadPtr held_head_;
+  HeadPtr held_head_;  // Until `Read`.
   HeadPtr received_trailers_;
   std::optional<uint64_t> body_left_;  // By content-length.
   ReceiveWindow receive_window_;
   Appetite appetite_;
   uint32_t frame_left_ = 0;  // Taken from the window, and yet to arrive.
   bool head_received_ = false;
+  bool head_ended_ = false;  // For the handler, no body follows it.
+  bool has_deadline_ = false;
   bool head_request_ = false;
   bool upgrading_ = false;  // An extended CONNECT awaits its answer, and its DATA waits with it.
   bool remote_ended_ = false;
@@ -120,11 +136,14 @@ class Stream final : public outrider::Stream,
 
   Chain outbox_;
   HeadPtr unsent_trailers_;
-  int64_t send_window_;
+  SendWindow send_window_;
+  bool head_sent_ = false;  // Other than an interim one.
   bool end_queued_ = false;
   bool local_ended_ = false;
 
   bool reset_ = false;   // By either end: no more frames are sent or accepted.
+  bool faulty_ = false;  // The peer has broken a rule or a limit on it.
+  bool closed_ = false;
   bool counted_ = true;  // Against SETTINGS_MAX_CONCURRENT_STREAMS.
   bool retired_ = false;
 };

@@ -5,12 +5,12 @@ import subprocess
 
 import h2.connection
 import h2.events
-import psutil
 import pytest
 
 from support.bulk import KIB, MIB, pattern
 from support.certificates import Authority
-from support.waiting import PATIENCE, wait_until
+from support.nghttpd import nghttpd
+from support.waiting import PATIENCE
 
 SMALL = pattern(KIB)
 LARGE = pattern(5 * MIB)
@@ -37,19 +37,9 @@ def files(tmp_path):
 @pytest.fixture
 def start_nghttpd(cleanup, files):
     """Serves `files` and echoes uploads. Returns its URL."""
-
-    def start(*flags, identity=None):
-        tls = [identity.key, identity.certificate] if identity else ["--no-tls"]
-        command = ["nghttpd", "-a", "127.0.0.1", "-d", files, "--echo-upload", *flags, "0", *tls]
-        process = cleanup.enter_context(subprocess.Popen(command))
-        cleanup.callback(process.kill)
-        sockets = psutil.Process(process.pid).connections
-        (listener,) = wait_until(
-            lambda: [each for each in sockets() if each.status == psutil.CONN_LISTEN], "nghttpd"
-        )
-        return f"{'https' if identity else 'h2c'}://127.0.0.1:{listener.laddr.port}"
-
-    return start
+    return lambda *flags, **kwargs: cleanup.enter_context(
+        nghttpd(files, "--echo-upload", *flags, **kwargs)
+    )
 
 
 @pytest.fixture(params=["http1", "nghttpd", "nghttpd over tls"])

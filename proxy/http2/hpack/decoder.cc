@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kBaseNameAllowance = size_t{16} << 10;
 constexpr size_t kNameAllowancePerByte = 64;
 
-constexpr const char* kTruncated = "field block ends inside an instruction";
+constexpr char kTruncated[] = "field block ends inside an instruction";
 
 }  // namespace
 
@@ -50,6 +50,7 @@ bool Decoder::ReadSizeUpdates(Input& input) {
 }
 
 bool Decoder::ReadField(Input& input, Field& field) {
+  input.instruction = input.next;
   const uint8_t first = *input.next;
   if (kIndexed.Starts(first)) {
     uint32_t index = 0;
@@ -117,5 +118,7 @@ bool Decoder::Fail(const char* error) {
   error_ = error;
   return false;
 }
+
+bool Decoder::truncated() const { return error_ == kTruncated; }
 
 }  // namespace outrider::hpack

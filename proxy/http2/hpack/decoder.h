@@ -4,7 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
+#include <utility>
 
 #include "proxy/http2/hpack/dynamic_table.h"
 #include "proxy/http2/hpack/field.h"
@@ -19,27 +21,30 @@ class Decoder {
   // Our SETTINGS_HEADER_TABLE_SIZE, once the peer has acknowledged it. 4096 at first.
   void SetMaxTableSize(uint32_t size);
 
-  // Decodes one whole block, calling `sink(name, value)` for each field with views that last for
-  // that call. Returns false on a COMPRESSION_ERROR, after which the decoder is of no more use.
-  // Work and memory are linear in the block's size.
+  // Decodes one whole block, or all that `DecodePart` has left of one, calling `sink(name, value)`
+  // for each field with views that last for that call. Returns false on a COMPRESSION_ERROR, after
+  // which the decoder is of no more use. Work and memory are linear in the block's size.
   template <typename Sink>
   [[nodiscard]] bool Decode(std::string_view block, Sink&& sink) {
     Input input(block);
-    if (!ReadSizeUpdates(input)) return false;
-    while (input.next != input.end) {
-      // Nearly all of a warm connection's fields are an index in one byte.
-      const uint32_t index = *input.next ^ kIndexed.pattern;
-      Field field;
-      never_indexed_ = false;
-      if (index < kIndexed.mask && Holds(index)) {
-        field = At(index);
-        ++input.next;
-      } else if (!ReadField(input, field)) {
-        return false;
-      }
-      sink(field.name, field.value);
+    return (std::exchange(in_block_, false) || ReadSizeUpdates(input)) && ReadFields(input, sink);
+  }
+
+  // The same for the whole fields in what has come of a block so far. Returns how many bytes it has
+  // done with, or nothing on an error.
+  template <typename Sink>
+  std::optional<size_t> DecodePart(std::string_view part, Sink&& sink) {
+    Input input(part);
+    // Until a field has followed them, size updates are read again, to the same effect.
+    if (!in_block_ && !ReadSizeUpdates(input)) return 0;
+    const uint8_t* const first_field = input.next;
+    if (!ReadFields(input, sink)) {
+      if (!truncated()) return std::nullopt;
+      input.next = input.instruction;
     }
-    return true;
+    if (input.next == first_field) return 0;
+    in_block_ = true;
+    return part.size() - (input.end - input.next);
   }
 
   // For `sink`: whether its field must be passed on with `Encoder::EncodeNeverIndexed` (§6.2.3).
@@ -58,6 +63,7 @@ class Decoder {
 
     const uint8_t* next;
     const uint8_t* end;
+    const uint8_t* instruction = nullptr;  // Where `ReadField` last began.
     size_t name_allowance;  // How many more bytes of names may be copied into the table.
     char* scratch;
     std::unique_ptr<char[]> large_scratch;
@@ -71,6 +77,24 @@ class Decoder {
     return index < kFirstDynamicIndex ? kStaticTable[index] : table_[index - kFirstDynamicIndex];
   }
 
+  template <typename Sink>
+  bool ReadFields(Input& input, Sink& sink) {
+    while (input.next != input.end) {
+      // Nearly all of a warm connection's fields are an index in one byte.
+      const uint32_t index = *input.next ^ kIndexed.pattern;
+      Field field;
+      never_indexed_ = false;
+      if (index < kIndexed.mask && Holds(index)) {
+        field = At(index);
+        ++input.next;
+      } else if (!ReadField(input, field)) {
+        return false;
+      }
+      sink(field.name, field.value);
+    }
+    return true;
+  }
+
   bool ReadSizeUpdates(Input& input);
   bool ReadField(Input& input, Field& field);
   bool ReadLiteral(Input& input, Prefix prefix, Field& field);
@@ -78,12 +102,14 @@ class Decoder {
   bool ReadString(Input& input, char*& scratch, std::string_view& text);
   bool LookUp(uint32_t index, Field& field);
   bool Fail(const char* error);
+  bool truncated() const;
 
   DynamicTable table_;
   const char* error_ = "";
   uint32_t limit_ = DynamicTable::kInitialMaxSize;
   uint32_t lowest_limit_ = limit_;  // Since the previous block.
   bool never_indexed_ = false;
+  bool in_block_ = false;  // `DecodePart` has taken a field.
 };
 
 }  // namespace outrider::hpack

@@ -113,7 +113,12 @@ class TestHardBounds:
         assert_hit(proxy, "http2.max_connection_buffer_size")
 
     def test_answers_that_a_client_never_reads_do_not_pile_up(self, start, h2_app):
-        proxy, client = start({"http2.max_connection_buffer_size": "1MiB"})
+        proxy, client = start(
+            {
+                "http2.max_connection_buffer_size": "1MiB",
+                "http2.max_received_frame_rate": "10000000/1s",
+            }
+        )
         client.ping()
         client.set_reading(False)
         client.send(frames.ping() * (32 * MIB // len(frames.ping())))
@@ -233,6 +238,7 @@ class TestHonestTraffic:
             streams = [h2_client.request() for _ in range(256)]
             for _ in streams:
                 h2_app.next_request()
+            assert h2_app.is_silent(0.11)  # No deadline is shorter.
             for stream in streams:
                 stream.reset()
         h2_app.handler = echo

@@ -76,8 +76,15 @@ BAD_RESPONSES = {
 }
 
 
+# Each of these tests sends all its cases on one connection.
+LENIENT = {"http2.max_reset_stream_rate": "100/10s"}
+
+
 @pytest.mark.parametrize("section", ["8.1", "8.2", "8.3", "RFC"])
-def test_malformed_request_is_reset_and_reaches_no_application(client, app, section):
+def test_malformed_request_is_reset_and_reaches_no_application(
+    start_outrider, connect, app, section
+):
+    client = connect(start_outrider(upstream=app, options=LENIENT))
     cases = {name: fields for name, fields in BAD_REQUESTS.items() if name.startswith(section)}
     streams = {name: client.open(fields, end=True) for name, fields in cases.items()}
     client.settle()
@@ -89,11 +96,12 @@ def test_malformed_request_is_reset_and_reaches_no_application(client, app, sect
 
 
 @pytest.mark.parametrize("section", ["8.1", "8.2", "8.3"])
-def test_malformed_response_is_reset_and_becomes_502(h2_proxy, h2_app, section):
+def test_malformed_response_is_reset_and_becomes_502(start_outrider, h2_app, section):
+    proxy = start_outrider(upstream=h2_app, options=LENIENT)
     cases = {name: fields for name, fields in BAD_RESPONSES.items() if name.startswith(section)}
     outcomes = {}
     for name, fields in cases.items():
-        client = h2_proxy.connect()
+        client = proxy.connect()
         client.send(http1.request("POST", fields=http1.CHUNKED))
         incoming = h2_app.next_head()
         incoming.send_fields(fields, end=True)
@@ -103,7 +111,8 @@ def test_malformed_response_is_reset_and_becomes_502(h2_proxy, h2_app, section):
     assert len(h2_app.connections) == 1
 
 
-def test_malformed_trailers_leave_the_message_incomplete(exchange):
+def test_malformed_trailers_leave_the_message_incomplete(start_exchange):
+    exchange = start_exchange(LENIENT)
     cases = BAD_FIELDS | {"8.1 path": [(":path", "/")], "8.1 status": OK}
     for name, fields in cases.items():
         each = exchange.another()

@@ -88,15 +88,10 @@ TEST(FrameReader, ReadsTheSameFramesWhereverTheInputIsCut) {
       Wire(kContinuation, 0, 3) + Wire(kContinuation, kPadded, 3, "two,") +
       Wire(kContinuation, kEndHeaders, 3, "three") + Wire(kPing, 0, 0x80000000, "12345678") +
       Wire(kHeaders, kEndHeaders | kPadded, 5, Padded("", 2)) + Wire(kData, kEndStream, 5);
-  const Lines expected = {"other 0 ",
-                          "HEADERS 1 plain",
-                          "DATA 1 flow=4 body",
-                          "DATA 1 flow=4 ",
-                          "DATA 1 flow=260 last end",
-                          "HEADERS 3 one,two,three end",
-                          "other 0 12345678",
-                          "HEADERS 5 ",
-                          "DATA 5 flow=0  end"};
+  const Lines expected = {
+      "other 0 ",   "HEADERS 1 plain",          "DATA 1 flow=4 body",          "DATA 1 flow=4 ",
+      "other 1 ",   "DATA 1 flow=260 last end", "HEADERS 3 one,two,three end", "other 0 12345678",
+      "HEADERS 5 ", "DATA 5 flow=0  end"};
   for (size_t cut = 0; cut <= wire.size(); ++cut) {
     Reading reading;
     ASSERT_EQ(reading.Feed(wire.substr(0, cut)).Feed(wire.substr(cut)).lines, expected) << cut;
@@ -289,8 +284,9 @@ TEST(OwnSettings, AServerLimitsStreamsAndAClientRefusesPush) {
   Chain out;
   settings.Write(Role::kServer, out);
   settings.Write(Role::kClient, out);
-  EXPECT_EQ(out.ToString(), Wire(kSettings, 0, 0, Setting(3, 9) + Setting(4, 1000)) +
-                                Wire(kSettings, 0, 0, Setting(2, 0) + Setting(4, 1000)));
+  EXPECT_EQ(out.ToString(),
+            Wire(kSettings, 0, 0, Setting(3, 9) + Setting(4, 1000) + Setting(8, 1)) +
+                Wire(kSettings, 0, 0, Setting(2, 0) + Setting(4, 1000)));
 }
 
 }  // namespace

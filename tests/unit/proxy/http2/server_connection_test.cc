@@ -89,6 +89,8 @@ class FlowControlTest : public ::testing::Test, Transport::Handler, ServerConnec
   FlowControlTest() {
     options().max_connection_buffer_size = kBound;
     options().max_concurrent_streams = kStreams;
+    options().max_received_frame_rate.count = options().max_reset_stream_rate.count =
+        options().max_cancel_stream_rate.count = 1'000'000;
   }
 
   Options::Http2& options() { return io_.options.http2; }

@@ -120,6 +120,19 @@ TEST(BufferBudget, LendsOnlyWhatExceedsAShareInEitherDirection) {
   EXPECT_TRUE(budget.nearly_spent());
 }
 
+TEST(BufferBudget, WindowsThatAreNeverUsedCannotTakeAllThereIsToLend) {
+  BufferBudget budget({}, 256);
+  const uint64_t spare = budget.spare();
+  EXPECT_EQ(budget.AffordableWindow(0), budget.initial_window() + spare / 2);
+  for (int stream = 0; stream < 256; ++stream) {
+    const uint64_t window = budget.AffordableWindow(0);
+    EXPECT_GT(window, (stream < 12 ? 2 : 1) * budget.initial_window());
+    BufferBudget::Claim claim;
+    budget.Update(claim, window, 0, 0);
+    EXPECT_EQ(budget.AffordableWindow(window), window);
+  }
+}
+
 TEST(BufferBudget, LoansOutliveALoweredBoundAndAreRepaidInFull) {
   BufferBudget budget({}, 256);
   BufferBudget::Claim claim;

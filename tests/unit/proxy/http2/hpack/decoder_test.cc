@@ -216,5 +216,33 @@ TEST(Huffman, EveryPairOfBytesSurvivesAtEveryBitOffset) {
   }
 }
 
+TEST(DecodePart, ABlockInThreePartsCutAnywhereGivesTheSameFieldsAndTable) {
+  // Two size updates, then RFC 7541 C.4.1 and the literal of C.4.3.
+  const std::string block = FromHex(
+      "203fe11f828684418cf1e3c2e5f23a6ba0ab90f4ff408825a849e95ba97d7f8925a849e95bb8e8b4bfbe");
+  Decoder whole;
+  const Fields expected = DecodeBlock(whole, block);
+  for (size_t first = 0; first <= block.size(); ++first) {
+    for (size_t second = first; second <= block.size(); ++second) {
+      Decoder decoder;
+      Fields fields;
+      const auto add = [&](auto name, auto value) { fields.emplace_back(name, value); };
+      size_t done = decoder.DecodePart(block.substr(0, first), add).value();
+      done += decoder.DecodePart(block.substr(done, second - done), add).value();
+      ASSERT_TRUE(decoder.Decode(block.substr(done), add));
+      ASSERT_EQ(fields, expected);
+      ASSERT_EQ(decoder.table_size(), whole.table_size());
+    }
+  }
+}
+
+TEST(DecodePart, APartIsHeldToTheRulesOfItsBlock) {
+  const auto ignore = [](auto, auto) {};
+  EXPECT_FALSE(Decoder().DecodePart(FromHex("82be"), ignore));
+  Decoder decoder;
+  EXPECT_EQ(decoder.DecodePart(FromHex("82"), ignore), 1);
+  EXPECT_THAT(ErrorOf(FromHex("20"), std::move(decoder)), HasSubstr("after a field"));
+}
+
 }  // namespace
 }  // namespace outrider::hpack
