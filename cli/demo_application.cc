@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <list>
 #include <string>
 #include <utility>
 
+#include "cli/demo_echo.h"
+#include "proxy/http/upgrade.h"
 #include "proxy/route/local_reply.h"
 
 namespace outrider {
@@ -27,9 +30,10 @@ std::string Describe(const Head& request) {
 
 class DemoRequest final : public Stream::Handler {
  public:
-  DemoRequest(IoContext& io, Stream& stream)
+  DemoRequest(IoContext& io, Stream& stream, std::list<DemoEcho>& echoes)
       : io_(io),
         stream_(stream),
+        echoes_(echoes),
         timer_(io.loop.timers(), Callback::To<&DemoRequest::SendEvent>(this)) {}
 
   size_t Wanted() override { return BlockPool::kMaxCapacity; }
@@ -66,7 +70,11 @@ class DemoRequest final : public Stream::Handler {
   void Answer() {
     const std::string_view path = request_->target().substr(0, request_->target().find('?'));
     const bool head_only = request_->method() == "HEAD";
-    if (path == "/events" || path == "/download") {
+    if (path == "/echo") {
+      if (IsWebSocket(*request_)) return DemoEcho::Accept(*request_, stream_, echoes_);
+      SendResponse(stream_, *NewResponse(200, "text/html; charset=utf-8"), DemoEchoPage(),
+                   head_only);
+    } else if (path == "/events" || path == "/download") {
       const bool events = path == "/events";
       stream_.SendHead(*NewResponse(200, events ? "text/event-stream" : "application/octet-stream"),
                        head_only);
@@ -96,6 +104,7 @@ class DemoRequest final : public Stream::Handler {
 
   IoContext& io_;
   Stream& stream_;
+  std::list<DemoEcho>& echoes_;
   Timer timer_;
   HeadPtr request_;
   uint64_t received_ = 0;
@@ -108,7 +117,9 @@ class DemoRequest final : public Stream::Handler {
 absl::StatusOr<std::unique_ptr<LocalServer>> StartDemoApplication() {
   return LocalServer::Start(
       "demo", {.host = "127.0.0.1"}, kMaxConnections,
-      [](IoContext& io, Stream& stream) { return std::make_unique<DemoRequest>(io, stream); });
+      [echoes = std::make_shared<std::list<DemoEcho>>()](IoContext& io, Stream& stream) {
+        return std::make_unique<DemoRequest>(io, stream, *echoes);
+      });
 }
 
 }  // namespace outrider

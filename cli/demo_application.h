@@ -12,6 +12,7 @@ namespace outrider {
 //   /events    sends five server-sent events, a second apart
 //   /download  sends 256 MiB
 //   /upload    counts a request's body
+//   /echo      is a WebSocket that sends each message back, and a page that uses it
 absl::StatusOr<std::unique_ptr<LocalServer>> StartDemoApplication();
 
 }  // namespace outrider

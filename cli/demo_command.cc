@@ -28,6 +28,8 @@ Outrider is serving a sample application at http://$0. In another terminal, try:
   # Events pass as they are sent
   curl -N http://$0/events
 
+  # For a WebSocket, open http://$0/echo in a browser
+
   # Large bodies make the read size grow
   curl -s http://$0/download | curl -T - http://$0/upload
   curl -s http://$1/metrics | grep ^outrider_read_buffer_resizes

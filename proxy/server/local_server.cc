@@ -16,9 +16,10 @@ class LocalServer::Connection final : public ListNode<Connection>,
   Connection(LocalServer& server, Fd fd)
       : server_(server),
         transport_(server.io_, std::move(fd), Side::kDownstream, *this),
-        protocol_(transport_, *this) {}
+        protocol_(
+            std::make_unique<http1::ServerConnection>(transport_, static_cast<Host&>(*this))) {}
 
-  bool idle() const { return transport_.open() && protocol_.open_requests() == 0; }
+  bool idle() const { return transport_.open() && protocol_->open_requests() == 0; }
   void Close() { transport_.Close(); }
 
  private:
@@ -29,6 +30,10 @@ class LocalServer::Connection final : public ListNode<Connection>,
 
   bool UpgradeToHttp2(HeadPtr& /*request*/, std::string_view /*settings*/) override {
     return false;
+  }
+
+  void OnSwitched(std::unique_ptr<ServerConnection> next) override {
+    server_.loop_->Retire(std::exchange(protocol_, std::move(next)));
   }
 
   void OnConnectionClosed() override {
@@ -44,7 +49,7 @@ class LocalServer::Connection final : public ListNode<Connection>,
 
   LocalServer& server_;
   Transport transport_;
-  http1::ServerConnection protocol_;
+  std::unique_ptr<ServerConnection> protocol_;
 };
 
 absl::StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(const char* thread_name,
