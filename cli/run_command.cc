@@ -59,7 +59,7 @@ absl::Status Run(RunFlags& flags) {
   }
   absl::StatusOr<v1::Config> layer = flags.config.ToLayer(file->config());
   if (!layer.ok()) return layer.status();
-  if (layer->upstreams().empty() && file->config().upstreams().empty()) {
+  if (layer->listeners().empty() && file->config().listeners().empty()) {
     return Invalid(
         "there is no application to send requests to; pass --upstream URL, such as "
         "--upstream http://127.0.0.1:8080, or a --config FILE that has upstreams");
