@@ -15,9 +15,9 @@ namespace {
 
 constexpr size_t kHelpColumn = 34;
 
-const CLI::App& Chosen(const CLI::App& root) {
-  const std::vector<CLI::App*> parsed = root.get_subcommands();
-  return parsed.empty() ? root : Chosen(*parsed.front());
+const CLI::App* Chosen(const CLI::App* root) {
+  const std::vector<CLI::App*> parsed = root->get_subcommands();
+  return parsed.empty() ? root : Chosen(parsed.front());
 }
 
 std::string FullName(const CLI::App& app) {
@@ -51,7 +51,7 @@ absl::Status Parse(CLI::App& root, int argc, const char* const* argv, bool& want
     return absl::OkStatus();
   } catch (const CLI::ParseError& error) {
     const std::vector<std::string> extras = root.remaining(/*recurse=*/true);
-    return extras.empty() ? Invalid(error.what()) : Unexpected(extras.front(), Chosen(root));
+    return extras.empty() ? Invalid(error.what()) : Unexpected(extras.front(), *Chosen(&root));
   }
 }
 
@@ -87,7 +87,7 @@ int Command::Main(const char* name, const char* description,
 
   bool wants_help = false;
   const absl::Status parsed = Parse(*app, argc, argv, wants_help);
-  const CLI::App& chosen = Chosen(*app);
+  const CLI::App& chosen = *Chosen(app.get());
   if (!parsed.ok()) {
     const int exit_status = Report(*app, parsed);
     std::fprintf(stderr, "See \"%s --help\".\n", FullName(chosen).c_str());

@@ -35,6 +35,7 @@ class MemoryAccount {
   int64_t held() const {
     return BlockPool::Local().usage().in_use_bytes.value() + socket_bytes_.value();
   }
+  int64_t reported() const { return reported_; }
   // The change in `held` since the last call.
   int64_t TakeChange() {
     const int64_t before = reported_;

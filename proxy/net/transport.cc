@@ -54,7 +54,10 @@ void Transport::SetHandler(Handler& handler, Protocol protocol) {
 }
 
 void Transport::OnOptionsChanged() {
-  if (fd_.valid()) SetKeepAlive(fd_.get(), io_.options.tcp.keepalive);
+  const auto idle = std::chrono::ceil<std::chrono::seconds>(io_.options.tcp.keepalive);
+  const auto seconds = static_cast<uint16_t>(idle.count());
+  if (fd_.valid() && std::exchange(keepalive_seconds_, seconds) != seconds)
+    SetKeepAlive(fd_.get(), idle);
 }
 
 void Transport::CountHit(Limit limit) const {

@@ -154,6 +154,7 @@ class Transport final : private Pollable {
   ReadSize read_size_;
   Fd fd_;
   int16_t error_ = 0;
+  uint16_t keepalive_seconds_ = 0;  // As the socket has it.
   State state_;
   Side side_;
   Protocol protocol_ = Protocol::kHttp1;

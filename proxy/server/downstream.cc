@@ -20,8 +20,9 @@ constexpr std::string_view kPrefaceStart = "PRI * HTTP/2.0";
 // For a connection that has sent nothing when a drain closes its listener.
 constexpr Duration kSilentGrace = std::chrono::seconds(1);
 
-// For the last words of a connection that has been cut.
+// For the last words of a connection that has been cut, or has had to give way.
 constexpr Duration kCutGrace = std::chrono::milliseconds(250);
+constexpr Duration kEvictionGrace = std::chrono::milliseconds(1);
 
 // From 90% to 110% of `age`, so that connections opened together do not all end together.
 Duration WithJitter(Duration age, uint64_t id) {
@@ -38,6 +39,7 @@ Downstream::Downstream(Frontend& frontend, Fd fd, const PeerAddress& peer, uint6
       id_(id),
       accepted_(now()),
       peer_(peer) {
+  BeginIdling();
   SetTimer();
 }
 
@@ -61,6 +63,29 @@ void Downstream::OnOptionsChanged() {
   if (protocol_) protocol_->OnOptionsChanged();
   for (Tunnel& tunnel : tunnels_) tunnel.OnOptionsChanged();
   SetTimer();
+}
+
+// Giving way.
+
+void Downstream::BeginIdling() {
+  idle_since_ = now();
+  frontend_.occupancy().AddIdle(*this);
+}
+
+bool Downstream::IsQuiet() const {
+  if (transport_.backlog() > 0) return false;
+  // Half a head does not count, or sending heads slowly would hold a place.
+  return transport_.protocol() == Protocol::kHttp1 ? !transport_.has_news()
+                                                   : protocol_->open_requests() == 0;
+}
+
+// With no time to linger, since the descriptor is wanted.
+void Downstream::Evict() {
+  ListNode<IdleTag>::Unlink();
+  transport_.CountHit(Limit::kMaxConnections);
+  if (protocol_ && protocol_->open_requests() == 0) protocol_->Cut();
+  cut_ = true;
+  timer_.Set(now() + kEvictionGrace);
 }
 
 // Finding the protocol.
@@ -129,13 +154,14 @@ void Downstream::OnSwitched(std::unique_ptr<ServerConnection> next) {
 
 std::unique_ptr<Stream::Handler> Downstream::Accept(Stream& stream) {
   ++exchanges_;
+  ListNode<IdleTag>::Unlink();
   for (const Membership& member : drains_) ++member.order.drain->active_requests;
   return std::make_unique<Exchange>(frontend_.exchange_context(), frontend_.routes(),
                                     static_cast<Client&>(*this), stream);
 }
 
 void Downstream::OnExchangeEnded() {
-  --exchanges_;
+  if (--exchanges_ == 0 && !cut_) BeginIdling();
   for (const Membership& member : drains_) {
     --member.order.drain->active_requests;
     if (!cut_) ++member.order.drain->finished_requests;

@@ -15,10 +15,12 @@
 namespace outrider {
 
 class Frontend;
+struct IdleTag;
 
 // One client's connection, from accept to close: it finds out the protocol, holds the transport
 // across a switch, and keeps the deadlines of age and of drains.
 class Downstream final : public ListNode<Downstream>,
+                         public ListNode<IdleTag>,
                          private Transport::Handler,
                          private http1::ServerConnection::Host,
                          private Exchange::Client,
@@ -36,6 +38,16 @@ class Downstream final : public ListNode<Downstream>,
   void CloseGently();
 
   void OnOptionsChanged();
+
+  // Null until the protocol is known.
+  ServerConnection* protocol() const { return protocol_.get(); }
+
+  // These are for a connection that has no request; see Occupancy.
+  void BeginIdling();
+  MonotonicTime idle_since() const { return idle_since_; }
+  // Whether closing it would lose nothing: no response waits to leave, nor a request to be read.
+  bool IsQuiet() const;
+  void Evict();
 
  private:
   // Until the protocol is known.
@@ -85,6 +97,7 @@ class Downstream final : public ListNode<Downstream>,
   std::forward_list<Membership> drains_;
   const uint64_t id_;
   const MonotonicTime accepted_;
+  MonotonicTime idle_since_;
   MonotonicTime first_byte_ = kNever;
   MonotonicTime silent_until_ = kNever;
   const PeerAddress peer_;

@@ -29,9 +29,10 @@ Downstream& Frontend::Add(Fd fd, const PeerAddress& peer, uint64_t id) {
 }
 
 void Frontend::Remove(Downstream& connection) {
-  connection.Unlink();
+  connection.ListNode<Downstream>::Unlink();
+  connection.ListNode<IdleTag>::Unlink();
   identity_->connections.fetch_sub(1, std::memory_order_relaxed);
-  load_.fetch_sub(1, std::memory_order_relaxed);
+  occupancy_.count().fetch_sub(1, std::memory_order_relaxed);
   io().loop.Retire(std::unique_ptr<Downstream>(&connection));
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 
 #include "proxy/event/list.h"
 #include "proxy/route/exchange.h"
 #include "proxy/server/downstream.h"
+#include "proxy/server/occupancy.h"
 #include "proxy/server/snapshot.h"
 
 namespace outrider {
@@ -14,10 +14,9 @@ namespace outrider {
 // One worker's share of one listener: its connections there, and how new requests are routed.
 class Frontend {
  public:
-  // `load` counts the worker's connections: whoever assigns one adds it, and `Remove` takes it off.
   Frontend(ExchangeContext& context, std::shared_ptr<ListenerIdentity> identity,
-           std::atomic<int64_t>& load)
-      : context_(context), identity_(std::move(identity)), load_(load) {}
+           Occupancy& occupancy)
+      : context_(context), identity_(std::move(identity)), occupancy_(occupancy) {}
   ~Frontend();
 
   // For later requests and handshakes.
@@ -33,6 +32,7 @@ class Frontend {
 
   List<Downstream>& connections() { return connections_; }
   const ListenerIdentity& identity() const { return *identity_; }
+  Occupancy& occupancy() const { return occupancy_; }
   IoContext& io() const { return context_.io; }
   ExchangeContext& exchange_context() const { return context_; }
   const std::shared_ptr<const RouteTable>& routes() const { return routes_; }
@@ -41,7 +41,7 @@ class Frontend {
  private:
   ExchangeContext& context_;
   std::shared_ptr<ListenerIdentity> identity_;
-  std::atomic<int64_t>& load_;
+  Occupancy& occupancy_;
   std::shared_ptr<const RouteTable> routes_;
   std::shared_ptr<tls::ServerCredentials> tls_;
   List<Downstream> connections_;  // Owned.

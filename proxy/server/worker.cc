@@ -20,11 +20,13 @@ constexpr int64_t kBurstConnections = 128;
 
 }  // namespace
 
-Worker::Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log)
+Worker::Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log,
+               ProcessMemory& memory)
     : index_(index),
       loop_(std::move(loop)),
       io_{.loop = *loop_},
       exchange_context_{.io = io_, .access_log = access_log, .access_log_queue = index},
+      memory_guard_(io_, memory, [this](auto visit) { ForEachProtocol(visit); }),
       tidy_timer_(loop_->timers(), Callback::To<&Worker::Tidy>(this)),
       thread_(&Worker::Run, this) {}
 
@@ -60,7 +62,8 @@ void Worker::Adopt(const Snapshot& snapshot) {
                         stats[index_]});
     }
     Frontend& frontend =
-        frontends_.try_emplace(listener.identity.get(), exchange_context_, listener.identity, load_)
+        frontends_
+            .try_emplace(listener.identity.get(), exchange_context_, listener.identity, occupancy_)
             .first->second;
     frontend.Configure(std::make_shared<const RouteTable>(
                            listener.identity->name, listener.stats[index_], std::move(routes)),
@@ -93,7 +96,7 @@ void Worker::WithdrawListenersNotIn(const Snapshot& snapshot) {
 void Worker::AddConnection(const ListenerIdentity& listener, Fd fd, const PeerAddress& peer,
                            uint64_t id) {
   Downstream& connection = frontends_.at(&listener).Add(std::move(fd), peer, id);
-  peak_load_ = std::max(peak_load_, load_.load(std::memory_order_relaxed));
+  peak_load_ = std::max(peak_load_, occupancy_.count().load(std::memory_order_relaxed));
   for (DrainOrder order : orders_) {
     if (order.stage == DrainStage::kLameDuck) order.stage = DrainStage::kNotice;
     if (order.drain->Covers(listener, id)) connection.Obey(order);
@@ -126,7 +129,17 @@ bool Worker::SendingUpstream() const {
   return std::ranges::any_of(pools_, [](const auto& entry) { return entry.second->Sending(); });
 }
 
+void Worker::ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit) {
+  for (auto& [identity, frontend] : frontends_) {
+    for (const Downstream& connection : frontend.connections()) {
+      if (connection.protocol() != nullptr) visit(*connection.protocol());
+    }
+  }
+}
+
 void Worker::Tidy() {
+  memory_guard_.Tick();
+  occupancy_.Review(loop_->now());
   for (auto entry = frontends_.begin(); entry != frontends_.end();) {
     Frontend& frontend = entry->second;
     entry = frontend.withdrawn() && frontend.connections().empty() ? frontends_.erase(entry)
@@ -135,7 +148,7 @@ void Worker::Tidy() {
   std::erase_if(pools_, [](const auto& entry) {
     return entry.second.use_count() == 1 && !entry.second->InUse();
   });
-  const int64_t load = load_.load(std::memory_order_relaxed);
+  const int64_t load = occupancy_.count().load(std::memory_order_relaxed);
   if (BlockPool::Local().Trim() >= kBurstBytes || peak_load_ >= 2 * load + kBurstConnections) {
     malloc_trim(0);
     peak_load_ = load;

@@ -13,6 +13,8 @@
 #include "proxy/route/exchange.h"
 #include "proxy/server/drain.h"
 #include "proxy/server/frontend.h"
+#include "proxy/server/memory_guard.h"
+#include "proxy/server/occupancy.h"
 #include "proxy/server/reports.h"
 #include "proxy/server/snapshot.h"
 
@@ -22,14 +24,14 @@ namespace outrider {
 class Worker {
  public:
   // Starts the thread.
-  Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log);
+  Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log, ProcessMemory& memory);
   // Closes what is still open, and joins it.
   ~Worker();
 
   // For any thread.
   Loop& loop() { return *loop_; }
-  std::atomic<int64_t>& load() { return load_; }
-  const TaskStats& task_stats() const { return loop_->stats(); }
+  Occupancy& occupancy() { return occupancy_; }
+  const metrics::Gauge& socket_bytes() const { return io_.memory.socket_bytes(); }
   const TransportStats& transport_stats() const { return io_.stats; }
   const LimitHits& limit_hits() const { return io_.limit_hits; }
   const auto& local_replies() const { return exchange_context_.local_replies; }
@@ -37,6 +39,9 @@ class Worker {
   const BlockPool::Usage* buffer_usage() const { return buffer_usage_; }
 
   // The rest is for its own thread.
+
+  const Options& options() const { return io_.options; }
+  void CountHit(Limit limit) { io_.limit_hits.Add(limit); }
 
   // Listeners that `snapshot` lacks go on as they were, until `WithdrawListenersNotIn`.
   void Adopt(const Snapshot& snapshot);
@@ -53,6 +58,7 @@ class Worker {
  private:
   std::shared_ptr<upstream::Pool> PoolFor(
       const std::shared_ptr<const upstream::Endpoint>& endpoint);
+  void ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit);
   void Run();
   void Tidy();
 
@@ -61,10 +67,11 @@ class Worker {
   IoContext io_;
   ExchangeContext exchange_context_;
   std::map<const upstream::Endpoint*, std::shared_ptr<upstream::Pool>> pools_;
+  Occupancy occupancy_;
+  MemoryGuard memory_guard_;
   std::map<const ListenerIdentity*, Frontend> frontends_;
   std::vector<DrainOrder> orders_;
   Timer tidy_timer_;
-  std::atomic<int64_t> load_ = 0;
   int64_t peak_load_ = 0;  // Since memory was last returned.
   std::atomic<const BlockPool::Usage*> buffer_usage_ = nullptr;
   std::thread thread_;

@@ -1,14 +1,24 @@
 #include "proxy/server/workers.h"
 
+#include <poll.h>
+
 #include <algorithm>
 #include <future>
 #include <utility>
 
 #include "proxy/log/log.h"
 #include "proxy/net/acceptor.h"
+#include "proxy/server/cpu_limit.h"
 
 namespace outrider {
 namespace {
+
+// The other half is for the program itself, connections and the kernel's own use.
+int64_t DefaultMemoryLimit() {
+  constexpr uint64_t kWithoutContainer = uint64_t{1} << 30;
+  const std::optional<uint64_t> container = MemoryLimit();
+  return static_cast<int64_t>(container ? *container / 2 : kWithoutContainer);
+}
 
 std::future<void> RunOn(Worker& worker, absl::FunctionRef<void(Worker&)> work) {
   std::packaged_task<void()> task([&worker, work] { work(worker); });
@@ -22,34 +32,38 @@ std::future<void> RunOn(Worker& worker, absl::FunctionRef<void(Worker&)> work) {
 class Workers::Gate final : public Acceptor::Handler {
  public:
   Gate(Workers& workers, Loop& loop, ListeningSocket socket)
-      : workers_(workers), acceptor_(loop, std::move(socket), *this) {}
+      : workers_(workers), fd_(socket.fd.get()), acceptor_(loop, std::move(socket), *this) {}
 
   void set_listener(std::shared_ptr<ListenerIdentity> listener) { listener_ = std::move(listener); }
   void AcceptWaiting() { acceptor_.AcceptWaiting(); }
 
  private:
-  bool HasRoom() override { return workers_.HasRoom(); }
+  bool HasRoom() override { return workers_.MakeRoom(fd_); }
   void OnAccept(Fd fd, const PeerAddress& peer) override {
     workers_.Assign(listener_, std::move(fd), peer);
   }
 
   Workers& workers_;
+  const int fd_;
   std::shared_ptr<ListenerIdentity> listener_;
   Acceptor acceptor_;
 };
 
 absl::StatusOr<std::unique_ptr<Workers>> Workers::Start(size_t count, int64_t max_connections,
                                                         AccessLog& access_log) {
-  std::unique_ptr<Workers> workers(new Workers(max_connections));
+  std::unique_ptr<Workers> workers(new Workers(count, max_connections));
   for (size_t index = 0; index < count; ++index) {
     absl::StatusOr<std::unique_ptr<Loop>> loop = Loop::Create();
     if (!loop.ok()) return loop.status();
-    workers->workers_.push_back(std::make_unique<Worker>(index, *std::move(loop), access_log));
+    workers->workers_.push_back(
+        std::make_unique<Worker>(index, *std::move(loop), access_log, workers->memory_));
   }
   return workers;
 }
 
-Workers::Workers(int64_t max_connections) : max_connections_(max_connections) {}
+Workers::Workers(size_t count, int64_t max_connections)
+    : max_connections_(max_connections),
+      memory_{DefaultMemoryLimit(), static_cast<int64_t>(count)} {}
 
 Workers::~Workers() {
   if (!workers_.empty()) RunOn(*workers_.front(), [this](Worker&) { gates_.clear(); }).wait();
@@ -79,17 +93,40 @@ void Workers::SetPorts(std::vector<Port> ports) {
   RunOn(*workers_.front(), replace).wait();
 }
 
-bool Workers::HasRoom() {
+// At the cap, a waiting client takes the place of the longest idle, or else waits on.
+bool Workers::MakeRoom(int listening_fd) {
+  Worker& first = *workers_.front();
   int64_t total = 0;
-  for (const auto& worker : workers_) total += worker->load().load(std::memory_order_relaxed);
-  if (total < max_connections_) return true;
-  const MonotonicTime now = workers_.front()->loop().now();
-  if (now >= next_warning_) {
-    next_warning_ = now + std::chrono::seconds(10);
-    LogThrottled(Severity::kWarning, "new connections must wait; raise the open-file limit",
+  for (const auto& worker : workers_) {
+    total += worker->occupancy().count().load(std::memory_order_relaxed);
+  }
+  if (total < first.options().server.max_connections.value_or(max_connections_)) return true;
+  pollfd waiting = {.fd = listening_fd, .events = POLLIN};
+  if (poll(&waiting, 1, 0) != 1) return false;
+  if (EvictLongestIdle()) return true;
+  if (const MonotonicTime now = first.loop().now(); now >= next_warning_) {
+    next_warning_ = now + std::chrono::seconds(1);
+    first.CountHit(Limit::kMaxConnections);
+    LogThrottled(Severity::kWarning,
+                 "new connections must wait; raise server.max_connections or the open-file limit",
                  {{"connections", std::to_string(total)}});
   }
   return false;
+}
+
+bool Workers::EvictLongestIdle() {
+  Worker& first = *workers_.front();
+  first.occupancy().Review(first.loop().now());
+  const auto since = [](const auto& worker) { return worker->occupancy().longest_idle(); };
+  const auto& chosen = *std::ranges::min_element(workers_, {}, since);
+  if (!chosen->occupancy().Claim()) return false;
+  const auto evict = [&worker = *chosen] { worker.occupancy().EvictOne(worker.loop().now()); };
+  if (chosen.get() == &first) {
+    evict();
+  } else {
+    chosen->loop().Post(evict);
+  }
+  return true;
 }
 
 void Workers::Assign(const std::shared_ptr<ListenerIdentity>& listener, Fd fd,
@@ -100,9 +137,9 @@ void Workers::Assign(const std::shared_ptr<ListenerIdentity>& listener, Fd fd,
   // The search starts at another worker each time, so that ties are shared out too.
   Worker* chosen = workers_[id % workers_.size()].get();
   for (const auto& worker : workers_) {
-    if (worker->load() < chosen->load()) chosen = worker.get();
+    if (worker->occupancy().count() < chosen->occupancy().count()) chosen = worker.get();
   }
-  ++chosen->load();
+  ++chosen->occupancy().count();
   if (chosen == &first) return first.AddConnection(*listener, std::move(fd), peer, id);
   chosen->loop().Post([chosen, listener, fd = std::move(fd), peer, id]() mutable {
     chosen->AddConnection(*listener, std::move(fd), peer, id);

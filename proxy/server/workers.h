@@ -26,7 +26,7 @@ class Workers {
     std::optional<ListeningSocket> socket;  // Given once, when the port is new.
   };
 
-  // Beyond `max_connections`, clients wait in the kernel's queue.
+  // `max_connections` applies while `server.max_connections` is unset.
   static absl::StatusOr<std::unique_ptr<Workers>> Start(size_t count, int64_t max_connections,
                                                         AccessLog& access_log);
   ~Workers();
@@ -43,12 +43,14 @@ class Workers {
  private:
   class Gate;
 
-  explicit Workers(int64_t max_connections);
+  Workers(size_t count, int64_t max_connections);
 
-  bool HasRoom();
+  bool MakeRoom(int listening_fd);
+  bool EvictLongestIdle();
   void Assign(const std::shared_ptr<ListenerIdentity>& listener, Fd fd, const PeerAddress& peer);
 
   const int64_t max_connections_;
+  ProcessMemory memory_;
   std::vector<std::unique_ptr<Worker>> workers_;
 
   // On the first worker's thread.
