@@ -52,6 +52,28 @@ TEST(OptionTest, EachKindOfValueReachesThePlainStruct) {
   EXPECT_EQ(ToPlain(message), expected);
 }
 
+TEST(OptionTest, RatesAreReadHoweverTheyAreSpelled) {
+  const std::string name = "http2.max_cancel_stream_rate=";
+  for (const std::string rate : {"100/1s", "100/s", " 100 / 1000ms ", "1e2/1 s"}) {
+    EXPECT_EQ(Assigned(name + rate), "100/1s") << rate;
+  }
+  for (const std::string rate : {"100", "100/", "/s", "-1/s", "100/10", "100/fortnight"}) {
+    EXPECT_THAT(Assigned(name + rate), HasSubstr("expected a rate such as 1000/10s")) << rate;
+  }
+  EXPECT_THAT(Assigned(name + "0/s"), HasSubstr("must be from 1 to 1000000000 per period"));
+  EXPECT_THAT(Assigned(name + "4294967297/s"), HasSubstr("must be from 1 to"));
+  EXPECT_THAT(Assigned(name + "1/0s"), HasSubstr("must have a period from 1ms to 1h"));
+}
+
+TEST(OptionTest, SwitchesTakeTheWordsThatYamlToolsWrite) {
+  for (const std::string word : {"true", "True", "yes", "ON"}) {
+    EXPECT_EQ(Assigned("scheduler.low_latency=" + word), "true") << word;
+  }
+  EXPECT_EQ(Assigned("scheduler.heavy_handshakes=off"), "false");
+  EXPECT_EQ(Assigned("scheduler.profiling=true"), "on");
+  EXPECT_THAT(Assigned("scheduler.low_latency=maybe"), HasSubstr("expected true or false"));
+}
+
 TEST(OptionTest, SizesAreReadHoweverTheyAreSpelled) {
   for (const std::string size : {"131072", "128KiB", "128Ki", "128 KiB", "128kib", "131072B",
                                  "0.125MiB", "131072.0", "0x20000", "1.31072e+05", " 128KiB "}) {
