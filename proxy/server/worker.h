@@ -34,6 +34,7 @@ class Worker {
   const metrics::Gauge& socket_bytes() const { return io_.memory.socket_bytes(); }
   const TransportStats& transport_stats() const { return io_.stats; }
   const LimitHits& limit_hits() const { return io_.limit_hits; }
+  const websocket::Stats& websockets() const { return exchange_context_.websockets; }
   const auto& local_replies() const { return exchange_context_.local_replies; }
   // Null until a snapshot has been adopted.
   const BlockPool::Usage* buffer_usage() const { return buffer_usage_; }

@@ -8,17 +8,11 @@
 
 #include "proxy/log/log.h"
 #include "proxy/net/acceptor.h"
-#include "proxy/server/cpu_limit.h"
 
 namespace outrider {
 namespace {
 
-// The other half is for the program itself, connections and the kernel's own use.
-int64_t DefaultMemoryLimit() {
-  constexpr uint64_t kWithoutContainer = uint64_t{1} << 30;
-  const std::optional<uint64_t> container = MemoryLimit();
-  return static_cast<int64_t>(container ? *container / 2 : kWithoutContainer);
-}
+int64_t DefaultMemoryLimit() { return int64_t{1} << 30; }
 
 std::future<void> RunOn(Worker& worker, absl::FunctionRef<void(Worker&)> work) {
   std::packaged_task<void()> task([&worker, work] { work(worker); });
