@@ -8,11 +8,17 @@
 
 #include "proxy/log/log.h"
 #include "proxy/net/acceptor.h"
+#include "proxy/server/cgroup.h"
 
 namespace outrider {
 namespace {
 
-int64_t DefaultMemoryLimit() { return int64_t{1} << 30; }
+// The other half is for the program itself, its connections and the kernel's own use.
+int64_t DefaultMemoryLimit() {
+  constexpr uint64_t kWithoutContainer = uint64_t{1} << 30;
+  const std::optional<uint64_t> container = MemoryLimit();
+  return static_cast<int64_t>(container ? *container / 2 : kWithoutContainer);
+}
 
 std::future<void> RunOn(Worker& worker, absl::FunctionRef<void(Worker&)> work) {
   std::packaged_task<void()> task([&worker, work] { work(worker); });
