@@ -1,5 +1,7 @@
 #include "proxy/server/admin.h"
 
+#include <zlib.h>
+
 #include <chrono>
 #include <future>
 #include <optional>
@@ -7,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "proxy/http/named_fields.h"
 #include "proxy/route/local_reply.h"
 #include "proxy/server/readiness_probe.h"
 
@@ -19,6 +22,26 @@ constexpr std::string_view kText = "text/plain; charset=utf-8";
 constexpr Duration kDrainPatience = std::chrono::seconds(5);
 constexpr Duration kDrainPollInterval = std::chrono::milliseconds(10);
 
+// Empty if zlib has no memory.
+std::optional<std::string> Gzip(std::string& text) {
+  constexpr int kGzipWrapper = 16;
+  z_stream stream = {};
+  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + kGzipWrapper, /*memLevel=*/6,
+                   Z_DEFAULT_STRATEGY) != Z_OK) {
+    return std::nullopt;
+  }
+  // With that much room, one call does it all.
+  std::string packed(deflateBound(&stream, text.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(text.data());
+  stream.avail_in = text.size();
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = packed.size();
+  deflate(&stream, Z_FINISH);
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
+  return packed;
+}
+
 class AdminRequest final : public BodilessHandler {
  public:
   AdminRequest(const Admin::Source& source, IoContext& io, Stream& stream)
@@ -30,11 +53,10 @@ class AdminRequest final : public BodilessHandler {
 
   void OnHead(HeadPtr head, bool /*end*/) override {
     head_only_ = head->method() == "HEAD";
-    const std::string_view path = head->target().substr(0, head->target().find('?'));
+    const std::string_view path = head->path();
     if (head->method() != "GET" && !head_only_)
       return Reply(405, "the admin endpoint is read-only\n");
-    if (path == "/metrics")
-      return Reply(200, source_.Metrics().Serialize(), metrics::Exposition::kContentType);
+    if (path == "/metrics") return SendMetrics(stream_, *head, source_.Metrics());
     if (path == "/livez") return Reply(200, "live\n");
     if (path == "/readyz") return CheckReadiness();
     if (path == "/drained") return AwaitDrained();
@@ -66,8 +88,8 @@ class AdminRequest final : public BodilessHandler {
     timer_.Set(io_.loop.now() + kDrainPollInterval);
   }
 
-  void Reply(uint16_t status, std::string_view body, std::string_view type = kText) {
-    const HeadPtr head = NewResponse(status, type);
+  void Reply(uint16_t status, std::string_view body) {
+    const HeadPtr head = NewResponse(status, kText);
     if (status == 405) head->Add("Allow", "GET, HEAD");
     SendResponse(stream_, *head, body, head_only_);
     stream_.Close();
@@ -83,6 +105,17 @@ class AdminRequest final : public BodilessHandler {
 };
 
 }  // namespace
+
+void SendMetrics(Stream& stream, const Head& request, const metrics::Exposition& metrics) {
+  std::string text = metrics.Serialize();
+  const std::optional<std::string> packed =
+      WeightOf(request, "accept-encoding", "gzip") > 0 ? Gzip(text) : std::nullopt;
+  const HeadPtr head = NewResponse(200, metrics::Exposition::kContentType);
+  head->Add("Vary", "Accept-Encoding");
+  if (packed) head->Add("Content-Encoding", "gzip");
+  SendResponse(stream, *head, packed ? *packed : text, request.method() == "HEAD");
+  stream.Close();
+}
 
 absl::StatusOr<std::unique_ptr<Admin>> Admin::Start(const std::string& address,
                                                     const Source& source) {

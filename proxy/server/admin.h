@@ -11,6 +11,9 @@
 
 namespace outrider {
 
+// Answers `request` with a scrape, gzipped if it allows that, and closes `stream`.
+void SendMetrics(Stream& stream, const Head& request, const metrics::Exposition& metrics);
+
 // The read-only HTTP endpoint: /metrics, /livez, /readyz and /drained.
 class Admin {
  public:

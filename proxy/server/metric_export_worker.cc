@@ -2,6 +2,7 @@
 #include <string_view>
 
 #include "proxy/server/metric_export.h"
+#include "proxy/websocket/stats.h"
 
 namespace outrider {
 namespace {
@@ -37,6 +38,17 @@ constexpr Family kLocalReplies = {"outrider_local_replies_total",
                                   "Errors that the proxy answered itself, by RFC 9209 type."};
 constexpr Family kLimitHits = {"outrider_limit_hits_total",
                                "Times that a peer met a limit, by its option."};
+constexpr Family kSocketMemory = {"outrider_socket_memory_bytes",
+                                  "Memory that the kernel holds for busy sockets."};
+
+constexpr Family kWebSockets = {"outrider_websocket_sessions", "Open WebSockets."};
+constexpr Family kWebSocketsOpened = {"outrider_websocket_sessions_total", "WebSockets opened."};
+constexpr Family kWebSocketFrames = {"outrider_websocket_frames_total",
+                                     "WebSocket frames received from that side."};
+constexpr Family kWebSocketBytes = {"outrider_websocket_bytes_total",
+                                    "Bytes of WebSocket frames, with their framing."};
+constexpr Family kWebSocketCloses = {"outrider_websocket_closes_total",
+                                     "WebSockets ended, by who began the close."};
 
 void AddLoop(const Loop& loop, size_t worker, Exposition& out) {
   loop.stats().ForEach([&](std::string_view task, std::string_view of, const TaskTimes& times) {
@@ -67,11 +79,29 @@ void AddTransports(const TransportStats& stats, Exposition& out) {
   out.AddCounter(kReadBufferResizes, {{"direction", "shrink"}}, stats.read_size_shrank.value());
 }
 
+void AddWebSockets(const websocket::Stats& stats, Exposition& out) {
+  out.AddGauge(kWebSockets, {}, stats.open.value());
+  out.AddCounter(kWebSocketsOpened, {}, stats.opened.value());
+  for (size_t index = 0; index < kSideNames.size(); ++index) {
+    const metrics::Label side = {"side", kSideNames[index]};
+    const websocket::Stats::Received& received = stats.received[index];
+    out.AddCounters(kWebSocketFrames, {side}, "type", websocket::kFrameTypeNames, received.frames);
+    out.AddCounter(kWebSocketBytes, {side, {"direction", "received"}}, received.bytes.value());
+    out.AddCounter(kWebSocketBytes, {side, {"direction", "sent"}}, stats.sent_bytes[index].value());
+  }
+  for (size_t by = 0; by < websocket::kCloserNames.size(); ++by) {
+    out.AddCounters(kWebSocketCloses, {{"by", websocket::kCloserNames[by]}}, "code",
+                    websocket::kCloseCodeNames, stats.closes[by], Exposition::Zeros::kOmit);
+  }
+}
+
 }  // namespace
 
 void AddWorkerMetrics(Worker& worker, size_t index, Exposition& out) {
   AddLoop(worker.loop(), index, out);
   AddTransports(worker.transport_stats(), out);
+  AddWebSockets(worker.websockets(), out);
+  out.AddGauge(kSocketMemory, {}, worker.socket_bytes().value());
   if (const BlockPool::Usage* usage = worker.buffer_usage()) {
     out.AddGauge(kBufferMemory, {{"state", "in_use"}}, usage->in_use_bytes.value());
     out.AddGauge(kBufferMemory, {{"state", "pooled"}}, usage->pooled_bytes.value());
