@@ -1,6 +1,8 @@
 #include "proxy/net/socket_writer.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -8,6 +10,8 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+
+#include "proxy/log/log.h"
 
 namespace outrider {
 namespace {
@@ -56,7 +60,11 @@ WriteResult WriteRange(int fd, Chain& from) {
   const Chain::FileRange range = from.front_range();
   auto offset = static_cast<off_t>(range.offset);
   const ssize_t sent = sendfile(fd, range.fd, &offset, range.size);
-  if (sent == 0) return {.error = EIO};
+  if (sent == 0 || (sent < 0 && errno == EIO)) {
+    LogThrottled(Severity::kWarning, "cannot serve a file",
+                 {{"error", "the file could not be read to its end"}});
+    return {.error = EIO};
+  }
   if (sent > 0) from.Drop(sent);
   return ResultOf(sent);
 }
@@ -66,6 +74,15 @@ WriteResult WriteRange(int fd, Chain& from) {
 WriteResult WriteSome(int fd, Chain& from, bool more) {
   if (from.begin().in_memory()) return WriteGathered(fd, from, more);
   return from.begin().piped() ? WritePiped(fd, from, more) : WriteRange(fd, from);
+}
+
+bool NeedsCork(const Chain& from, bool more) {
+  return from.begin().in_file() && (more || from.front_range().size < from.size());
+}
+
+void SetCork(int fd, bool corked) {
+  const int value = corked ? 1 : 0;
+  setsockopt(fd, IPPROTO_TCP, TCP_CORK, &value, sizeof value);
 }
 
 }  // namespace outrider

@@ -14,4 +14,10 @@ struct WriteResult {
 // kernel took. `more` lets the kernel hold a last, partial segment for the next write.
 WriteResult WriteSome(int fd, Chain& from, bool more);
 
+// Whether the next write is a sendfile with bytes to come behind it. That call cannot be told of
+// them, so only a cork keeps it from sending a segment of its own.
+bool NeedsCork(const Chain& from, bool more);
+// Taking it out sends what was held.
+void SetCork(int fd, bool corked);
+
 }  // namespace outrider

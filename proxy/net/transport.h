@@ -168,7 +168,8 @@ class Transport final : private Pollable {
   bool fin_sent_ : 1 = false;
   bool resumed_ : 1 = false;
   bool heard_ : 1 = false;       // Since the last check of progress.
-  bool corked_ : 1 = false;      // The kernel may be holding the tail of a write for the next.
+  bool tail_held_ : 1 = false;   // The kernel may be holding the tail of a write for the next.
+  bool corked_ : 1 = false;      // The same by TCP_CORK, until the end of the turn.
   bool in_backlog_ : 1 = false;  // A client's handshake has yet to begin.
 };
 

@@ -38,7 +38,8 @@ Transport::Activity& Transport::Activate() {
 }
 
 size_t Transport::held() const {
-  return input_.size() + backlog() + (activity_ ? activity_->socket_bytes : 0);
+  const size_t output = output_.held() + (tls_ ? tls_->sending().size() : 0);
+  return input_.size() + output + (activity_ ? activity_->socket_bytes : 0);
 }
 
 }  // namespace outrider

@@ -37,8 +37,12 @@ void Transport::RunFlush() {
   // Whatever the handler has added since this task began has been dealt with.
   flush_task_.Cancel();
   if (state_ == State::kClosed) return;
-  if (corked_) PushPending(fd_.get());
-  corked_ = false;
+  if (corked_) {
+    SetCork(fd_.get(), false);
+  } else if (tail_held_) {
+    PushPending(fd_.get());
+  }
+  corked_ = tail_held_ = false;
   if (backlog() > 0) {
     output_.Compact();
     if (!Activate().progress_timer.armed() && (side_ == Side::kDownstream || !open()))
@@ -65,10 +69,14 @@ void Transport::Write(bool more) {
     }
     if (wire.empty()) return;
     if (wire.size() >= kLargeWrite) Activate();
+    if (!corked_ && NeedsCork(wire, more)) {
+      SetCork(fd_.get(), true);
+      corked_ = true;
+    }
     const WriteResult result = WriteSome(fd_.get(), wire, more);
     writable_ = !result.full;
     if (result.moved) {
-      corked_ = more;
+      tail_held_ = more;
       if (activity_) activity_->unacknowledged = -1;  // Progress, whatever the next check finds.
     }
     if (result.error != 0) {
