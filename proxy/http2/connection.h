@@ -100,8 +100,7 @@ class Connection : private Transport::Handler {
   // A field block whose frames come in several reads.
   struct PartialBlock {
     HeadBuilder builder;
-    size_t decoded = 0;  // Bytes on the wire.
-    size_t next_try = 0;
+    size_t next_try = 0;  // The undecoded bytes that are worth another attempt.
   };
 
   size_t InputWanted() final;
@@ -113,6 +112,7 @@ class Connection : private Transport::Handler {
   size_t max_block_size() const;
   bool ReadFrames();
   void ReadStreams();
+  void Yield();
   void Calm();
   void OnFrame(const Frame& frame);
   void OnData(const Frame& frame);

@@ -63,8 +63,7 @@ bool Connection::ReadFrames() {
   Frame frame;
   while (transport_.open()) {
     if (guard_.wasted() - wasted_before >= kWastePerTurn) {
-      yielded_ = true;
-      transport_.YieldInput();
+      Yield();
       break;
     }
     switch (reader_.Next(transport_.input(), max_block_size(), frame)) {
@@ -99,6 +98,11 @@ void Connection::ReadStreams() {
     }
   }
   if (doubted != nullptr && transport_.open()) doubted->Resume();
+}
+
+void Connection::Yield() {
+  yielded_ = true;
+  transport_.YieldInput();
 }
 
 void Connection::Calm() {
@@ -187,10 +191,10 @@ void Connection::OnHeaders(const Frame& frame) {
   // Even a block that is dropped changes the decoder's table.
   const std::unique_ptr<PartialBlock> begun = std::move(partial_block_);
   HeadBuilder builder = begun ? std::move(begun->builder) : NewBuilder(stream);
-  const bool decoded = decoder_.Decode(frame.payload.substr(begun ? begun->decoded : 0),
-                                       [&](std::string_view name, std::string_view value) {
-                                         builder.Add(name, value, decoder_.never_indexed());
-                                       });
+  const bool decoded =
+      decoder_.Decode(frame.payload, [&](std::string_view name, std::string_view value) {
+        builder.Add(name, value, decoder_.never_indexed());
+      });
   if (!CheckDecoding(decoded, builder) || stream == nullptr) return;
   if (frame.stream_error) return stream->Reject(*frame.stream_error);
   stream->ReceiveBlock(builder, (frame.flags & kEndStream) != 0);
@@ -202,6 +206,7 @@ HeadBuilder Connection::NewBuilder(const Stream* stream) const {
           {http.max_header_bytes, http.max_headers}};
 }
 
+// Few honest blocks are this large, so the next read waits behind other connections.
 void Connection::DecodePartialBlock() {
   if (!partial_block_) {
     partial_block_ =
@@ -210,14 +215,15 @@ void Connection::DecodePartialBlock() {
   PartialBlock& partial = *partial_block_;
   const std::string_view block = reader_.partial_block();
   if (block.size() < partial.next_try) return;
-  const std::optional<size_t> decoded = decoder_.DecodePart(
-      block.substr(partial.decoded), [&](std::string_view name, std::string_view value) {
+  const std::optional<size_t> decoded =
+      decoder_.DecodePart(block, [&](std::string_view name, std::string_view value) {
         partial.builder.Add(name, value, decoder_.never_indexed());
       });
   if (!CheckDecoding(decoded.has_value(), partial.builder)) return;
-  partial.decoded += *decoded;
   // An unfinished field is read again from its start, so only once there is twice as much of it.
-  partial.next_try = 2 * block.size() - partial.decoded;
+  partial.next_try = 2 * (block.size() - *decoded);
+  reader_.DropFromBlock(*decoded);
+  Yield();
 }
 
 // Returns whether the connection goes on.

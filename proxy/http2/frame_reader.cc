@@ -55,7 +55,7 @@ bool HasLegalStream(FrameType type, uint32_t stream) {
 }
 
 void Release(std::string& text) {
-  if (!text.empty()) std::string().swap(text);
+  if (text.capacity() > std::string().capacity()) std::string().swap(text);
 }
 
 }  // namespace
@@ -204,6 +204,7 @@ std::optional<FrameReader::Result> FrameReader::BeginBlock(Frame& frame) {
   frame.payload.remove_suffix(padding);
   if ((frame.flags & kEndHeaders) != 0) return EndBlock(frame);
   block_ = frame.payload;
+  block_size_ = block_.size();
   stream_ = frame.stream;
   flags_ = frame.flags;
   continuations_ = 0;
@@ -213,7 +214,8 @@ std::optional<FrameReader::Result> FrameReader::BeginBlock(Frame& frame) {
 
 // §6.10.
 std::optional<FrameReader::Result> FrameReader::ContinueBlock(size_t max_block_size, Frame& frame) {
-  if (block_.size() + frame.payload.size() > max_block_size) {
+  block_size_ += frame.payload.size();
+  if (block_size_ > max_block_size) {
     return Fail({ErrorCode::kEnhanceYourCalm, "a field block is far over http.max_header_bytes"});
   }
   if (++continuations_ > kFreeContinuations + max_block_size / 1024) {

@@ -47,6 +47,8 @@ class FrameReader {
   // After kNeedsInput: the frames so far of a field block that has not ended, and its stream.
   std::string_view partial_block() const { return block_; }
   uint32_t partial_stream() const { return stream_; }
+  // Leaves its first bytes out from now on, also from the frame that it will become.
+  void DropFromBlock(size_t size) { block_.erase(0, size); }
 
  private:
   enum class State : uint8_t { kPreface, kFirstFrame, kBetweenFrames, kInData, kInBlock, kFailed };
@@ -79,6 +81,7 @@ class FrameReader {
   uint32_t stream_ = 0;
   uint32_t data_left_ = 0;
   uint32_t unreported_flow_ = 0;
+  uint32_t block_size_ = 0;
   uint32_t continuations_ = 0;
   uint8_t flags_ = 0;
   uint8_t padding_ = 0;

@@ -47,7 +47,7 @@ class Stream final : public outrider::Stream,
   size_t Credit() override;
   bool TakesFileRanges() const override;
   size_t held() const override {
-    return inbox_.size() + outbox_.size() + (held_head_ ? held_head_->stored_size() : 0);
+    return inbox_.size() + outbox_.held() + (held_head_ ? held_head_->stored_size() : 0);
   }
   void Resume() override;
   void Close(uint32_t reset_code) override;
