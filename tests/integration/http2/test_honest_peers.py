@@ -133,8 +133,8 @@ def test_load_balancer_of_whose_users_a_few_send_nonsense(h2_proxy, h2_client, h
 @pytest.mark.parametrize("window", [64, KIB, 16 * KIB])
 @pytest.mark.parametrize("returns", ["each frame", "only an empty window"])
 def test_small_window_is_never_waited_for(start_exchange, window, returns):
-    near = {"settings": {Setting.INITIAL_WINDOW_SIZE: window}, "auto_grant": returns == "each frame"}
-    exchange = start_exchange(near=near)
+    settings = {Setting.INITIAL_WINDOW_SIZE: window}
+    exchange = start_exchange(near={"settings": settings, "auto_grant": returns == "each frame"})
     exchange.peer.after_data = lambda stream: stream.receive_window or stream.grant(window)
     body = pattern(min(2000 * window, 4 * MIB))  # At 25 ms each, 2,000 waits would outlast ours.
     exchange.far.send(body, end=True)
