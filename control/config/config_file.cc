@@ -147,7 +147,7 @@ const FieldDescriptor* FindField(const Descriptor& type, const std::string& key)
   return nullptr;
 }
 
-absl::StatusOr<std::string> ReadBoundedFile(const std::string& path) {
+absl::StatusOr<std::string> ReadBoundedFile(const std::string& path, size_t limit) {
   const auto unreadable = [&path] {
     const std::string cause = std::generic_category().message(errno);
     return Invalid("cannot read ", path, ": ", cause);
@@ -162,8 +162,8 @@ absl::StatusOr<std::string> ReadBoundedFile(const std::string& path) {
   while (std::feof(file) == 0) {
     text.append(block.data(), std::fread(block.data(), 1, block.size(), file));
     if (std::ferror(file) != 0) return unreadable();
-    if (text.size() > kMaxDocumentBytes) {
-      return Invalid(path, ": the file is larger than ", kMaxDocumentBytes >> 20, " MiB");
+    if (text.size() > limit) {
+      return Invalid(path, ": the file is larger than ", limit >> 20, " MiB");
     }
   }
   return text;

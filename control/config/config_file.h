@@ -21,9 +21,9 @@ absl::Status Expect(YamlNode::Kind kind, const YamlNode& node, absl::string_view
 const google::protobuf::FieldDescriptor* FindField(const google::protobuf::Descriptor& type,
                                                    const std::string& key);
 
-// The bytes of a file that configures the proxy, which are at most kMaxDocumentBytes. `-` is
-// standard input.
-absl::StatusOr<std::string> ReadBoundedFile(const std::string& path);
+// The bytes of a file, which are at most `limit`. `-` is standard input.
+absl::StatusOr<std::string> ReadBoundedFile(const std::string& path,
+                                            size_t limit = kMaxDocumentBytes);
 
 // One layer of config, read from YAML or JSON.
 class ConfigFile {

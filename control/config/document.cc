@@ -44,7 +44,9 @@ absl::Status MergeEntries(const YamlNode& source, std::set<absl::string_view>& k
 // Pulls events from libyaml one by one, so that it stops as soon as a limit is passed.
 class Parser {
  public:
-  explicit Parser(absl::string_view text) : text_(text) {
+  enum class Input : bool { kConfig, kStream };
+
+  Parser(absl::string_view text, Input input) : text_(text), input_(input) {
     yaml_parser_initialize(&parser_);
     yaml_parser_set_input_string(&parser_, reinterpret_cast<const yaml_char_t*>(text.data()),
                                  text.size());
@@ -56,20 +58,18 @@ class Parser {
     yaml_parser_delete(&parser_);
   }
 
-  absl::StatusOr<YamlNode::Pointer> ParseStream() {
-    YamlNode::Pointer root;
+  absl::StatusOr<std::vector<YamlNode::Pointer>> ParseStream() {
+    std::vector<YamlNode::Pointer> roots;
     while (event_.type != YAML_STREAM_END_EVENT) {
       const bool begins_document = event_.type == YAML_DOCUMENT_START_EVENT;
       if (absl::Status status = Advance(); !status.ok()) return status;
       if (!begins_document) continue;
       absl::StatusOr<YamlNode::Pointer> node = ParseNode(1);
-      if (!node.ok()) return node;
+      if (!node.ok()) return node.status();
       if ((*node)->kind == YamlNode::Kind::kNull) continue;
-      if (root) return InvalidAt((*node)->position, "a second document; the file must hold one");
-      root = *std::move(node);
+      roots.push_back(*std::move(node));
     }
-    if (!root) return InvalidAt({}, "the file is empty; a config is at least \"version: 1\"");
-    return root;
+    return roots;
   }
 
  private:
@@ -116,11 +116,13 @@ class Parser {
     if (depth > kMaxDocumentDepth) {
       return InvalidAt(position, "nested more than ", kMaxDocumentDepth, " deep");
     }
-    if (bytes_ > kMaxDocumentBytes) {
-      return InvalidAt(position, "expands to more than ", kMaxDocumentBytes >> 20, " MiB");
+    const size_t scale = input_ == Input::kStream ? kStreamScale : 1;
+    if (bytes_ > kMaxDocumentBytes * scale) {
+      return InvalidAt(position, "expands to more than ", kMaxDocumentBytes * scale >> 20, " MiB");
     }
-    if (nodes_ > kMaxDocumentNodes) {
-      return InvalidAt(position, "expands to more than ", kMaxDocumentNodes, " keys and values");
+    if (nodes_ > kMaxDocumentNodes * scale) {
+      return InvalidAt(position, "expands to more than ", kMaxDocumentNodes * scale,
+                       " keys and values");
     }
     return absl::OkStatus();
   }
@@ -131,7 +133,10 @@ class Parser {
     auto node = std::make_shared<YamlNode>();
     node->position = ToPosition(event_.start_mark);
     const auto [anchor_name, tag] = Properties();
-    if (!tag.empty() &&
+    node->begin = static_cast<uint32_t>(event_.start_mark.index);
+    node->tag = tag;
+    node->style = Style();
+    if (input_ == Input::kConfig && !tag.empty() &&
         std::ranges::count(kTags, absl::StripPrefix(tag, "tag:yaml.org,2002:")) == 0) {
       return InvalidAt(node->position, "the tag ", Quoted(tag), " is not supported");
     }
@@ -143,7 +148,7 @@ class Parser {
     if (!status.ok()) return status;
     if (is_scalar) {
       node->text.assign(AsText(event_.data.scalar.value), event_.data.scalar.length);
-      const bool is_null = event_.data.scalar.plain_implicit == 1 &&
+      const bool is_null = node->style == YamlNode::Style::kPlain &&
                            std::ranges::count(kNullSpellings, node->text) > 0;
       node->kind = is_null ? YamlNode::Kind::kNull : YamlNode::Kind::kScalar;
     } else {
@@ -153,12 +158,26 @@ class Parser {
       if (status.ok() && node->kind == YamlNode::Kind::kMapping) status = PairItems(*node);
       if (!status.ok()) return status;
     }
+    // libyaml ends a block where the next thing begins, beyond any comments.
+    if (is_scalar || node->style == YamlNode::Style::kFlow) end_ = event_.end_mark.index;
+    node->end = static_cast<uint32_t>(end_);
     if (!anchor_name.empty()) {
       anchors_[anchor_name] = {node, bytes_ - bytes_before, nodes_ - nodes_before,
                                deepest_ - depth};
     }
     deepest_ = std::max(deepest_, deepest_before);
     return node;
+  }
+
+  YamlNode::Style Style() const {
+    using enum YamlNode::Style;
+    if (event_.type == YAML_SCALAR_EVENT) {
+      return event_.data.scalar.plain_implicit == 1 ? kPlain : kOther;
+    }
+    if (event_.type == YAML_MAPPING_START_EVENT) {
+      return event_.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE ? kFlow : kOther;
+    }
+    return event_.data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE ? kFlow : kOther;
   }
 
   // The current node's anchor and tag; empty where it has none.
@@ -182,7 +201,11 @@ class Parser {
     const Anchor& anchor = found->second;
     absl::Status status = Count(anchor.bytes, anchor.nodes, depth + anchor.height);
     if (!status.ok()) return status;
-    return anchor.node;
+    auto node = std::make_shared<YamlNode>(*anchor.node);
+    end_ = event_.end_mark.index;
+    node->begin = static_cast<uint32_t>(event_.start_mark.index);
+    node->end = static_cast<uint32_t>(end_);
+    return node;
   }
 
   absl::Status ParseItems(size_t depth, std::vector<YamlNode::Pointer>& items) {
@@ -225,12 +248,14 @@ class Parser {
   }
 
   const absl::string_view text_;
+  const Input input_;
   yaml_parser_t parser_ = {};
   yaml_event_t event_ = {};
   std::map<std::string, Anchor> anchors_;
   size_t bytes_ = 0;
   size_t nodes_ = 0;
   size_t deepest_ = 0;  // Within the node being parsed.
+  size_t end_ = 0;      // Of the last node.
 };
 
 }  // namespace
@@ -238,7 +263,19 @@ class Parser {
 std::string Position::ToString() const { return absl::StrCat(line, ":", column); }
 
 absl::StatusOr<YamlNode::Pointer> ParseDocument(absl::string_view text) {
-  return Parser(text).ParseStream();
+  const auto roots = Parser(text, Parser::Input::kConfig).ParseStream();
+  if (!roots.ok()) return roots.status();
+  if (roots->size() > 1) {
+    return InvalidAt((*roots)[1]->position, "a second document; the file must hold one");
+  }
+  if (roots->empty()) {
+    return InvalidAt({}, "the file is empty; a config is at least \"version: 1\"");
+  }
+  return roots->front();
+}
+
+absl::StatusOr<std::vector<YamlNode::Pointer>> ParseDocuments(absl::string_view text) {
+  return Parser(text, Parser::Input::kStream).ParseStream();
 }
 
 }  // namespace outrider

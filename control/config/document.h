@@ -26,10 +26,13 @@ struct Position {
 };
 
 struct YamlNode {
-  // Shared, because an alias is one more pointer to its anchor's node.
+  // Shared, because an alias has the same children as its anchor's node.
   using Pointer = std::shared_ptr<const YamlNode>;
 
   enum class Kind : uint8_t { kNull, kScalar, kList, kMapping };
+
+  // kPlain is a scalar with no quotes or tag, and kFlow a list or mapping in brackets.
+  enum class Style : uint8_t { kOther, kPlain, kFlow };
 
   struct Entry {
     Pointer key;  // Never a list or a mapping.
@@ -37,7 +40,11 @@ struct YamlNode {
   };
 
   Kind kind = Kind::kNull;
+  Style style = Style::kOther;
   Position position;
+  uint32_t begin = 0;  // The characters that spell it, or its alias, after any byte order mark.
+  uint32_t end = 0;
+  std::string tag;
   std::string text;
   std::vector<Pointer> items;
   std::vector<Entry> entries;  // With those that `<<` brings in.
@@ -45,5 +52,11 @@ struct YamlNode {
 
 // The one document in `text`. An error's message begins with "LINE:COLUMN: ".
 absl::StatusOr<YamlNode::Pointer> ParseDocument(absl::string_view text);
+
+// A stream of other programs' documents may be this many times as large, and may have any tag.
+inline constexpr size_t kStreamScale = 8;
+
+// Those that are not empty. Errors are as above.
+absl::StatusOr<std::vector<YamlNode::Pointer>> ParseDocuments(absl::string_view text);
 
 }  // namespace outrider
