@@ -9,11 +9,13 @@ void AddRunCommand(Command& root);
 void AddDemoCommand(Command& root);
 void AddCheckCommand(Command& root);
 void AddCtlCommand(Command& root);
+void AddInjectCommand(Command& root);
 void AddVersionCommand(Command& root);
 
 // In the order that help lists them.
 inline constexpr void (*kCommands[])(Command&) = {
-    AddRunCommand, AddDemoCommand, AddCheckCommand, AddCtlCommand, AddVersionCommand,
+    AddRunCommand, AddDemoCommand,   AddCheckCommand,
+    AddCtlCommand, AddInjectCommand, AddVersionCommand,
 };
 
 }  // namespace outrider

@@ -3,5 +3,6 @@
 namespace outrider {
 
 inline constexpr char kRelease[] = "0.1.0";
+inline constexpr char kDefaultImage[] = "localhost/outrider:0.1.0";  // As tools/image names it.
 
 }  // namespace outrider

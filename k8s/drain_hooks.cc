@@ -1,0 +1,180 @@
+#include "k8s/drain_hooks.h"
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "control/config/layers.h"
+#include "control/config/option.h"
+#include "control/config/quantity.h"
+#include "control/config/wording.h"
+
+namespace outrider {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr char kGrace[] = "terminationGracePeriodSeconds";
+constexpr int64_t kDefaultGrace = 30;
+constexpr Duration kMaxLbDelay = std::chrono::hours(1);
+
+// kube-proxy syncs once a second, and connections have arrived 1.8 s after a pod's hooks began.
+constexpr seconds kRoutingLag(2);
+
+// A second each for the last connections, for their requests, and for the application to exit.
+constexpr seconds kLeastAfterLag(3);
+constexpr seconds kMostForExit(5);
+constexpr seconds kMostForQuiet(15);
+
+bool IsOurs(const Yaml& hook, const Injection& injection) {
+  const Yaml& get = hook["httpGet"];
+  return get["path"].text == "/drained" && get["port"].number() == injection.admin_port;
+}
+
+// How long the hook sleeps, if it does nothing else.
+std::optional<seconds> SleepOf(const Yaml& hook) {
+  if (!hook["sleep"].is_null()) return seconds(hook["sleep"]["seconds"].number());
+  std::vector<std::string> words;
+  for (const Yaml& word : hook["exec"]["command"].children) words.push_back(word.text);
+  const auto is = [&words](const std::string& program) {
+    return absl::EndsWith("/" + words[0], "/" + program);
+  };
+  if (words.size() == 3 && (is("sh") || is("bash")) && words[1] == "-c") {
+    words = absl::StrSplit(std::string(words[2]), absl::ByAnyChar(" \n"), absl::SkipEmpty());
+  }
+  if (words.size() != 2 || !is("sleep")) return std::nullopt;
+  const int64_t count = Yaml::String(words[1]).number(-1);
+  return count < 0 ? std::nullopt : std::optional(seconds(count));
+}
+
+// A container has one preStop handler. Returns the longest sleep that the drain stands in for.
+seconds AddHooks(Injection& injection, Yaml& pod, Notes& notes) {
+  const Yaml ours =
+      Yaml::Literal(absl::StrCat("httpGet: {path: /drained, port: ", injection.admin_port, "}"));
+  seconds longest(0);
+  for (Yaml& container : pod.Ensure("spec").Items("containers")) {
+    const std::string name = container["name"].text;
+    const Yaml hook = container["lifecycle"]["preStop"];
+    const std::optional<seconds> sleep = SleepOf(hook);
+    if (sleep) {
+      longest = std::max(longest, *sleep);
+      injection.undo.Ensure("preStop").Set(name, hook);
+      notes.push_back(absl::StrCat("the preStop hook of container ", Quoted(name),
+                                   " now waits for the drain, which lasts at least the ",
+                                   sleep->count(), " s that it slept"));
+    }
+    if (sleep || hook.children.empty()) {
+      container.Ensure("lifecycle").Set("preStop", ours);
+    } else if (!absl::StrContains(Emit(hook, Notation::kJson), "/drained")) {
+      notes.push_back(absl::StrCat(
+          "warning: container ", Quoted(name),
+          " keeps its own preStop hook, so it may stop while requests are in progress. Make the "
+          "hook an exec that first runs `wget -qO- http://127.0.0.1:",
+          injection.admin_port, "/drained` (or curl), or delete the hook and inject again"));
+    }
+  }
+  return longest;
+}
+
+absl::StatusOr<seconds> LbDelay(const InjectSettings& settings) {
+  if (settings.lb_delay.empty()) return seconds(0);
+  const absl::StatusOr<Duration> delay = ParseDuration(settings.lb_delay);
+  if (!delay.ok()) return About("--lb-delay", delay.status());
+  if (*delay > kMaxLbDelay) return Invalid("--lb-delay: at most ", FormatDuration(kMaxLbDelay));
+  return std::chrono::ceil<seconds>(*delay);
+}
+
+using Assignments = std::map<std::string, std::string>;
+
+// Checks them as `run` does, and leaves in `settings` one of each, in one spelling.
+absl::StatusOr<Assignments> ReadOptions(InjectSettings& settings) {
+  Layers layers;
+  v1::Options& options = *layers.flags.mutable_options();
+  Assignments values;
+  for (const std::string& assignment : std::exchange(settings.assignments, {})) {
+    const absl::StatusOr<const Option*> option = Assign(assignment, options);
+    if (!option.ok()) return About("--set", option.status());
+    values[(*option)->name()] = (*option)->Text(options);
+  }
+  // The ConfigMap may hold the other half of a rule between two options.
+  const absl::Status whole = layers.Resolve().status();
+  if (!whole.ok() && settings.config_map.empty()) return About("--set", whole);
+  for (const auto& [name, value] : values) settings.assignments.push_back(name + "=" + value);
+  return values;
+}
+
+// Gives the option this value unless the user has given it one, and returns what it has.
+Duration Propose(const char* name, Duration value, Assignments& options) {
+  return ParseDuration(options.emplace(name, FormatDuration(value)).first->second)
+      .value_or(Duration::max());
+}
+
+absl::Status FitTimeouts(seconds grace, seconds lag, seconds sleep, Assignments& options) {
+  const Duration min_period = Propose("drain.min_period", std::max(lag, sleep), options);
+  Propose("drain.quiet_period", kRoutingLag, options);
+  if (min_period < sleep) {
+    return Invalid("drain.min_period must be at least the ", sleep.count(),
+                   " s that its preStop hook sleeps; raise it, or shorten the sleep");
+  }
+  const seconds room = grace - std::chrono::ceil<seconds>(min_period);
+  if (room < kLeastAfterLag) {
+    return Invalid(kGrace, " leaves no time for a drain, which accepts connections for ",
+                   FormatDuration(min_period), "; raise it by at least ",
+                   (kLeastAfterLag - room).count());
+  }
+  const seconds for_exit = std::clamp(room / 5, seconds(1), kMostForExit);
+  const Duration deadline = Propose("drain.deadline", grace - for_exit, options);
+  if (deadline <= min_period || deadline > grace - seconds(1)) {
+    return Invalid("drain.deadline must be above drain.min_period (", FormatDuration(min_period),
+                   ") and at least 1s below ", kGrace, " (", grace.count(), ")");
+  }
+  const Duration half = std::chrono::floor<seconds>((deadline - min_period) / 2);
+  Propose("drain.accept_timeout", std::min<Duration>(half, kMostForQuiet), options);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> AddDrain(Injection& injection, Yaml& pod, Notes& notes) {
+  absl::StatusOr<Assignments> options = ReadOptions(injection.settings);
+  if (!options.ok()) return options.status();
+  const absl::StatusOr<seconds> delay = LbDelay(injection.settings);
+  if (!delay.ok()) return delay.status();
+  // Where the proxy only carries calls out, nothing is routed to it, and a Job should end at once.
+  if (!injection.ports.empty() || !injection.settings.config_map.empty()) {
+    Yaml& spec = pod.Ensure("spec");
+    const seconds grace = seconds(spec[kGrace].number(kDefaultGrace)) + *delay;
+    if (*delay > seconds(0)) {
+      Yaml& undo = injection.undo.Ensure("grace");
+      undo.Set("from", spec[kGrace]);
+      undo.Set("to", spec.Set(kGrace, Yaml::Number(grace.count())));
+    }
+    const absl::Status status =
+        FitTimeouts(grace, kRoutingLag + *delay, AddHooks(injection, pod, notes), *options);
+    if (!status.ok()) return status;
+  }
+  std::vector<std::string> assignments;
+  for (const auto& [name, value] : *options) assignments.push_back(name + "=" + value);
+  return assignments;
+}
+
+void RemoveDrain(const Injection& injection, Yaml& pod) {
+  const auto restore = [](Yaml& mapping, const char* key, const Yaml& value) {
+    value.is_null() ? mapping.Erase(key) : void(mapping.Set(key, value));
+  };
+  Yaml& spec = pod.Ensure("spec");
+  const Yaml& grace = injection.undo["grace"];
+  if (!grace.is_null() && spec[kGrace] == grace["to"]) restore(spec, kGrace, grace["from"]);
+  for (Yaml& container : spec.Items("containers")) {
+    if (!IsOurs(container["lifecycle"]["preStop"], injection)) continue;
+    restore(container.Ensure("lifecycle"), "preStop",
+            injection.undo["preStop"][container["name"].text]);
+    container.EraseIfEmpty("lifecycle");
+  }
+}
+
+}  // namespace outrider

@@ -1,0 +1,27 @@
+// `outrider inject`: manifests in, manifests out.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "k8s/injection.h"
+
+namespace outrider {
+
+struct InjectRequest {
+  InjectSettings settings;
+  std::vector<std::string> ports;
+  std::string image;
+  std::string default_image;  // For a pod that has no sidecar yet.
+  bool remove = false;
+  bool first_step = false;  // Of two: workloads before Services, and the reverse for a removal.
+  bool as_patch = false;
+};
+
+// `source` names the text in errors.
+absl::StatusOr<std::string> Inject(const std::string& source, absl::string_view text,
+                                   const InjectRequest& request, Notes& notes);
+
+}  // namespace outrider
