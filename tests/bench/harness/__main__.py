@@ -6,7 +6,6 @@ import json
 import math
 import os
 import platform
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,8 @@ from pathlib import Path
 
 from . import machine, subjects
 from .measure import Bench
-from .results import Cell, Result, summary
+from .results import Result, summary
+from .rounds import install, run_row
 from .rows import ROWS, Row
 from .subjects import Subject
 
@@ -62,8 +62,6 @@ def _matching(patterns: str, names: list[str], *, variants: bool) -> set[str]:
 def _choose(arguments: argparse.Namespace) -> tuple[list[Row], list[Subject]]:
     if not (0 < arguments.seconds <= 600 and arguments.rounds > 0):
         raise ValueError("--seconds must be above 0 and at most 600, and --rounds at least 1")
-    if arguments.outrider and not arguments.outrider.is_file():
-        raise ValueError(f"--outrider: no file {arguments.outrider}")
     binary = (arguments.outrider or machine.OUTRIDER).absolute()
     ours = subjects.outriders(binary, arguments.set, arguments.versus)
     everyone = [*ours, *subjects.OTHERS]
@@ -78,28 +76,6 @@ def _choose(arguments: argparse.Namespace) -> tuple[list[Row], list[Subject]]:
     if arguments.require is not None and all(row.deflate for row in rows):
         raise ValueError("--require: no peer takes part in the chosen rows")
     return rows, [subject for subject in chosen if any(map(subject.can_do, rows))]
-
-
-def _install(rows: list[Row], chosen: list[Subject]) -> None:
-    packages = {"gcc", "libc6-dev", "libssl-dev", "openssl", "zlib1g-dev"}
-    packages |= {subject.package for subject in chosen if subject.package}
-    packages |= {"nghttp2-client" for row in rows if row.h2}
-    packages |= {"nghttp2-server" for row in rows if row.h2_upstream}
-    packages |= {"linux-perf" for row in rows if row.work == "file"}
-    machine.install(packages)
-
-
-def _run_row(bench: Bench, row: Row, chosen: list[Subject], rounds: int) -> Result:
-    cells = [Cell(subject) for subject in chosen if subject.can_do(row)]
-    for number in range(min(rounds, 3) if row.method.endswith("memory") else rounds):
-        for index in range(len(cells)):
-            cell = cells[(index + number) % len(cells)]  # Nobody always goes first.
-            try:
-                cell.rounds[number] = bench.measure(row, cell.subject, first=not cell.rounds)
-            except machine.Void as reason:
-                cell.voids.append(str(reason))
-                print(f"void: {row.name}, {cell.subject.name}: {reason}", file=sys.stderr)
-    return Result(row, cells)
 
 
 def _write_json(arguments: argparse.Namespace, results: list[Result]) -> None:
@@ -146,17 +122,15 @@ def main() -> int:
     except ValueError as error:
         parser.error(str(error))
     roles = {subject.role for subject in chosen}
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # Unwind, ending our children.
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
-
-    _install(rows, chosen)
-    if "candidate" in roles and not arguments.outrider:
-        machine.build_outrider()
+    machine.unwind_on_signals()
+    install(rows, chosen)
+    if "candidate" in roles:
+        machine.outrider_binary(arguments.outrider)
     results = []
     with tempfile.TemporaryDirectory(prefix="sidebyside-") as directory:
         bench = Bench(Path(directory), arguments.seconds)
         for row in rows:
-            results.append(_run_row(bench, row, chosen, arguments.rounds))
+            results.append(run_row(bench, row, chosen, arguments.rounds))
             print(results[-1].table(), end="\n\n", flush=True)
             if arguments.json:
                 _write_json(arguments, results)

@@ -34,8 +34,19 @@ def install(packages: Iterable[str]) -> None:
     _run_tool("install", *sorted(packages))
 
 
-def build_outrider() -> None:
-    _run_tool("run", "version")
+def outrider_binary(named: Path | None) -> Path:
+    """That binary, or else this checkout's, built first."""
+    if not named:
+        _run_tool("run", "version")
+    elif not named.is_file():
+        sys.exit(f"--outrider: no file {named}")
+    return (named or OUTRIDER).absolute()
+
+
+def unwind_on_signals() -> None:
+    """So that the processes that we started end with us."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
 def compiled(name: str) -> str:
@@ -121,6 +132,11 @@ class Process:
             for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
             if line.split(":")[0] in fields
         )
+
+    def peak_kib(self) -> int:
+        """The most that each process has had resident, summed."""
+        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in self.pids())
+        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses)
 
     def cores(self) -> set[int]:
         found: set[int] = set()

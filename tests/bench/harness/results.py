@@ -9,7 +9,7 @@ from .rows import Row
 from .subjects import Role, Subject
 
 
-def _number(value: float) -> str:
+def rounded(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
@@ -73,8 +73,8 @@ class Result:
             figures = ["-"] * (3 + len(details))
             if cell.rounds:
                 ratio = f"{cell.over(best):.2f}" if best else "-"
-                figures = [_number(cell.cost), ratio, f"{cell.spread:.0%}"]
-                figures += [_number(cell.median[n]) if n in cell.median else "-" for n in details]
+                figures = [rounded(cell.cost), ratio, f"{cell.spread:.0%}"]
+                figures += [rounded(cell.median[n]) if n in cell.median else "-" for n in details]
             lines.append([f"  {cell.subject.name}", *figures, str(len(cell.voids))])
         widths = [max(map(len, column)) + 2 for column in zip(*lines)]
         return "\n".join(
@@ -95,11 +95,17 @@ class Result:
         }
 
 
+def markdown(lines: list[list[str]]) -> str:
+    """A table whose first line is its heading."""
+    ruled = [lines[0], ["---"] * len(lines[0]), *lines[1:]]
+    return "\n".join(f"| {' | '.join(line)} |" for line in ruled)
+
+
 def summary(results: list[Result]) -> str:
     """Every cost in one Markdown table."""
     names = list(dict.fromkeys(c.subject.name for r in results for c in r.cells))
-    lines = [["row", "unit", *names], ["---"] * (2 + len(names))]
+    lines = [["row", "unit", *names]]
     for result in results:
-        costs = {c.subject.name: _number(c.cost) if c.rounds else "void" for c in result.cells}
+        costs = {c.subject.name: rounded(c.cost) if c.rounds else "void" for c in result.cells}
         lines.append([result.row.name, result.row.unit, *(costs.get(n, "") for n in names)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown(lines)

@@ -1,6 +1,7 @@
 """The programs measured, each configured for a row as its experts would."""
 
 import http.client
+import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -268,6 +269,14 @@ def _outrider(binary: Path, options: Sequence[str], site: Site) -> list[str]:
     command += ["--upstream", f"{scheme}://127.0.0.1:{site.backend_port}"]
     command += ["--admin", f"127.0.0.1:{site.admin_port}"]
     command += ["--control", f"127.0.0.1:{site.control_port}"]
+    if row.routes:
+        routes = [
+            {"name": f"r{n}", "path_prefix": f"/api/v1/r{n}", "direct_response": {"body": "no"}}
+            for n in range(row.routes)
+        ]
+        last = {"name": "rest", "upstream": "app"}
+        config = {"listeners": [{"name": "http", "routes": [*routes, last]}]}
+        command += ["--config", site.write("outrider.json", json.dumps(config))]
     if row.work == "file":
         command += ["--files", f"/static={site.static}"]
     if row.deflate:
