@@ -8,11 +8,13 @@ build_packages=(
   libabsl-dev libc-ares-dev libcli11-dev libgrpc++-dev libprotobuf-dev libre2-dev libssl-dev
   libyaml-dev prometheus-cpp-dev zlib1g-dev
 )
-unit_test_packages=(libgmock-dev libgtest-dev libnghttp2-dev)
+unit_test_packages=(libgmock-dev libgtest-dev libhttp-parser-dev libnghttp2-dev)
+sanitizer_packages=(clang-22 libclang-rt-22-dev lld-22 llvm-22)
 integration_test_packages=(
   python3-pytest python3-pytest-timeout python3-pytest-xdist
   python3-cryptography python3-grpcio python3-h2 python3-psutil python3-websockets python3-yaml
-  chromium curl dnsmasq-base gunicorn nghttp2-client nghttp2-server node-ws nodejs openssl prometheus
+  buildah chromium curl dnsmasq-base dpkg-dev gunicorn iproute2 nghttp2-client nghttp2-server
+  node-ws nodejs openssl prometheus strace umoci util-linux
 )
 
 # Debian's own come first: only its Python sees the python3-* packages, and only its Bazel is tested.
@@ -20,6 +22,27 @@ python=$(PATH=/usr/bin:$PATH command -v python3 || echo /usr/bin/python3)
 bazel_program=$(PATH=/usr/bin:$PATH command -v bazel || echo /usr/bin/bazel)
 
 bazel() { (cd "$root" && exec "$bazel_program" "$@" </dev/null); }
+
+# Sets `config` to Bazel's flags for --config=asan, fuzz or tsan, and makes the precompiled header
+# that they name, with which a file compiles three times faster. Clang refuses one whose flags
+# differ from those in .bazelrc.
+choose_config() {
+  local flags=(-std=c++20 -fstack-protector -w) includes header
+  case ${1#--config=} in
+    asan) flags+=('-fsanitize=address,undefined,fuzzer-no-link') ;;
+    fuzz) flags+=('-fsanitize=address,undefined,fuzzer-no-link' -O1) ;;
+    tsan) flags+=(-fsanitize=thread -U__SANITIZE_THREAD__) ;;
+  esac
+  "$root/tools/install" "${build_packages[@]}" "${unit_test_packages[@]}" "${sanitizer_packages[@]}"
+  includes=$(sed '/^#/d; s/.*/#include <&>/' "$root/tools/precompiled_headers.txt")
+  header=$HOME/.cache/outrider/headers/$(sha256sum <<<"${flags[*]} $includes" | head -c 16).pch
+  if [[ ! $header -nt /var/lib/dpkg/status ]]; then
+    mkdir -p "$(dirname "$header")"
+    # From standard input, or Bazel would take the file for an undeclared dependency.
+    clang-22 "${flags[@]}" -fpch-instantiate-templates -x c++-header - -o "$header" <<<"$includes"
+  fi
+  config=("$1" --cxxopt=-include-pch "--cxxopt=$header")
+}
 
 # Sets `files` to the files named, as paths from the root, or else to all that Git does not ignore.
 choose_files() {

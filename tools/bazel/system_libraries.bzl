@@ -12,6 +12,7 @@ _LIBRARIES = {
     "zlib": (["zlib"], []),
     # Only tests use these. Asking pkg-config would keep the proxy from building without them.
     "gmock_main": ([], ["gmock_main", "gmock", "gtest", "pthread"]),
+    "http_parser": ([], ["http_parser"]),
     "nghttp2": ([], ["nghttp2"]),
 }
 
