@@ -1,11 +1,16 @@
 #include "cli/config_flags.h"
 
 #include <algorithm>
-#include <array>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "control/config/option.h"
+#include "control/config/paths.h"
 #include "control/config/validate.h"
 #include "control/config/wording.h"
 
@@ -14,27 +19,6 @@ namespace {
 
 constexpr char kDefaultAddress[] = ":7680";
 constexpr char kUpstreamName[] = "app";
-
-// Which flags give the values under each path. The first that fits applies.
-constexpr std::array<std::pair<const char*, const char*>, 9> kFlagsByPath = {{
-    {"listeners.http.", "--listen"},
-    {"listeners.https.address", "--listen-tls"},
-    {"listeners.https.tls.client_ca", "--tls-client-ca"},
-    {"listeners.https.tls", "--tls-cert and --tls-key"},
-    {"upstreams.app.endpoints", "--upstream"},
-    {"upstreams.app.tls.ca", "--upstream-ca"},
-    {"upstreams.app.tls.server_name", "--upstream-server-name"},
-    {"upstreams.app.tls.client_certificate", "--upstream-cert and --upstream-key"},
-    {"upstreams.app.tls", "--upstream-ca, --upstream-cert or --upstream-server-name"},
-}};
-
-absl::Status NameFlag(const absl::Status& status) {
-  const absl::string_view message = status.message();
-  const auto fits = [&](const auto& entry) { return absl::StartsWith(message, entry.first); };
-  const auto* found = std::ranges::find_if(kFlagsByPath, fits);
-  if (found == kFlagsByPath.end()) return status;
-  return Invalid(found->second, message.substr(message.find(": ")));
-}
 
 template <typename Entries>
 const typename Entries::value_type* Named(const Entries& entries, absl::string_view name) {
@@ -46,63 +30,258 @@ const typename Entries::value_type* Named(const Entries& entries, absl::string_v
 bool RoutesTo(const v1::Config& config, absl::string_view upstream) {
   for (const v1::Listener& listener : config.listeners()) {
     for (const v1::Route& route : listener.routes()) {
-      if (route.upstream() == upstream) return true;
+      if (route.upstream() == upstream || Named(route.backend_refs(), upstream) != nullptr)
+        return true;
     }
   }
   return false;
 }
 
-void AddUpstream(const ConfigFlags& flags, v1::Config& layer) {
+v1::UpstreamTls ClientTls(const std::string& ca, const std::string& cert, const std::string& key) {
   v1::UpstreamTls tls;
-  if (!flags.upstream_ca.empty()) tls.set_ca(flags.upstream_ca);
-  if (!flags.upstream_server_name.empty()) tls.set_server_name(flags.upstream_server_name);
-  if (!flags.upstream_cert.empty() || !flags.upstream_key.empty()) {
-    tls.mutable_client_certificate()->set_certificate(flags.upstream_cert);
-    tls.mutable_client_certificate()->set_key(flags.upstream_key);
+  if (!ca.empty()) tls.set_ca(ca);
+  if (!cert.empty() || !key.empty()) {
+    tls.mutable_client_certificate()->set_certificate(cert);
+    tls.mutable_client_certificate()->set_key(key);
   }
-  if (flags.upstreams.empty() && tls.ByteSizeLong() == 0) return;
-  v1::Upstream& upstream = *layer.add_upstreams();
-  upstream.set_name(kUpstreamName);
-  upstream.mutable_endpoints()->Add(flags.upstreams.begin(), flags.upstreams.end());
-  if (tls.ByteSizeLong() > 0) *upstream.mutable_tls() = tls;
+  return tls;
 }
 
-// It gets a route for everything, unless the file has routes for a listener of this name.
-v1::Listener& AddListener(const char* name, const std::string& address, const v1::Config& file,
-                          v1::Config& layer) {
-  v1::Listener& listener = *layer.add_listeners();
-  listener.set_name(name);
-  listener.set_address(address);
-  const v1::Listener* below = Named(file.listeners(), name);
-  if (below == nullptr || below->routes().empty()) {
-    v1::Route& route = *listener.add_routes();
-    route.set_name("default");
-    const bool files_only_one = layer.upstreams().empty() && file.upstreams_size() == 1;
-    route.set_upstream(files_only_one ? file.upstreams(0).name() : kUpstreamName);
-  }
-  return listener;
-}
+// Builds the flags' layer, and remembers which flag gave each part.
+class LayerBuilder {
+ public:
+  LayerBuilder(const ConfigFlags& flags, const v1::Config& file) : flags_(flags), file_(file) {}
 
-absl::Status AddTlsListener(const ConfigFlags& flags, const v1::Config& file, v1::Config& layer) {
-  if (flags.listen_tls.empty()) {
-    const bool unused =
-        flags.tls_certs.empty() && flags.tls_keys.empty() && flags.tls_client_ca.empty();
-    return unused ? absl::OkStatus()
-                  : Invalid("--tls-cert, --tls-key and --tls-client-ca need --listen-tls ADDR");
+  absl::StatusOr<v1::Config> Build() {
+    for (const std::string& assignment : flags_.assignments) {
+      status_.Update(About("--set", Assign(assignment, *layer_.mutable_options()).status()));
+    }
+    AddApplication();
+    AddMainListeners();
+    for (const std::string& text : flags_.inbounds) AddInbound("--inbound", text, /*tls=*/false);
+    for (const std::string& text : flags_.inbounds_tls)
+      AddInbound("--inbound-tls", text, /*tls=*/true);
+    AddFiles();
+    for (const std::string& text : flags_.outbound) AddOutbound(text);
+    CheckTlsFlags();
+    status_.Update(NameFlag(ValidateLayer(layer_)));
+    CheckApplication();
+    if (!status_.ok()) return status_;
+    return std::move(layer_);
   }
-  if (flags.tls_certs.empty() || flags.tls_certs.size() != flags.tls_keys.size()) {
-    return Invalid(
-        "--listen-tls needs --tls-cert FILE and --tls-key FILE, as many of one as of the other");
+
+ private:
+  bool has_upstream() const { return !flags_.upstreams.empty() || !file_.upstreams().empty(); }
+
+  void Require(bool holds, absl::string_view otherwise) {
+    if (!holds) status_.Update(Invalid(otherwise));
   }
-  v1::ListenerTls& tls = *AddListener("https", flags.listen_tls, file, layer).mutable_tls();
-  for (size_t i = 0; i < flags.tls_certs.size(); ++i) {
-    v1::KeyPair& pair = *tls.add_certificates();
-    pair.set_certificate(flags.tls_certs[i]);
-    pair.set_key(flags.tls_keys[i]);
+
+  // Values whose path begins with `prefix` come from `flag`, unless a longer prefix fits too.
+  void Attribute(std::string prefix, const char* flag) { flags_by_path_[std::move(prefix)] = flag; }
+
+  absl::Status NameFlag(const absl::Status& status) const {
+    const absl::string_view message = status.message();
+    for (auto entry = flags_by_path_.rbegin(); entry != flags_by_path_.rend(); ++entry) {
+      if (!absl::StartsWith(message, entry->first)) continue;
+      return Invalid(entry->second, message.substr(message.find(": ")));
+    }
+    return status;
   }
-  if (!flags.tls_client_ca.empty()) tls.set_client_ca(flags.tls_client_ca);
-  return absl::OkStatus();
-}
+
+  v1::Upstream& AddUpstream(const std::string& name, const char* flag) {
+    Attribute("upstreams." + name + ".", flag);
+    v1::Upstream& upstream = *layer_.add_upstreams();
+    upstream.set_name(name);
+    return upstream;
+  }
+
+  // It gets a route for everything to `upstream`, if that is given, unless the file has routes for
+  // a listener of this name.
+  v1::Listener& AddListener(const std::string& name, const std::string& address,
+                            const std::string& upstream, const char* flag) {
+    Attribute("listeners." + name + ".", flag);
+    v1::Listener& listener = *layer_.add_listeners();
+    listener.set_name(name);
+    listener.set_address(address);
+    const v1::Listener* below = Named(file_.listeners(), name);
+    if (!upstream.empty() && (below == nullptr || below->routes().empty())) {
+      v1::Route& route = *listener.add_routes();
+      route.set_name("default");
+      route.set_upstream(upstream);
+    }
+    return listener;
+  }
+
+  void AddApplication() {
+    v1::UpstreamTls tls = ClientTls(flags_.upstream_ca, flags_.upstream_cert, flags_.upstream_key);
+    if (!flags_.upstream_server_name.empty()) tls.set_server_name(flags_.upstream_server_name);
+    if (flags_.upstreams.empty() && tls.ByteSizeLong() == 0) return;
+    v1::Upstream& upstream = AddUpstream(kUpstreamName, "--upstream");
+    upstream.mutable_endpoints()->Add(flags_.upstreams.begin(), flags_.upstreams.end());
+    if (tls.ByteSizeLong() > 0) *upstream.mutable_tls() = tls;
+    Attribute("upstreams.app.tls", "--upstream-ca, --upstream-cert or --upstream-server-name");
+    Attribute("upstreams.app.tls.ca", "--upstream-ca");
+    Attribute("upstreams.app.tls.server_name", "--upstream-server-name");
+    Attribute("upstreams.app.tls.client_certificate", "--upstream-cert and --upstream-key");
+    gives_application_ = true;
+  }
+
+  void AddMainListeners() {
+    std::string upstream = kUpstreamName;
+    if (!gives_application_ && file_.upstreams_size() == 1) upstream = file_.upstreams(0).name();
+    if (!has_upstream() && !flags_.files.empty()) upstream.clear();
+    const bool has_listener =
+        !flags_.listen_tls.empty() || !flags_.inbounds.empty() || !flags_.inbounds_tls.empty() ||
+        std::any_of(file_.listeners().begin(), file_.listeners().end(),
+                    [](const v1::Listener& each) { return !each.outbound(); });
+    // A file with outbound listeners alone has upstreams for them, and none to serve.
+    const bool has_work = !flags_.upstreams.empty() || !flags_.files.empty() ||
+                          (has_upstream() && file_.listeners().empty());
+    if (!flags_.listen.empty() || (!has_listener && has_work)) {
+      AddListener("http", flags_.listen.empty() ? kDefaultAddress : flags_.listen, upstream,
+                  "--listen");
+    }
+    if (!flags_.listen_tls.empty()) {
+      AddTls(AddListener("https", flags_.listen_tls, upstream, "--listen-tls"), "--listen-tls");
+    }
+  }
+
+  void AddTls(v1::Listener& listener, const char* flag) {
+    if (flags_.tls_certs.empty() || flags_.tls_certs.size() != flags_.tls_keys.size()) {
+      return status_.Update(Invalid(
+          flag, " needs --tls-cert FILE and --tls-key FILE, as many of one as of the other"));
+    }
+    v1::ListenerTls& tls = *listener.mutable_tls();
+    for (size_t i = 0; i < flags_.tls_certs.size(); ++i) {
+      v1::KeyPair& pair = *tls.add_certificates();
+      pair.set_certificate(flags_.tls_certs[i]);
+      pair.set_key(flags_.tls_keys[i]);
+    }
+    if (!flags_.tls_client_ca.empty()) tls.set_client_ca(flags_.tls_client_ca);
+    const std::string path = "listeners." + listener.name();
+    Attribute(path + ".tls", "--tls-cert and --tls-key");
+    Attribute(path + ".tls.client_ca", "--tls-client-ca");
+    if (flags_.allowed_peers.empty()) return;
+    const v1::Listener* below = Named(file_.listeners(), listener.name());
+    Require(below == nullptr || below->routes().empty(),
+            "--allow-peer would not cover the config file's routes; give them allowed_peers");
+    Attribute(path + ".routes.default.allowed_peers", "--allow-peer");
+    for (v1::Route& route : *listener.mutable_routes()) Restrict(route);
+  }
+
+  void Restrict(v1::Route& route) const {
+    route.mutable_allowed_peers()->Add(flags_.allowed_peers.begin(), flags_.allowed_peers.end());
+  }
+
+  void AddInbound(const char* flag, const std::string& text, bool tls) {
+    const std::vector<std::string> parts = absl::StrSplit(text, absl::MaxSplits('=', 2));
+    if (parts.size() != 3 || !IsName(parts[0])) {
+      return status_.Update(Invalid(flag, ": expected NAME=ADDR=URL, not ", Quoted(text)));
+    }
+    AddUpstream(parts[0], flag).add_endpoints(parts[2]);
+    v1::Listener& listener = AddListener(parts[0], parts[1], parts[0], flag);
+    if (tls) AddTls(listener, flag);
+  }
+
+  // To each listener that there is so far.
+  void AddFiles() {
+    Require(flags_.files.empty() || !layer_.listeners().empty(),
+            "--files needs --listen ADDR when the config file has listeners; or give them a route "
+            "with files");
+    std::set<std::string> prefixes;
+    for (const std::string& text : flags_.files) {
+      const std::pair<std::string, std::string> parts =
+          absl::StrSplit(text, absl::MaxSplits('=', 1));
+      if (!absl::StartsWith(parts.first, "/") || parts.second.empty()) {
+        return status_.Update(
+            Invalid("--files: expected /PREFIX=DIR, such as /static=./public, not ", Quoted(text)));
+      }
+      Require(prefixes.emplace(absl::StripSuffix(parts.first, "/")).second,
+              "--files: two directories have the same prefix");
+      const std::string name =
+          prefixes.size() == 1 ? "files" : absl::StrCat("files-", prefixes.size());
+      for (v1::Listener& listener : *layer_.mutable_listeners()) {
+        Require(parts.first != "/" || Named(listener.routes(), "default") == nullptr,
+                "--files /=DIR takes every path, and would leave none for the upstream");
+        v1::Route& route = *listener.add_routes();
+        route.set_name(name);
+        route.set_path_prefix(parts.first);
+        route.mutable_files()->set_directory(parts.second);
+        if (listener.has_tls()) Restrict(route);
+        Attribute(absl::StrCat("listeners.", listener.name(), ".routes.", name), "--files");
+      }
+    }
+  }
+
+  void AddOutbound(const std::string& text) {
+    absl::string_view rest = text;
+    const bool tcp = absl::ConsumePrefix(&rest, "tcp:");
+    std::pair<std::string, std::string> parts = absl::StrSplit(rest, absl::MaxSplits('=', 1));
+    std::string& url = parts.second;
+    uint32_t port = 0;
+    if (!absl::SimpleAtoi(parts.first, &port) || url.empty()) {
+      return status_.Update(
+          Invalid("--outbound: expected PORT=URL, such as 9000=h2c://orders:8080, or ",
+                  "tcp:PORT=HOST:PORT, not ", Quoted(text)));
+    }
+    if (tcp && !absl::StrContains(url, "://")) url.insert(0, "tcp://");
+    Require(
+        tcp == absl::StartsWithIgnoreCase(url, "tcp://"),
+        "--outbound: tcp:PORT goes with HOST:PORT or tcp://, and a bare PORT with any other URL");
+    const std::string name = absl::StrCat("outbound-", port);
+    v1::Upstream*& upstream = outbound_by_port_[port];
+    if (upstream == nullptr) {
+      upstream = &AddUpstream(name, "--outbound");
+      v1::Listener& listener =
+          AddListener(name, absl::StrCat("127.0.0.1:", port), tcp ? "" : name, "--outbound");
+      listener.set_outbound(true);
+      if (tcp) listener.set_tcp_upstream(name);
+    }
+    upstream->add_endpoints(url);
+    const v1::UpstreamTls tls =
+        ClientTls(flags_.outbound_ca, flags_.outbound_cert, flags_.outbound_key);
+    if (!absl::StartsWithIgnoreCase(url, "https://") || tls.ByteSizeLong() == 0) return;
+    *upstream->mutable_tls() = tls;
+    Attribute("upstreams." + name + ".tls", "--outbound-ca, --outbound-cert and --outbound-key");
+    uses_outbound_tls_ = true;
+  }
+
+  void CheckTlsFlags() {
+    Require(
+        !flags_.listen_tls.empty() || !flags_.inbounds_tls.empty() ||
+            (flags_.tls_certs.empty() && flags_.tls_keys.empty() && flags_.tls_client_ca.empty()),
+        "--tls-cert, --tls-key and --tls-client-ca need --listen-tls ADDR");
+    Require(flags_.allowed_peers.empty() || !flags_.tls_client_ca.empty(),
+            "--allow-peer needs --tls-client-ca FILE, or no client has a name");
+    Require(uses_outbound_tls_ || (flags_.outbound_ca.empty() && flags_.outbound_cert.empty() &&
+                                   flags_.outbound_key.empty()),
+            "--outbound-ca, --outbound-cert and --outbound-key need an --outbound with https://");
+  }
+
+  void CheckApplication() {
+    const v1::Upstream* given = Named(layer_.upstreams(), kUpstreamName);
+    const bool in_file = Named(file_.upstreams(), kUpstreamName) != nullptr;
+    const bool routed = RoutesTo(layer_, kUpstreamName);
+    if (!in_file && (given != nullptr ? given->endpoints().empty() : routed)) {
+      status_.Update(Invalid(
+          "pass --upstream URL to say where requests go, such as --upstream http://127.0.0.1:8080",
+          has_upstream() ? ", or give the config file listeners with routes" : ""));
+    }
+    Require(flags_.upstreams.empty() || routed || in_file || RoutesTo(file_, kUpstreamName),
+            "--upstream would have no effect: it defines the upstream \"app\", and no route in the "
+            "config file uses that");
+  }
+
+  const ConfigFlags& flags_;
+  const v1::Config& file_;
+  v1::Config layer_;
+  absl::Status status_;  // The first fault.
+  std::map<std::string, const char*> flags_by_path_;
+  std::map<uint32_t, v1::Upstream*> outbound_by_port_;
+  bool gives_application_ = false;
+  bool uses_outbound_tls_ = false;
+};
 
 }  // namespace
 
@@ -120,38 +299,22 @@ void ConfigFlags::AddTo(Command& command) {
   command.AddFlag("--upstream-key FILE", "Its key", upstream_key);
   command.AddFlag("--upstream-server-name NAME", "Name to verify in place of the URL's host",
                   upstream_server_name);
+  command.AddFlag("--files /PREFIX=DIR", "Serve a directory under a path; repeatable", files);
+  command.AddFlag("--inbound NAME=ADDR=URL", "A listener with its own upstream; repeatable",
+                  inbounds);
+  command.AddFlag("--inbound-tls NAME=ADDR=URL", "The same with --tls-cert", inbounds_tls);
+  command.AddFlag("--allow-peer NAME",
+                  "Admit only TLS clients with this URI or DNS name; repeatable", allowed_peers);
+  command.AddFlag("--outbound [tcp:]PORT=URL",
+                  "Carry calls to 127.0.0.1:PORT on to URL; repeatable", outbound);
+  command.AddFlag("--outbound-ca FILE", "CA to trust for each https:// --outbound", outbound_ca);
+  command.AddFlag("--outbound-cert FILE", "Client certificate for them", outbound_cert);
+  command.AddFlag("--outbound-key FILE", "Its key", outbound_key);
   command.AddFlag("--set NAME=VALUE", "Set an option; repeatable", assignments);
 }
 
 absl::StatusOr<v1::Config> ConfigFlags::ToLayer(const v1::Config& file) const {
-  v1::Config layer;
-  for (const std::string& assignment : assignments) {
-    const absl::Status status = Assign(assignment, *layer.mutable_options()).status();
-    if (!status.ok()) return About("--set", status);
-  }
-  AddUpstream(*this, layer);
-  const bool has_upstream = !upstreams.empty() || !file.upstreams().empty();
-  if (!listen.empty()) {
-    AddListener("http", listen, file, layer);
-  } else if (listen_tls.empty() && file.listeners().empty() && has_upstream) {
-    AddListener("http", kDefaultAddress, file, layer);
-  }
-  if (absl::Status status = AddTlsListener(*this, file, layer); !status.ok()) return status;
-  if (absl::Status status = ValidateLayer(layer); !status.ok()) return NameFlag(status);
-
-  const bool has_app = !upstreams.empty() || Named(file.upstreams(), kUpstreamName) != nullptr;
-  if (!has_app && (RoutesTo(layer, kUpstreamName) || !layer.upstreams().empty())) {
-    return Invalid(
-        "pass --upstream URL to say where requests go, such as --upstream http://127.0.0.1:8080",
-        has_upstream ? ", or give the config file listeners with routes" : "");
-  }
-  if (!upstreams.empty() && !RoutesTo(layer, kUpstreamName) && !RoutesTo(file, kUpstreamName) &&
-      Named(file.upstreams(), kUpstreamName) == nullptr) {
-    return Invalid(
-        "--upstream would have no effect: it defines the upstream \"app\", and no route in the "
-        "config file uses that");
-  }
-  return layer;
+  return LayerBuilder(*this, file).Build();
 }
 
 }  // namespace outrider

@@ -27,6 +27,14 @@ struct ConfigFlags {
   std::string upstream_key;
   std::string upstream_server_name;
   std::vector<std::string> assignments;
+  std::vector<std::string> files;
+  std::vector<std::string> inbounds;
+  std::vector<std::string> inbounds_tls;
+  std::vector<std::string> allowed_peers;
+  std::vector<std::string> outbound;
+  std::string outbound_ca;
+  std::string outbound_cert;
+  std::string outbound_key;
 };
 
 }  // namespace outrider

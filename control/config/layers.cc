@@ -5,8 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/strip.h"
-#include "api/plain_options.h"
 #include "control/config/option.h"
 #include "control/config/paths.h"
 #include "control/config/scalar.h"
@@ -76,33 +74,6 @@ void Merge(Message& upper, Message& lower) {
   lower.MergeFrom(upper);
 }
 
-tls::KeyPairFiles ToPlain(const v1::KeyPair& pair) { return {pair.certificate(), pair.key()}; }
-
-ListenerConfig ToPlain(const v1::Listener& listener) {
-  ListenerConfig plain = {.name = listener.name(), .address = listener.address()};
-  if (listener.has_tls()) {
-    plain.tls = {.client_ca = listener.tls().client_ca()};
-    for (const v1::KeyPair& pair : listener.tls().certificates()) {
-      plain.tls->certificates.push_back(ToPlain(pair));
-    }
-  }
-  for (const v1::Route& route : listener.routes()) {
-    plain.routes.push_back({.name = route.name(),
-                            .hosts = {route.hosts().begin(), route.hosts().end()},
-                            .path_prefix = std::string(absl::StripSuffix(route.path_prefix(), "/")),
-                            .upstream = route.upstream()});
-  }
-  return plain;
-}
-
-UpstreamConfig ToPlain(const v1::Upstream& upstream) {
-  return {.name = upstream.name(),
-          .endpoints = {upstream.endpoints().begin(), upstream.endpoints().end()},
-          .tls = {.ca = upstream.tls().ca(),
-                  .client_certificate = ToPlain(upstream.tls().client_certificate())},
-          .server_name = upstream.tls().server_name()};
-}
-
 }  // namespace
 
 v1::Config DefaultConfig() {
@@ -128,15 +99,6 @@ absl::StatusOr<v1::Config> Layers::Resolve() const {
   }
   if (absl::Status status = ValidateMerged(merged); !status.ok()) return status;
   return merged;
-}
-
-ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version) {
-  ProxyConfig plain = {.version = version, .options = ToPlain(config.options())};
-  for (const v1::Listener& listener : config.listeners())
-    plain.listeners.push_back(ToPlain(listener));
-  for (const v1::Upstream& upstream : config.upstreams())
-    plain.upstreams.push_back(ToPlain(upstream));
-  return plain;
 }
 
 }  // namespace outrider

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <cstdint>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "api/config.pb.h"
 #include "api/control.pb.h"
-#include "proxy/server/proxy_config.h"
+#include "control/config/plain_config.h"
 
 namespace outrider {
 
@@ -27,8 +26,5 @@ struct Layers {
   std::vector<v1::Config> fleet;  // The policies, lowest first.
   v1::Config control;
 };
-
-// A config from `Layers::Resolve`, as the server takes it.
-ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version);
 
 }  // namespace outrider

@@ -12,9 +12,9 @@
 #include "control/config/option.h"
 #include "control/config/paths.h"
 #include "control/config/quantity.h"
+#include "control/config/rules.h"
 #include "control/config/wording.h"
 #include "proxy/net/address.h"
-#include "proxy/upstream/endpoint_url.h"
 
 namespace outrider {
 namespace {
@@ -25,16 +25,18 @@ using google::protobuf::RepeatedPtrField;
 
 constexpr int kMaxListEntries = 10'000;
 constexpr size_t kMaxTextBytes = 4096;
-constexpr size_t kMaxHostBytes = 253;
 
-absl::Status CheckText(absl::string_view text) {
+absl::Status CheckText(absl::string_view text, bool many_lines = false) {
   // Refused without being repeated, so that a pasted key reaches no reply and no log. The second
   // form is the first in base64, as a Kubernetes Secret holds it.
   if (absl::StrContains(text, "-----BEGIN") || absl::StartsWith(text, "LS0tLS1CRUdJT")) {
     return Invalid("this looks like the content of a PEM file; a config holds only its path");
   }
   if (text.size() > kMaxTextBytes) return Invalid("longer than ", kMaxTextBytes, " bytes");
-  if (std::ranges::any_of(text, absl::ascii_iscntrl)) {
+  const auto forbidden = [many_lines](char c) {
+    return absl::ascii_iscntrl(c) && !(many_lines && (c == '\n' || c == '\r' || c == '\t'));
+  };
+  if (std::ranges::any_of(text, forbidden)) {
     return Invalid(Quoted(text), " holds a line break or another control character");
   }
   return absl::OkStatus();
@@ -52,7 +54,7 @@ absl::Status CheckListShape(const Message& message, const FieldDescriptor* field
     if (field->message_type() != nullptr) {
       const Message& entry = reflection.GetRepeatedMessage(message, field, i);
       status = CheckShape(entry, EntryPath(path, i, NameOf(entry)));
-    } else {
+    } else if (field->type() == FieldDescriptor::TYPE_STRING) {
       status =
           About(EntryPath(path, i), CheckText(reflection.GetRepeatedString(message, field, i)));
     }
@@ -77,44 +79,13 @@ absl::Status CheckShape(const Message& message, const std::string& path) {
     } else if (field->message_type() != nullptr) {
       status.Update(CheckShape(reflection.GetMessage(message, field), field_path));
     } else if (field->type() == FieldDescriptor::TYPE_STRING) {
-      status.Update(About(field_path, CheckText(reflection.GetString(message, field))));
+      status.Update(About(
+          field_path, CheckText(reflection.GetString(message, field), field->name() == "body")));
     } else if (field->name() == "remove" && fields.size() > 2) {
       status.Update(Invalid(field_path, ": an entry that is removed takes only its name"));
     }
   }
   return status;
-}
-
-absl::Status CheckHost(absl::string_view host) {
-  const bool bracketed = host.size() > 2 && host.front() == '[' && host.back() == ']';
-  const auto legal = [bracketed](char c) {
-    return bracketed ? absl::ascii_isxdigit(c) || c == ':' || c == '.'
-                     : absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
-  };
-  if (!host.empty() && host.size() <= kMaxHostBytes &&
-      std::ranges::all_of(bracketed ? host.substr(1, host.size() - 2) : host, legal)) {
-    return absl::OkStatus();
-  }
-  return Invalid("expected an ASCII host name with no scheme, port or wildcard, not ",
-                 Quoted(host));
-}
-
-absl::Status CheckPathPrefix(absl::string_view prefix) {
-  if (!prefix.empty() && prefix.front() != '/')
-    return Invalid(Quoted(prefix), " must start with /");
-  if (absl::EndsWith(prefix, "*")) {
-    return Invalid(Quoted(prefix), " needs no wildcard: a prefix takes every path below it");
-  }
-  const auto legal = [](char c) { return absl::ascii_isgraph(c) && c != '?' && c != '#'; };
-  if (!std::ranges::all_of(prefix, legal)) {
-    return Invalid(Quoted(prefix), " must be a path as clients send it: percent-encoded, no query");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckKeyPair(const v1::KeyPair& pair, const std::string& path) {
-  if (!pair.certificate().empty() && !pair.key().empty()) return absl::OkStatus();
-  return Invalid(path, ": needs both a certificate and a key");
 }
 
 // Checks each entry's name, and then the entry by `check(entry, its path)`.
@@ -139,45 +110,15 @@ absl::Status CheckEntries(const RepeatedPtrField<Entry>& entries, const std::str
   return status;
 }
 
-absl::Status CheckRoute(const v1::Route& route, const std::string& path) {
-  absl::Status status = About(path + ".path_prefix", CheckPathPrefix(route.path_prefix()));
-  for (int i = 0; i < route.hosts_size(); ++i) {
-    status.Update(About(EntryPath(path + ".hosts", i), CheckHost(route.hosts(i))));
-  }
-  return status;
-}
-
 absl::Status CheckListener(const v1::Listener& listener, const std::string& path) {
-  absl::Status status;
-  if (listener.has_address()) {
-    status = About(path + ".address", AddressText::Parse(listener.address()).status());
-  }
+  Faults faults(path);
+  if (listener.has_address())
+    faults.Add("address", AddressText::Parse(listener.address()).status());
   for (int i = 0; const v1::KeyPair& pair : listener.tls().certificates()) {
-    status.Update(CheckKeyPair(pair, EntryPath(path + ".tls.certificates", i++)));
+    faults.Add(EntryPath("tls.certificates", i++), CheckKeyPair(pair));
   }
-  status.Update(CheckEntries(listener.routes(), path + ".routes", CheckRoute));
-  return status;
-}
-
-absl::Status CheckUpstream(const v1::Upstream& upstream, const std::string& path) {
-  bool uses_tls = upstream.endpoints().empty();  // Then they are another layer's.
-  for (int i = 0; i < upstream.endpoints_size(); ++i) {
-    const absl::StatusOr<EndpointUrl> url = EndpointUrl::Parse(upstream.endpoints(i));
-    if (!url.ok()) return About(EntryPath(path + ".endpoints", i), url.status());
-    uses_tls = uses_tls || url->scheme == EndpointUrl::Scheme::kHttps;
-  }
-  const v1::UpstreamTls& tls = upstream.tls();
-  if (upstream.has_tls() && !uses_tls) {
-    return Invalid(path, ".tls: would have no effect, because no endpoint is https://");
-  }
-  absl::Status status;
-  if (!tls.server_name().empty()) {
-    status = About(path + ".tls.server_name", CheckHost(tls.server_name()));
-  }
-  if (tls.has_client_certificate()) {
-    status.Update(CheckKeyPair(tls.client_certificate(), path + ".tls.client_certificate"));
-  }
-  return status;
+  if (!faults.status().ok()) return faults.status();
+  return CheckEntries(listener.routes(), path + ".routes", CheckRoute);
 }
 
 absl::Status CheckReadSizes(const v1::BufferOptions& buffer) {
@@ -191,24 +132,34 @@ absl::Status CheckReadSizes(const v1::BufferOptions& buffer) {
   return Invalid("buffer.min_size: ", min, " is above buffer.max_size, which is ", max);
 }
 
-absl::Status CheckWholeRoute(const v1::Route& route, const std::string& path,
-                             const std::set<std::string>& upstreams) {
-  if (route.action_case() == v1::Route::ACTION_NOT_SET) return Invalid(path, ": needs an upstream");
-  if (upstreams.contains(route.upstream())) return absl::OkStatus();
-  return Invalid(path, ".upstream: no upstream is called ", Quoted(route.upstream()),
-                 Suggestion(route.upstream(), {upstreams.begin(), upstreams.end()}));
+bool IsPrivate(const AddressText& address) {
+  if (!address.unix_path.empty() || IsLocalhost(address.host)) return true;
+  if (!IsIpAddress(address.host)) return false;
+  const absl::StatusOr<std::vector<Address>> parsed = Address::Resolve(address);
+  return parsed.ok() && parsed->front().IsLoopback();
 }
 
 absl::Status CheckWholeListener(const v1::Listener& listener, const std::string& path,
-                                const std::set<std::string>& upstreams) {
+                                const UpstreamsByName& upstreams) {
   if (!listener.has_address()) return Invalid(path, ": needs an address");
-  if (listener.has_tls() && listener.tls().certificates().empty()) {
-    return Invalid(path, ".tls: needs at least one entry in certificates");
+  Faults faults(path);
+  faults.Unless(!listener.outbound() || IsPrivate(*AddressText::Parse(listener.address())),
+                "address",
+                "an outbound listener must be on loopback, such as 127.0.0.1:PORT, or on a Unix "
+                "socket: others could call with the application's identity");
+  faults.Unless(!listener.has_tls() || !listener.tls().certificates().empty(), "tls",
+                "needs at least one entry in certificates");
+  if (listener.has_tcp_upstream()) {
+    faults.Unless(listener.routes().empty() && !listener.has_tls(), "tcp_upstream",
+                  "a TCP listener takes neither routes nor tls");
+    faults.Add("tcp_upstream", CheckReference(listener.tcp_upstream(), upstreams, /*tcp=*/true));
+  } else {
+    faults.Unless(!listener.routes().empty(), "", "needs at least one entry in routes");
   }
-  if (listener.routes().empty()) return Invalid(path, ": needs at least one entry in routes");
+  if (!faults.status().ok()) return faults.status();
   return CheckEntries(listener.routes(), path + ".routes",
                       [&](const v1::Route& route, const std::string& route_path) {
-                        return CheckWholeRoute(route, route_path, upstreams);
+                        return CheckWholeRoute(route, route_path, listener, upstreams);
                       });
 }
 
@@ -237,17 +188,13 @@ absl::Status ValidateLayer(const v1::Config& layer) {
 }
 
 absl::Status ValidateMerged(const v1::Config& config) {
-  std::set<std::string> upstreams;
-  for (const v1::Upstream& upstream : config.upstreams()) {
-    if (upstream.endpoints().empty()) {
-      return Invalid("upstreams.", upstream.name(), ": needs at least one entry in endpoints");
-    }
-    upstreams.insert(upstream.name());
-  }
-  absl::Status status = CheckEntries(config.listeners(), "listeners",
-                                     [&](const v1::Listener& listener, const std::string& path) {
-                                       return CheckWholeListener(listener, path, upstreams);
-                                     });
+  UpstreamsByName upstreams;
+  for (const v1::Upstream& upstream : config.upstreams()) upstreams[upstream.name()] = &upstream;
+  absl::Status status = CheckEntries(config.upstreams(), "upstreams", CheckWholeUpstream);
+  status.Update(CheckEntries(config.listeners(), "listeners",
+                             [&](const v1::Listener& listener, const std::string& path) {
+                               return CheckWholeListener(listener, path, upstreams);
+                             }));
   status.Update(CheckDistinctAddresses(config));
   status.Update(CheckReadSizes(config.options().buffer()));
   return status;

@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
 namespace outrider {
@@ -48,6 +49,16 @@ Address UnixAddress(const std::string& path) {
 }
 
 }  // namespace
+
+bool IsIpAddress(std::string_view host) {
+  return inet_aton(std::string(host).c_str(), nullptr) != 0 || IsIpv6(host);
+}
+
+bool IsLocalhost(std::string_view host) {
+  if (host.ends_with('.')) host.remove_suffix(1);
+  host.remove_prefix(host.rfind('.') + 1);
+  return absl::EqualsIgnoreCase({host.data(), host.size()}, "localhost");
+}
 
 absl::StatusOr<AddressText> AddressText::Parse(std::string_view text) {
   if (text.starts_with(kUnixPrefix)) return ParseUnix(text.substr(kUnixPrefix.size()));

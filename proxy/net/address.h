@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -23,6 +24,11 @@ struct AddressText {
   std::string unix_path;
 };
 
+// Of a host without brackets.
+bool IsIpAddress(std::string_view host);
+// localhost and the names below it (RFC 6761 §6.3).
+bool IsLocalhost(std::string_view host);
+
 // A socket address: IPv4, IPv6 or a Unix path.
 class Address {
  public:
@@ -39,7 +45,12 @@ class Address {
   bool IsLoopback() const;
   std::string ToString() const;
 
+  bool operator==(const Address& other) const { return bytes() == other.bytes(); }
+  std::strong_ordering operator<=>(const Address& other) const { return bytes() <=> other.bytes(); }
+
  private:
+  std::string_view bytes() const { return {reinterpret_cast<const char*>(&storage_), size_}; }
+
   sockaddr_storage storage_ = {};
   socklen_t size_ = 0;
 };

@@ -58,16 +58,14 @@ absl::StatusOr<ListeningSocket> ListeningSocket::Open(const Address& address) {
     SetOption(fd.get(), SOL_SOCKET, SO_REUSEADDR, 1);
     if (address.family() == AF_INET6) SetOption(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
   }
-  sockaddr_storage bound = {};
-  socklen_t size = sizeof bound;
-  auto* generic = reinterpret_cast<sockaddr*>(&bound);
   if (!fd.valid() || bind(fd.get(), address.get(), address.size()) != 0 ||
-      listen(fd.get(), kBacklog) != 0 || getsockname(fd.get(), generic, &size) != 0) {
+      listen(fd.get(), kBacklog) != 0) {
     const std::string cause = std::generic_category().message(errno);
     return absl::FailedPreconditionError(
         absl::StrCat("cannot listen on ", address.ToString(), ": ", cause));
   }
-  return ListeningSocket{std::move(fd), Address(generic, size)};
+  const Address bound = LocalAddress(fd.get());
+  return ListeningSocket{std::move(fd), bound};
 }
 
 ListeningSocket::~ListeningSocket() {
@@ -82,6 +80,19 @@ Fd Connect(const Address& address) {
     errno = error;
   }
   return fd;
+}
+
+bool HasRouteTo(const Address& address) {
+  const Fd fd(socket(address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!fd.valid()) return errno != EAFNOSUPPORT;
+  return connect(fd.get(), address.get(), address.size()) == 0;
+}
+
+Address LocalAddress(int fd) {
+  sockaddr_storage bound = {};
+  socklen_t size = sizeof bound;
+  auto* generic = reinterpret_cast<sockaddr*>(&bound);
+  return getsockname(fd, generic, &size) == 0 ? Address(generic, size) : Address();
 }
 
 // tcp(7): setting the option, even again, flushes pending output.

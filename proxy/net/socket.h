@@ -28,6 +28,12 @@ struct ListeningSocket {
 // Begins a non-blocking connect. On failure the result is not valid, and errno says why.
 Fd Connect(const Address& address);
 
+// Whether this machine has a route to `address`, an IP address. It sends nothing.
+bool HasRouteTo(const Address& address);
+
+// What `fd` is bound to.
+Address LocalAddress(int fd);
+
 // Sends what a write with MSG_MORE has left waiting.
 void PushPending(int fd);
 

@@ -19,7 +19,7 @@ void AppendText(std::string& out, std::string_view name, std::string_view text) 
 }  // namespace
 
 bool AccessEntry::IsWanted(const Options::Log& options) const {
-  const bool error = failure != nullptr || status >= 500;
+  const bool error = failure != nullptr || status >= 500 || !failed_tries.empty();
   switch (options.access) {
     case AccessLogMode::kOff:
       return false;
@@ -48,6 +48,13 @@ void AccessEntry::Format(absl::Time time, std::string& out) const {
   absl::StrAppendFormat(&out, R"(,"duration_ms":%.3f)",
                         std::chrono::duration<double, std::milli>(duration).count());
   AppendText(out, "request_id", request != nullptr ? request->Value(FieldId::kXRequestId) : "");
+  if (!endpoint.empty()) AppendText(out, "endpoint", endpoint);
+  for (const upstream::FailedTry& failed : failed_tries) {
+    out += &failed == failed_tries.data() ? R"(,"failed_tries":[{"endpoint":)" : R"(,{"endpoint":)";
+    AppendQuoted(out, failed.endpoint);
+    AppendText(out, "error", failed.cause);
+    out += &failed == &failed_tries.back() ? "}]" : "}";
+  }
   if (failure != nullptr) {
     AppendText(out, "error", kErrorTypeNames[static_cast<size_t>(failure->type)]);
     AppendText(out, "error_detail", failure->detail);

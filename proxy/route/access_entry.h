@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,7 @@
 #include "proxy/http/failure.h"
 #include "proxy/http/head.h"
 #include "proxy/net/address.h"
+#include "proxy/upstream/cluster.h"
 
 namespace outrider {
 
@@ -31,6 +33,8 @@ struct AccessEntry {
   uint64_t response_bytes = 0;
   Duration duration{};
   const Failure* failure = nullptr;
+  std::string_view endpoint;
+  std::span<const upstream::FailedTry> failed_tries;
 };
 
 }  // namespace outrider

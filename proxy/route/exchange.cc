@@ -1,13 +1,14 @@
 #include "proxy/route/exchange.h"
 
 #include <algorithm>
+#include <span>
 #include <string>
 #include <utility>
 
 #include "absl/time/clock.h"
 #include "proxy/http/upgrade.h"
 #include "proxy/route/access_entry.h"
-#include "proxy/route/forwarding.h"
+#include "proxy/route/filters.h"
 #include "proxy/route/local_reply.h"
 
 namespace outrider {
@@ -16,10 +17,6 @@ namespace {
 // Interim responses need no credit, so their sum is bounded. Each counts for at least its framing.
 constexpr size_t kMaxInterimBytes = size_t{1} << 20;
 constexpr size_t kInterimFramingSize = 32;
-
-Failure LargeBody() {
-  return Failure::BadRequest("the body is over http.max_body_size", 413).At(Limit::kMaxBodySize);
-}
 
 }  // namespace
 
@@ -33,70 +30,31 @@ Exchange::Exchange(ExchangeContext& context, std::shared_ptr<const RouteTable> r
       began_(loop().woken()),
       head_arrived_(began_),
       request_sent_(began_) {
-  routes_->stats().active_requests.Add(1);
+  routes_->stats->active_requests.Add(1);
 }
 
 // The request.
 
-void Exchange::OnHead(HeadPtr head, bool end) {
-  request_ = std::move(head);
-  request_ended_ = end;
-  if (!end && IsWebSocket(*request_)) request_->control().upgrade = {};  // RFC 6455 §4.1.
-  if (!request_->upgrade().empty() && IsWebSocket(*request_)) {
-    deflate_offer_ = websocket::TakeDeflateOffer(*request_, options().websocket);
-  }
-  PeerAddress::TextBuffer buffer;
-  tls::Session* tls = client_.transport().tls();
-  AddForwardingFields(*request_,
-                      {.address = client_.peer().Host(buffer),
-                       .identity = tls != nullptr ? tls->client_identity() : "",
-                       .tls = tls != nullptr},
-                      options().http.forwarded_headers);
-  route_ = routes_->Match(request_->authority(), request_->target());
-  if (route_ == nullptr) {
-    return OnFailure({ErrorType::kDestinationNotFound, 404, "no route matches the request"});
-  }
-  context_.io.memory.Review();
-  if (context_.io.memory.tight()) return OnFailure(Failure::ShortOfMemory());
-  if (IsOverBodyLimit(request_->control().content_length.value_or(0)))
-    return OnFailure(LargeBody());
-  awaits_continue_ = !end && request_->ExpectsContinue();
-  // A gRPC stream may wait for an answer before it sends more.
-  const size_t gather = end || IsGrpc(*request_) ? 0 : options().http.request_buffer_size;
-  if (gather > 0 && awaits_continue_) InviteBody();
-  call_.emplace(options(), *route_->cluster, *request_, gather, response_handler_);
-  call_->Start(end);
-  OnProgress();
-}
-
-// The application will not see the head until the body is here, so it cannot ask for it.
-void Exchange::InviteBody() {
-  request_->Remove(FieldId::kExpect);
-  awaits_continue_ = false;
-  const HeadPtr head = Head::New();
-  head->control().status = 100;
-  stream_.SendHead(*head, /*end=*/false);
-}
-
-bool Exchange::IsOverBodyLimit(uint64_t size) const {
-  return size > options().http.max_body_size.value_or(size);
+std::optional<Failure> Exchange::CheckBodySize(uint64_t size) const {
+  if (size <= options().http.max_body_size.value_or(size)) return std::nullopt;
+  return Failure::BadRequest("the body is over http.max_body_size", 413).At(Limit::kMaxBodySize);
 }
 
 void Exchange::OnData(Chain& from, size_t size, bool end) {
   request_bytes_ += size;
   request_ended_ = end;
   awaits_continue_ = false;
-  if (IsOverBodyLimit(request_bytes_)) {
+  if (const std::optional<Failure> failure = CheckBodySize(request_bytes_)) {
     from.Drop(size);
-    return OnFailure(LargeBody());
+    return OnFailure(*failure);
   }
-  if (call_) call_->SendData(from, size, end);
+  responder_->SendData(from, size, end);
   OnProgress();
 }
 
 void Exchange::OnTrailers(HeadPtr trailers) {
   request_ended_ = true;
-  if (call_) call_->SendTrailers(std::move(trailers));
+  responder_->SendTrailers(*trailers);
   OnProgress();
 }
 
@@ -106,16 +64,21 @@ void Exchange::ResponseHandler::OnCredit() {
 }
 
 void Exchange::ResponseHandler::OnDispatched() {
-  exchange_.loop().ScheduleFlush(exchange_.head_sent_task_);
+  if (!exchange_.tcp_) return exchange_.loop().ScheduleFlush(exchange_.head_sent_task_);
+  const HeadPtr accepted = Head::New();
+  accepted->control().status = 200;
+  exchange_.Switch(*accepted);
 }
 
 // The response.
 
-void Exchange::ResponseHandler::OnHead(HeadPtr head, bool end) {
-  exchange_.OnResponseHead(*head, end);
-}
-
 void Exchange::OnResponseHead(Head& head, bool end) {
+  if (!head.interim() || head.status() == 101) {
+    ModifyFields(route_->config.response_headers, head);
+    if (call_ && (routes_->outbound() || !call_->failed_tries().empty())) {
+      head.Add("Proxy-Status", "outrider" + DescribeTries());
+    }
+  }
   if (!request_->upgrade().empty()) {
     if (const auto failure = CompleteUpgrade(*request_, head)) return OnFailure(*failure);
     if (head.status() == 101) return Switch(head);
@@ -130,10 +93,12 @@ void Exchange::OnResponseHead(Head& head, bool end) {
     status_ = head.status();
     response_ended_ = end;
     response_sized_ = head.control().content_length.has_value();
-    response_grpc_ = status_ == 200 && !response_sized_ && IsGrpc(*request_);
+    if (grpc_ && end) grpc_status_ = GrpcStatusIn(head).value_or(kGrpcUnknown);
+  }
+  if (!head.interim() && call_) {
     timing_response_ = true;
     head_arrived_ = loop().woken();
-    route_->cluster->stats->response_time.Observe(head_arrived_ - request_sent_);
+    call_->cluster().stats().response_time.Observe(head_arrived_ - request_sent_);
     loop().ScheduleFlush(head_sent_task_);
   }
   OnProgress();
@@ -158,19 +123,21 @@ void Exchange::ResponseHandler::OnData(Chain& from, size_t size, bool end) {
 
 void Exchange::ResponseHandler::OnTrailers(HeadPtr trailers) {
   exchange_.response_ended_ = true;
+  if (exchange_.grpc_) exchange_.grpc_status_ = GrpcStatusIn(*trailers).value_or(kGrpcUnknown);
   exchange_.stream_.SendTrailers(*trailers);
   exchange_.OnProgress();
 }
 
 void Exchange::OnCredit() {
-  if (call_) call_->Resume();
+  if (responder_ == nullptr) return;
+  responder_->Resume();
   OnProgress();
 }
 
 // Runs right behind the write that carries a head.
 void Exchange::OnHeadSent() {
   if (timing_response_) {
-    return routes_->stats().proxy_delay.Observe(delay_ + (loop().now() - head_arrived_));
+    return routes_->stats->proxy_delay.Observe(delay_ + (loop().now() - head_arrived_));
   }
   request_sent_ = loop().now();
   delay_ = request_sent_ - head_arrived_;
@@ -182,45 +149,55 @@ void Exchange::OnProgress() {
   // An application that has accepted a request may go on reading it after it has answered.
   if (response_ended_ && (request_ended_ || status_ >= 300)) return Finish(nullptr);
   const Options::Http& http = options().http;
-  if (request_ended_ && status_ == 0) {
-    if (!http.response_timeout) return timer_.Cancel();
-    if (!std::exchange(awaits_response_, true)) timer_.Set(loop().now() + *http.response_timeout);
-    return;
+  if (http.response_timeout && status_ == 0 && call_) {
+    if (request_ended_) {
+      if (wait_ != Wait::kResponse) Await(Wait::kResponse, *http.response_timeout);
+      return;
+    }
+    if (awaits_continue_ || Wanted() == 0) {
+      return Await(Wait::kApplication, std::max(*http.response_timeout, http.stall_timeout));
+    }
   }
-  if (http.response_timeout && AwaitsApplication()) {
-    return timer_.Set(loop().now() + std::max(*http.response_timeout, http.stall_timeout));
+  if (!request_ended_ && (response_ended_ || request_->control().content_length)) {
+    return Await(Wait::kRequestBody, http.stall_timeout);
   }
-  const bool request_owed = !request_ended_ && request_->control().content_length;
-  const bool response_owed = request_ended_ && response_sized_;
-  if (request_owed || response_owed || response_ended_) {
-    timer_.Set(loop().now() + http.stall_timeout);
-  } else {
-    timer_.Cancel();
-  }
+  if (request_ended_ && response_sized_) return Await(Wait::kResponseBody, http.stall_timeout);
+  wait_ = Wait::kNothing;
+  deadline_ == kNever ? timer_.Cancel() : timer_.Set(deadline_);
 }
 
-// Whether it has neither answered, nor lets the request go on.
-bool Exchange::AwaitsApplication() {
-  return status_ == 0 && (request_ended_ || awaits_continue_ || Wanted() == 0);
+void Exchange::Await(Wait wait, Duration limit) {
+  wait_ = wait;
+  timer_.Set(std::min(loop().now() + limit, deadline_));
 }
 
 void Exchange::OnTimeout() {
   if (response_ended_) return Finish(nullptr);
-  if (options().http.response_timeout && AwaitsApplication()) {
-    const Failure failure = {ErrorType::kHttpResponseTimeout, 504,
-                             "the application did not answer within http.response_timeout"};
+  Failure failure = {ErrorType::kHttpResponseTimeout, 504};
+  if (loop().now() >= deadline_) {
+    failure.detail = deadline_is_clients_ ? "the call's grpc-timeout has passed"
+                                          : "the request took longer than timeouts.request";
+    // The endpoint is not to blame for a limit that the client chose, or for the client's pace.
+    if (!deadline_is_clients_ && status_ == 0 && request_ended_) call_->Blame(failure);
+    return OnFailure(failure);
+  }
+  if ((wait_ == Wait::kResponse || wait_ == Wait::kApplication) &&
+      options().http.response_timeout) {
+    failure.detail = "the application did not answer within http.response_timeout";
+    call_->Blame(failure);
     return OnFailure(failure.At(Limit::kResponseTimeout));
   }
-  // Silence that we asked for is no stall. Credit, or an invitation, sets the timer again.
-  if (request_ended_) {
-    if (status_ == 0 || stream_.Credit() == 0) return;
-    return OnFailure(Failure{ErrorType::kConnectionReadTimeout, 504,
-                             "the response's body stopped for http.stall_timeout"}
-                         .At(Limit::kStallTimeout));
+  if (wait_ == Wait::kResponseBody && stream_.Credit() > 0) {
+    failure = {ErrorType::kConnectionReadTimeout, 504,
+               "the response's body stopped for http.stall_timeout"};
+    return OnFailure(failure.At(Limit::kStallTimeout));
   }
-  if (awaits_continue_ || Wanted() == 0 || !request_->control().content_length) return;
-  OnFailure(
-      Failure::BadRequest("the body stopped for http.stall_timeout", 408).At(Limit::kStallTimeout));
+  if (wait_ == Wait::kRequestBody && !awaits_continue_ && Wanted() > 0) {
+    failure = Failure::BadRequest("the body stopped for http.stall_timeout", 408);
+    return OnFailure(failure.At(Limit::kStallTimeout));
+  }
+  // Silence that we asked for is no stall.
+  OnProgress();
 }
 
 // The end.
@@ -229,20 +206,36 @@ void Exchange::OnFailure(const Failure& failure) {
   if (failure.limit) client_.transport().CountHit(*failure.limit);
   if (response_ended_) return Finish(nullptr);
   // gRPC clients know what the code of a reset means, so they get the reset itself.
-  const bool passes_reset = failure.reset_code != 0 && request_ && IsGrpc(*request_);
-  const bool answers = failure.status != Failure::kClientGone && !passes_reset;
+  const bool passes_reset = failure.reset_code != 0 && grpc_;
+  const bool answers = failure.status != Failure::kClientGone && !passes_reset && !tcp_;
+  grpc_status_ = GrpcStatusFor(failure.status);
   Failure ending = failure;
   if (status_ == 0) {
     ending.ends_connection = false;
     status_ = failure.status;
     if (answers) {
-      response_bytes_ = SendFailure(stream_, request_.get(), failure);
+      response_bytes_ = SendFailure(stream_, request_.get(), failure, DescribeTries());
       context_.local_replies[static_cast<size_t>(failure.type)].Add();
     }
-  } else if (answers && response_grpc_) {
-    SendGrpcFailureTrailers(stream_, failure);
+  } else if (answers && grpc_ && status_ == 200 && !response_sized_) {
+    SendGrpcFailureTrailers(stream_, failure, DescribeTries());
   }
+  // A reset is all that TCP has to say it with.
+  if (tcp_) client_.transport().Reset();
   Finish(&ending);
+}
+
+// As parameters of Proxy-Status.
+std::string Exchange::DescribeTries() const {
+  std::string parameters;
+  if (!call_) return parameters;
+  if (!call_->endpoint().empty()) AppendParameter(parameters, "next-hop", call_->endpoint());
+  std::string failed;
+  for (const auto& [endpoint, cause] : call_->failed_tries()) {
+    failed.append(failed.empty() ? "" : ", ").append(endpoint).append(" ").append(cause);
+  }
+  if (!failed.empty()) AppendParameter(parameters, "failed-tries", failed);
+  return parameters;
 }
 
 void Exchange::Finish(const Failure* failure) {
@@ -251,6 +244,7 @@ void Exchange::Finish(const Failure* failure) {
   client_.OnExchangeEnded();
   const uint32_t reset_code = failure != nullptr ? failure->reset_code : 0;
   if (call_) call_->Close(reset_code);
+  if (file_) file_->Close(reset_code);
   if (failure != nullptr && failure->ends_connection) return stream_.CloseConnection();
   stream_.Close(reset_code);
 }
@@ -258,16 +252,21 @@ void Exchange::Finish(const Failure* failure) {
 void Exchange::Record(const Failure* failure) {
   const Protocol protocol = client_.transport().protocol();
   const Duration duration = loop().now() - began_;
-  RouteStats& stats = route_ != nullptr ? *route_->stats : routes_->stats().unrouted;
+  RouteStats& stats = route_ != nullptr ? *route_->stats : routes_->stats->unrouted;
   stats.requests.Add(RouteStats::Key(protocol, status_));
-  if (status_ != 101) stats.duration.Observe(duration);
-  routes_->stats().active_requests.Add(-1);
+  if (grpc_) stats.grpc_statuses.Add(grpc_status_);
+  if (status_ != 101 && !tcp_) stats.duration.Observe(duration);
+  routes_->stats->active_requests.Add(-1);
 
   if (options().log.access == AccessLogMode::kOff) return;
+  if (request_) {
+    request_->control().authority = authority_;
+    request_->control().target = target_;
+  }
   const AccessEntry entry = {
-      .listener = routes_->listener(),
-      .route = route_ != nullptr ? std::string_view(route_->name) : "",
-      .upstream = route_ != nullptr ? std::string_view(route_->cluster->name) : "",
+      .listener = routes_->listener,
+      .route = route_ != nullptr ? std::string_view(route_->config.name) : "",
+      .upstream = call_ ? std::string_view(call_->cluster().name()) : "",
       .peer = client_.peer(),
       .protocol = kProtocolNames[static_cast<size_t>(protocol)],
       .request = request_.get(),
@@ -276,6 +275,8 @@ void Exchange::Record(const Failure* failure) {
       .response_bytes = response_bytes_,
       .duration = duration,
       .failure = failure,
+      .endpoint = call_ ? call_->endpoint() : "",
+      .failed_tries = call_ ? call_->failed_tries() : std::span<const upstream::FailedTry>(),
   };
   if (!entry.IsWanted(options().log)) return;
   thread_local std::string line;

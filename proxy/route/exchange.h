@@ -5,15 +5,19 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "metrics/cells.h"
 #include "proxy/buffer/free_list.h"
+#include "proxy/files/cache.h"
+#include "proxy/files/response.h"
 #include "proxy/http/stream.h"
 #include "proxy/log/access_log.h"
 #include "proxy/net/address.h"
 #include "proxy/net/transport.h"
 #include "proxy/route/route_table.h"
 #include "proxy/upstream/call.h"
+#include "proxy/upstream/grpc.h"
 #include "proxy/websocket/negotiation.h"
 #include "proxy/websocket/stats.h"
 
@@ -26,10 +30,12 @@ struct ExchangeContext {
   size_t access_log_queue;
   std::array<metrics::Counter, kErrorTypeNames.size()> local_replies;
   websocket::Stats websockets;
+  files::Cache file_cache{io.loop};
 };
 
 // One request from start to end: routes it, joins the client's stream to the application's, keeps
 // their deadlines, and answers itself when either fails. It never asks which version carries them.
+// What happens before the request goes on is in exchange_start.cc.
 class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
  public:
   // The connection that a request came on.
@@ -49,9 +55,13 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   Exchange(ExchangeContext& context, std::shared_ptr<const RouteTable> routes, Client& client,
            Stream& stream);
 
+  // In place of a head, on a TCP listener: finds an endpoint, and opens a tunnel to it. `local` is
+  // the address that the client connected to.
+  void ConnectTcp(const Address& local);
+
   // The request.
-  size_t Wanted() override { return call_ ? call_->Credit() : 0; }
-  uint64_t Pipeable() const override { return call_ ? call_->PipeableRequest() : 0; }
+  size_t Wanted() override { return responder_ != nullptr ? responder_->Credit() : 0; }
+  uint64_t Pipeable() const override { return responder_ != nullptr ? responder_->Pipeable() : 0; }
   size_t held() const override {
     return (request_ ? request_->stored_size() : 0) + (call_ ? call_->held() : 0);
   }
@@ -66,11 +76,12 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
    public:
     explicit ResponseHandler(Exchange& exchange) : exchange_(exchange) {}
 
+    void OnDispatching(const upstream::Endpoint& to) override { exchange_.AddressTo(to); }
     void OnDispatched() override;
     size_t Wanted() override { return exchange_.stream_.Credit(); }
     uint64_t Pipeable() const override { return exchange_.stream_.Pipeable(); }
     bool TakesFileRanges() const override { return exchange_.stream_.TakesFileRanges(); }
-    void OnHead(HeadPtr head, bool end) override;
+    void OnHead(HeadPtr head, bool end) override { exchange_.OnResponseHead(*head, end); }
     void OnData(Chain& from, size_t size, bool end) override;
     void OnTrailers(HeadPtr trailers) override;
     void OnCredit() override;
@@ -80,17 +91,34 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
     Exchange& exchange_;
   };
 
+  // What the timer waits for, apart from `deadline_`.
+  enum class Wait : uint8_t {
+    kNothing,
+    kResponse,      // To a whole request.
+    kApplication,   // To answer, or to let the request go on.
+    kRequestBody,   // Of a declared length, or after the response.
+    kResponseBody,  // Of a declared length.
+  };
+
   const Options& options() const { return context_.io.options; }
   Loop& loop() const { return context_.io.loop; }
 
+  std::optional<Failure> Admit();
+  void Redirect();
+  void Reply(Head& head, std::string_view body);
+  void ServeFile();
+  void Forward();
   void InviteBody();
-  bool IsOverBodyLimit(uint64_t size) const;
+  void AddressTo(const upstream::Endpoint& endpoint);
+
+  std::optional<Failure> CheckBodySize(uint64_t size) const;
   void OnResponseHead(Head& head, bool end);
   void Switch(Head& response);
   void OnHeadSent();
   void OnProgress();
-  bool AwaitsApplication();
+  void Await(Wait wait, Duration limit);
   void OnTimeout();
+  std::string DescribeTries() const;
   void Finish(const Failure* failure);
   void Record(const Failure* failure);
 
@@ -100,13 +128,18 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   Stream& stream_;
   const Route* route_ = nullptr;
   HeadPtr request_;
+  Head::Span authority_;  // Both as they came.
+  Head::Span target_;
   ResponseHandler response_handler_{*this};
   std::optional<upstream::Call> call_;
+  std::unique_ptr<files::Response> file_;
+  Stream* responder_ = nullptr;  // One of those two, once the request has gone on.
 
   Timer timer_;
   Task head_sent_task_{TaskName::kHeadSent, Callback::To<&Exchange::OnHeadSent>(this)};
   MonotonicTime began_;
-  MonotonicTime head_arrived_;  // Of the head that is passing through.
+  MonotonicTime deadline_ = kNever;  // For the whole exchange.
+  MonotonicTime head_arrived_;       // Of the head that is passing through.
   MonotonicTime request_sent_;
   Duration delay_{};
 
@@ -114,13 +147,17 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   uint64_t response_bytes_ = 0;
   uint32_t interim_bytes_ = 0;
   uint16_t status_ = 0;  // Of the final response, once it has begun.
+  Wait wait_ = Wait::kNothing;
+  uint8_t grpc_status_ = kGrpcUnknown;
   std::optional<websocket::DeflateTerms> deflate_offer_;
+  bool tcp_ = false;
+  bool grpc_ = false;
+  bool deadline_is_clients_ = false;
+  bool takes_endpoints_host_ = false;
   bool awaits_continue_ = false;
-  bool awaits_response_ = false;
   bool request_ended_ = false;
   bool response_ended_ = false;
   bool response_sized_ = false;
-  bool response_grpc_ = false;
   bool timing_response_ = false;
 };
 

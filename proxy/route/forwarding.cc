@@ -4,11 +4,16 @@
 #include <cstdint>
 #include <random>
 
+#include "proxy/http/named_fields.h"
+
 namespace outrider {
 namespace {
 
 constexpr auto kViaByVersion =
     std::to_array<std::string_view>({"1.0 outrider", "1.1 outrider", "2 outrider"});
+
+constexpr std::string_view kProxyName = "outrider";
+constexpr size_t kMaxHops = 32;
 
 void AddToList(Head& head, FieldId id, std::string_view name, std::string_view element) {
   if (head.Has(id)) return head.Join(id, ", ", element);
@@ -54,9 +59,31 @@ void AddForwardedHeaders(Head& request, const Sender& sender, bool trusted) {
 
 }  // namespace
 
-void AddForwardingFields(Head& request, const Sender& sender, ForwardedHeaders mode) {
-  AddToList(request, FieldId::kVia, "Via",
-            kViaByVersion[static_cast<size_t>(request.control().version)]);
+std::string NewPseudonym() {
+  const std::array<char, 36> id = NewRequestId();
+  return std::string(kProxyName).append("-").append(id.end() - 12, id.end());
+}
+
+bool HasLooped(const Head& request, std::string_view pseudonym) {
+  if (!request.Has(FieldId::kVia)) return false;
+  size_t hops = 0;
+  bool seen = false;
+  ForEachElement(request, "via", [&](std::string_view hop) {
+    hops += hop.find(kProxyName) != std::string_view::npos ? 1 : 0;
+    seen = seen || (!pseudonym.empty() && hop.ends_with(pseudonym));
+  });
+  return seen || hops >= kMaxHops;
+}
+
+void AddForwardingFields(Head& request, const Sender& sender, ForwardedHeaders mode,
+                         std::string_view pseudonym) {
+  const std::string_view via = kViaByVersion[static_cast<size_t>(request.control().version)];
+  if (pseudonym.empty()) {
+    AddToList(request, FieldId::kVia, "Via", via);
+  } else {
+    AddToList(request, FieldId::kVia, "Via",
+              std::string(via.substr(0, via.size() - kProxyName.size())).append(pseudonym));
+  }
   if (mode != ForwardedHeaders::kOff) {
     AddForwardedHeaders(request, sender, /*trusted=*/mode == ForwardedHeaders::kAppend);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "api/options.h"
@@ -15,6 +16,14 @@ struct Sender {
 };
 
 // Tells the application how `request` came: Via, X-Forwarded-*, and an X-Request-Id if it has none.
-void AddForwardingFields(Head& request, const Sender& sender, ForwardedHeaders mode);
+// A `pseudonym` takes the place of the proxy's name in Via.
+void AddForwardingFields(Head& request, const Sender& sender, ForwardedHeaders mode,
+                         std::string_view pseudonym = "");
+
+// A name for one listener that no other, in any process, is likely to have.
+std::string NewPseudonym();
+
+// Whether Via names that `pseudonym`, if there is one, or more Outriders than any real chain has.
+bool HasLooped(const Head& request, std::string_view pseudonym);
 
 }  // namespace outrider

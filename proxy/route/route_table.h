@@ -1,18 +1,18 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "metrics/cells.h"
-#include "proxy/http/failure.h"
 #include "proxy/net/io_context.h"
+#include "proxy/route/route_config.h"
 #include "proxy/upstream/cluster.h"
 
 namespace outrider {
+
+class RouteIndex;
 
 struct RouteStats {
   static uint32_t Key(Protocol protocol, uint16_t status) {
@@ -33,29 +33,40 @@ struct ListenerStats {
 };
 
 struct Route {
-  std::string name;
-  std::vector<std::string> hosts;  // Empty matches all.
-  std::string path_prefix;
-  std::shared_ptr<upstream::Cluster> cluster;
+  struct Backend {
+    std::shared_ptr<upstream::Cluster> cluster;
+    int64_t weight;
+    mutable int64_t owed = 0;
+  };
+
+  // For a route that forwards. Each backend gets exactly its share, evenly spaced.
+  upstream::Cluster& NextCluster() const {
+    if (backends.size() == 1) return *backends[0].cluster;
+    const Backend* next = &backends[0];
+    int64_t total = 0;
+    for (const Backend& backend : backends) {
+      total += backend.weight;
+      backend.owed += backend.weight;
+      if (backend.owed > next->owed) next = &backend;
+    }
+    next->owed -= total;
+    return *next->cluster;
+  }
+
+  const RouteConfig& config;
   std::shared_ptr<RouteStats> stats;
+  std::vector<Backend> backends;  // Those with a weight.
 };
 
 // One listener's routes, as one worker sees them. An exchange pins the table that it began with.
-class RouteTable {
- public:
-  RouteTable(std::string listener, std::shared_ptr<ListenerStats> stats, std::vector<Route> routes);
+struct RouteTable {
+  bool outbound() const { return !pseudonym.empty(); }
 
-  // A route that names the host beats one that does not; then the longest prefix of whole segments
-  // wins; then the first. Null if none matches.
-  const Route* Match(std::string_view authority, std::string_view target) const;
-
-  const std::string& listener() const { return listener_; }
-  ListenerStats& stats() const { return *stats_; }
-
- private:
-  std::string listener_;
-  std::shared_ptr<ListenerStats> stats_;
-  std::vector<Route> routes_;  // By precedence.
+  std::string listener;
+  std::string pseudonym;  // What an outbound listener calls itself in Via, to know a loop by.
+  std::shared_ptr<ListenerStats> stats;
+  std::shared_ptr<const RouteIndex> index;
+  std::vector<Route> routes;  // In the index's order.
 };
 
 }  // namespace outrider

@@ -9,6 +9,7 @@
 #include "proxy/http2/server_connection.h"
 #include "proxy/log/log.h"
 #include "proxy/server/frontend.h"
+#include "proxy/tunnel/byte_connections.h"
 #include "proxy/websocket/session.h"
 
 namespace outrider {
@@ -137,6 +138,14 @@ void Downstream::Speak(Protocol protocol) {
   Advance();
 }
 
+void Downstream::SpeakTcp(const Address& local) {
+  auto connection = std::make_unique<ByteServerConnection>(transport_, static_cast<Host&>(*this));
+  tcp_exchange_ = Accept(*connection);
+  protocol_ = std::move(connection);
+  SetTimer();
+  static_cast<Exchange&>(*tcp_exchange_).ConnectTcp(local);
+}
+
 bool Downstream::UpgradeToHttp2(HeadPtr& request, std::string_view settings) {
   if (transport_.tls() != nullptr) return false;
   std::unique_ptr<ServerConnection> upgraded =
@@ -175,6 +184,7 @@ void Downstream::OpenTunnel(std::optional<websocket::DeflateTerms> offer, Head& 
   Tunnel& tunnel = IsWebSocket(response) ? *new websocket::Session(*this, stats, offer, response)
                                          : *new Tunnel(*this);
   tunnels_.PushBack(tunnel);
+  if (tcp_exchange_) transport_.io().loop.Retire(std::move(tcp_exchange_));
   client.SendHead(response, /*end=*/false);
   tunnel.Join(client, application, IsWebSocket(response) ? Protocol::kWebSocket : Protocol::kTcp);
   if (!drains_.empty()) tunnel.Drain(TunnelDeadline());

@@ -33,6 +33,9 @@ class Downstream final : public ListNode<Downstream>,
   // All but the listener and the worker.
   ConnectionInfo Describe() const;
 
+  // At once, for a TCP listener, since the server may speak first. See Exchange::ConnectTcp.
+  void SpeakTcp(const Address& local);
+
   void Obey(const DrainOrder& order);
   // Closes by a drain's steps, but lets requests take as long as they need.
   void CloseGently();
@@ -92,7 +95,8 @@ class Downstream final : public ListNode<Downstream>,
   Frontend& frontend_;
   Transport transport_;
   std::unique_ptr<ServerConnection> protocol_;
-  List<Tunnel> tunnels_;  // Owned.
+  std::unique_ptr<Stream::Handler> tcp_exchange_;  // Until its tunnel is open.
+  List<Tunnel> tunnels_;                           // Owned.
   Timer timer_;
   std::forward_list<Membership> drains_;
   const uint64_t id_;

@@ -16,9 +16,8 @@ struct ListenerIdentity;
 
 // One drain's scope and tally. The connections in it keep the counts, from any worker.
 struct Drain {
-  bool Covers(const ListenerIdentity& of, uint64_t id) const {
-    return connection != 0 ? connection == id : listener == nullptr || listener.get() == &of;
-  }
+  // A drain of the process leaves outbound listeners alone: the application needs them to finish.
+  bool Covers(const ListenerIdentity& of, uint64_t id) const;
   bool whole_process() const { return connection == 0 && listener == nullptr; }
 
   // Ends in kDrained, or in kServing if the drain is taken back.

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "proxy/net/socket.h"
+
 namespace outrider {
 
 Frontend::~Frontend() {
@@ -22,9 +24,11 @@ void Frontend::Configure(std::shared_ptr<const RouteTable> routes,
 }
 
 Downstream& Frontend::Add(Fd fd, const PeerAddress& peer, uint64_t id) {
+  const Address local = identity_->tcp ? LocalAddress(fd.get()) : Address();
   auto* connection = new Downstream(*this, std::move(fd), peer, id);
   connections_.PushBack(*connection);
   identity_->connections.fetch_add(1, std::memory_order_relaxed);
+  if (identity_->tcp) connection->SpeakTcp(local);
   return *connection;
 }
 

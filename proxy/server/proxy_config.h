@@ -8,22 +8,18 @@
 #include <vector>
 
 #include "api/options.h"
+#include "proxy/route/route_config.h"
 #include "proxy/tls/settings.h"
+#include "proxy/upstream/policy.h"
 
 namespace outrider {
-
-struct RouteConfig {
-  std::string name;
-  std::vector<std::string> hosts;  // Exact names without a port, in any case. Empty matches all.
-  std::string path_prefix;         // Matches whole segments. Empty matches all.
-  std::string upstream;
-};
 
 struct ListenerConfig {
   std::string name;
   std::string address;  // See AddressText.
   std::optional<tls::ServerSettings> tls;
-  // A route that names the host beats one that does not; then the longest prefix; then the first.
+  bool outbound = false;
+  bool tcp = false;  // Then it has one route, which forwards.
   std::vector<RouteConfig> routes;
 };
 
@@ -32,6 +28,7 @@ struct UpstreamConfig {
   std::vector<std::string> endpoints;  // See EndpointUrl. At least one.
   tls::ClientSettings tls;             // For https endpoints.
   std::string server_name;             // Verified and sent as SNI in place of the URL's host.
+  upstream::Policy policy;
 };
 
 struct ProxyConfig {

@@ -50,13 +50,11 @@ ReadinessProbe::ReadinessProbe(IoContext& io, const Snapshot& snapshot,
       reached_(snapshot.upstreams.size()),
       timer_(io.loop.timers(), Callback::To<&ReadinessProbe::Conclude>(this)) {
   for (size_t upstream = 0; upstream < reached_.size(); ++upstream) {
-    for (const auto& endpoint : snapshot.upstreams[upstream].endpoints) {
-      for (const Address& address : endpoint->addresses) {
-        if (Fd fd = Connect(address); fd.valid()) {
-          attempts_.emplace_back(*this, upstream, std::move(fd));
-        } else if (errno == EAGAIN) {
-          reached_[upstream] = true;  // A Unix socket with a full queue.
-        }
+    reached_[upstream] = snapshot.upstreams[upstream].outbound;
+    if (reached_[upstream]) continue;
+    for (const auto& origin : snapshot.upstreams[upstream].origins) {
+      for (const auto& endpoint : origin->state().endpoints) {
+        for (const Address& address : endpoint->addresses) Try(upstream, address);
       }
     }
   }
@@ -65,6 +63,14 @@ ReadinessProbe::ReadinessProbe(IoContext& io, const Snapshot& snapshot,
 }
 
 ReadinessProbe::~ReadinessProbe() = default;
+
+void ReadinessProbe::Try(size_t upstream, const Address& address) {
+  if (Fd fd = Connect(address); fd.valid()) {
+    attempts_.emplace_back(*this, upstream, std::move(fd));
+  } else if (errno == EAGAIN) {
+    reached_[upstream] = true;  // A Unix socket with a full queue.
+  }
+}
 
 void ReadinessProbe::Conclude() {
   attempts_.clear();

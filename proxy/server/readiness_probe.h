@@ -11,6 +11,7 @@
 namespace outrider {
 
 // Finds out, by connecting, whether every upstream has an endpoint that accepts connections.
+// Those that only the application calls are left out, or one outage would spread to every caller.
 class ReadinessProbe {
  public:
   // Calls `done` once, from a later task and within about half a second, unless it is destroyed.
@@ -20,6 +21,7 @@ class ReadinessProbe {
  private:
   class Attempt;
 
+  void Try(size_t upstream, const Address& address);
   void Conclude();
 
   IoContext& io_;

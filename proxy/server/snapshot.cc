@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "proxy/route/forwarding.h"
+#include "proxy/route/route_index.h"
 
 namespace outrider {
 namespace {
@@ -15,39 +18,70 @@ absl::Status Within(const char* kind, const std::string& name, const absl::Statu
 }
 
 template <typename Item, typename Name>
-const Item* FindByName(const std::vector<Item>& items, const std::string& name, Name name_of) {
-  const auto found = std::ranges::find(items, name, name_of);
-  return found == items.end() ? nullptr : &*found;
+std::map<std::string_view, const Item*> ByName(const std::vector<Item>& items, Name name_of) {
+  std::map<std::string_view, const Item*> map;
+  for (const Item& item : items) map[name_of(item)] = &item;
+  return map;
+}
+
+// The names of the upstreams that outbound listeners lead to, and no others do.
+std::set<std::string_view> OutboundUpstreams(const ProxyConfig& config) {
+  std::set<std::string_view> outbound;
+  std::set<std::string_view> inbound;
+  for (const ListenerConfig& listener : config.listeners) {
+    for (const RouteConfig& route : listener.routes) {
+      for (const BackendRef& backend : route.backends) {
+        (listener.outbound ? outbound : inbound).insert(backend.upstream);
+      }
+    }
+  }
+  std::erase_if(outbound, [&](std::string_view name) { return inbound.contains(name); });
+  return outbound;
 }
 
 class Builder {
  public:
   Builder(const Snapshot& previous, size_t workers) : previous_(previous), workers_(workers) {}
 
-  absl::Status AddUpstream(const UpstreamConfig& config) {
-    const auto* old = FindByName(previous_.upstreams, config.name, &Snapshot::Upstream::name);
+  absl::Status AddUpstream(const UpstreamConfig& config, bool outbound,
+                           const Snapshot::Upstream* old) {
     Snapshot::Upstream upstream = {.name = config.name,
+                                   .policy = config.policy,
+                                   .outbound = outbound,
                                    .stats = StatsOf<upstream::ClusterStats>(old)};
+    // An unchanged origin stays the same object, and so keeps its pools and its health.
+    std::multimap<std::string_view, std::shared_ptr<upstream::Origin>> unclaimed;
+    if (old != nullptr) {
+      for (const auto& origin : old->origins) unclaimed.emplace(origin->destination().text, origin);
+    }
     for (const std::string& url : config.endpoints) {
-      auto endpoint = MakeEndpoint(url, config);
-      if (!endpoint.ok()) return endpoint.status();
-      upstream.endpoints.push_back(*std::move(endpoint));
+      absl::StatusOr<upstream::Destination> destination = MakeDestination(url, config);
+      if (!destination.ok()) return destination.status();
+      const auto kept = unclaimed.extract(url);
+      if (kept && kept.mapped()->destination().tls == destination->tls &&
+          kept.mapped()->destination().server_name == destination->server_name) {
+        upstream.origins.push_back(kept.mapped());
+      } else if (absl::Status status = AddOrigin(*std::move(destination), upstream); !status.ok()) {
+        return status;
+      }
     }
     next_.upstreams.push_back(std::move(upstream));
     return absl::OkStatus();
   }
 
-  absl::Status AddListener(const ListenerConfig& config) {
-    const auto* old = FindByName(previous_.listeners, config.name,
-                                 [](const Snapshot::Listener& l) { return l.identity->name; });
+  absl::Status AddListener(const ListenerConfig& config, const Snapshot::Listener* old) {
     absl::StatusOr<AddressText> address = AddressText::Parse(config.address);
     if (!address.ok()) return address.status();
+    const bool same = old != nullptr && old->identity->address == config.address &&
+                      old->identity->outbound() == config.outbound &&
+                      old->identity->tcp == config.tcp;
     Snapshot::Listener listener = {
-        .identity = old != nullptr && old->identity->address == config.address
-                        ? old->identity
-                        : std::shared_ptr<ListenerIdentity>(
-                              new ListenerIdentity{config.name, config.address}),
+        .identity = same ? old->identity
+                         : std::shared_ptr<ListenerIdentity>(new ListenerIdentity{
+                               config.name, config.address, config.outbound ? NewPseudonym() : "",
+                               config.tcp}),
         .address = *std::move(address),
+        .index = std::make_shared<const RouteIndex>(config.routes),
         .stats = StatsOf<ListenerStats>(old)};
     if (config.tls) {
       auto tls = Load(*config.tls, previous_.server_credentials, next_.server_credentials);
@@ -58,8 +92,14 @@ class Builder {
     if (old != nullptr) {
       for (const Snapshot::Route& route : old->routes) old_routes[route.config.name] = &route;
     }
-    for (const RouteConfig& route : config.routes) {
-      listener.routes.push_back({route, StatsOf<RouteStats>(old_routes[route.name])});
+    for (const RouteConfig& route : listener.index->routes()) {
+      const Snapshot::Route* before = old_routes[route.name];
+      // A directory that goes missing later must not block every other change.
+      if (route.files && (before == nullptr || before->config.files != route.files)) {
+        const absl::Status status = files::CheckDirectory(*route.files);
+        if (!status.ok()) return Within("route", route.name, status);
+      }
+      listener.routes.push_back({route, StatsOf<RouteStats>(before)});
     }
     next_.listeners.push_back(std::move(listener));
     return absl::OkStatus();
@@ -95,31 +135,32 @@ class Builder {
     return loaded;
   }
 
-  // An unchanged endpoint stays the same object, by which the workers find its pool.
-  absl::StatusOr<std::shared_ptr<const upstream::Endpoint>> MakeEndpoint(
-      const std::string& text, const UpstreamConfig& config) {
+  absl::StatusOr<upstream::Destination> MakeDestination(const std::string& text,
+                                                        const UpstreamConfig& config) {
     absl::StatusOr<EndpointUrl> url = EndpointUrl::Parse(text);
     if (!url.ok()) return url.status();
-    upstream::Endpoint endpoint = {.name = text, .url = *std::move(url)};
-    if (endpoint.url.scheme == EndpointUrl::Scheme::kHttps) {
+    upstream::Destination destination = {.text = text, .url = *std::move(url)};
+    if (destination.url.scheme == EndpointUrl::Scheme::kHttps) {
       auto tls = Load(config.tls, previous_.client_credentials, next_.client_credentials);
       if (!tls.ok()) return tls.status();
-      endpoint.tls = *std::move(tls);
-      endpoint.server_name =
-          config.server_name.empty() ? endpoint.url.address.host : config.server_name;
+      destination.tls = *std::move(tls);
+      destination.server_name =
+          config.server_name.empty() ? destination.url.address.host : config.server_name;
     }
-    for (const Snapshot::Upstream& upstream : previous_.upstreams) {
-      for (const auto& old : upstream.endpoints) {
-        if (old->name == text && old->tls == endpoint.tls &&
-            old->server_name == endpoint.server_name) {
-          return old;
-        }
-      }
-    }
-    absl::StatusOr<std::vector<Address>> addresses = Address::Resolve(endpoint.url.address);
+    return destination;
+  }
+
+  absl::Status AddOrigin(upstream::Destination destination, Snapshot::Upstream& to) const {
+    upstream::Origin& origin = *to.origins.emplace_back(
+        std::make_shared<upstream::Origin>(std::move(destination), workers_));
+    // What the application calls may not be up yet, and must not keep the application from
+    // starting.
+    if (to.outbound && origin.follows_dns()) return absl::OkStatus();
+    const auto addresses = Address::Resolve(origin.destination().url.address);
     if (!addresses.ok()) return addresses.status();
-    endpoint.addresses = *std::move(addresses);
-    return std::make_shared<const upstream::Endpoint>(std::move(endpoint));
+    using Check = upstream::Endpoint::Check;
+    origin.Update(*addresses, to.policy.health_check ? Check::kAwaited : Check::kPassing);
+    return absl::OkStatus();
   }
 
   const Snapshot& previous_;
@@ -133,12 +174,18 @@ absl::StatusOr<std::shared_ptr<const Snapshot>> Snapshot::Build(const ProxyConfi
                                                                 const Snapshot& previous,
                                                                 size_t workers) {
   Builder builder(previous, workers);
+  const std::set<std::string_view> outbound = OutboundUpstreams(config);
+  auto old_upstreams =
+      ByName(previous.upstreams, [](const Upstream& u) -> auto& { return u.name; });
+  auto old_listeners =
+      ByName(previous.listeners, [](const Listener& l) -> auto& { return l.identity->name; });
   for (const UpstreamConfig& upstream : config.upstreams) {
-    const absl::Status status = builder.AddUpstream(upstream);
+    const absl::Status status = builder.AddUpstream(upstream, outbound.contains(upstream.name),
+                                                    old_upstreams[upstream.name]);
     if (!status.ok()) return Within("upstream", upstream.name, status);
   }
   for (const ListenerConfig& listener : config.listeners) {
-    const absl::Status status = builder.AddListener(listener);
+    const absl::Status status = builder.AddListener(listener, old_listeners[listener.name]);
     if (!status.ok()) return Within("listener", listener.name, status);
   }
   return builder.Finish(config);
@@ -148,6 +195,27 @@ std::vector<tls::Credentials*> Snapshot::credentials() const {
   std::vector<tls::Credentials*> all;
   for (const auto& credentials : server_credentials) all.push_back(credentials.get());
   for (const auto& credentials : client_credentials) all.push_back(credentials.get());
+  return all;
+}
+
+std::vector<EndpointInfo> Snapshot::Endpoints() const {
+  std::vector<EndpointInfo> all;
+  for (const Upstream& upstream : upstreams) {
+    for (const auto& origin : upstream.origins) {
+      const upstream::Origin::State state = origin->state();
+      if (state.endpoints.empty()) {
+        all.push_back({.upstream = upstream.name,
+                       .url = origin->destination().text,
+                       .health = "unresolved",
+                       .last_error = state.error});
+      }
+      for (const auto& endpoint : state.endpoints) {
+        EndpointInfo& info = all.emplace_back(endpoint->Describe());
+        info.upstream = upstream.name;
+        if (!state.error.empty()) info.last_error = state.error;
+      }
+    }
+  }
   return all;
 }
 

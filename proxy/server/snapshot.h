@@ -13,7 +13,8 @@
 #include "proxy/server/proxy_config.h"
 #include "proxy/tls/credentials.h"
 #include "proxy/upstream/cluster.h"
-#include "proxy/upstream/endpoint.h"
+#include "proxy/upstream/endpoint_info.h"
+#include "proxy/upstream/origin.h"
 
 namespace outrider {
 
@@ -21,25 +22,30 @@ namespace outrider {
 template <typename Stats>
 using PerWorker = std::vector<std::shared_ptr<Stats>>;
 
-// What makes a listener the same one from snapshot to snapshot: a name at an address.
+// What makes a listener the same one from snapshot to snapshot: a name, an address and a kind.
 struct ListenerIdentity {
+  bool outbound() const { return !pseudonym.empty(); }
+
   const std::string name;
   const std::string address;
+  const std::string pseudonym;  // See RouteTable.
+  const bool tcp = false;
   std::atomic<int64_t> connections = 0;
   std::atomic<MonotonicTime> last_accepted = MonotonicTime();
 };
 
-// A config with its files loaded and its names resolved. It never changes, and all threads share
-// it.
+// A config with its files loaded. All threads share it, and only its origins' endpoints change.
 struct Snapshot {
   struct Upstream {
     std::string name;
-    std::vector<std::shared_ptr<const upstream::Endpoint>> endpoints;
+    upstream::Policy policy;
+    bool outbound = false;  // Only outbound listeners lead to it.
+    std::vector<std::shared_ptr<upstream::Origin>> origins;
     PerWorker<upstream::ClusterStats> stats;
   };
 
   struct Route {
-    RouteConfig config;
+    const RouteConfig& config;  // The index has it.
     PerWorker<RouteStats> stats;
   };
 
@@ -47,6 +53,7 @@ struct Snapshot {
     std::shared_ptr<ListenerIdentity> identity;
     AddressText address;
     std::shared_ptr<tls::ServerCredentials> tls;  // Null for clear.
+    std::shared_ptr<const RouteIndex> index;
     std::vector<Route> routes;
     PerWorker<ListenerStats> stats;
   };
@@ -65,6 +72,9 @@ struct Snapshot {
 
   // Both kinds.
   std::vector<tls::Credentials*> credentials() const;
+
+  // As they are now.
+  std::vector<EndpointInfo> Endpoints() const;
 };
 
 }  // namespace outrider

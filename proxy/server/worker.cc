@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <chrono>
 #include <string>
-#include <string_view>
 #include <utility>
 
 namespace outrider {
@@ -43,31 +42,17 @@ void Worker::Run() {
   // Their buffers belong to this thread.
   frontends_.clear();
   loop_->FreeRetired();
-  pools_.clear();
+  routing_.Clear();
 }
 
 void Worker::Adopt(const Snapshot& snapshot) {
-  std::map<std::string_view, std::shared_ptr<upstream::Cluster>> clusters;
-  for (const Snapshot::Upstream& upstream : snapshot.upstreams) {
-    auto cluster = std::make_shared<upstream::Cluster>(
-        upstream::Cluster{.name = upstream.name, .stats = upstream.stats[index_], .turn = index_});
-    for (const auto& endpoint : upstream.endpoints) cluster->pools.push_back(PoolFor(endpoint));
-    clusters[upstream.name] = std::move(cluster);
-  }
+  routing_.Adopt(snapshot);
   for (const Snapshot::Listener& listener : snapshot.listeners) {
-    std::vector<Route> routes;
-    routes.reserve(listener.routes.size());
-    for (const auto& [config, stats] : listener.routes) {
-      routes.push_back({config.name, config.hosts, config.path_prefix, clusters[config.upstream],
-                        stats[index_]});
-    }
     Frontend& frontend =
         frontends_
             .try_emplace(listener.identity.get(), exchange_context_, listener.identity, occupancy_)
             .first->second;
-    frontend.Configure(std::make_shared<const RouteTable>(
-                           listener.identity->name, listener.stats[index_], std::move(routes)),
-                       listener.tls);
+    frontend.Configure(routing_.TableFor(listener), listener.tls);
   }
 
   if (io_.options == snapshot.options) return;
@@ -75,14 +60,7 @@ void Worker::Adopt(const Snapshot& snapshot) {
   for (auto& [identity, frontend] : frontends_) {
     for (Downstream& connection : frontend.connections()) connection.OnOptionsChanged();
   }
-  for (const auto& [endpoint, pool] : pools_) pool->OnOptionsChanged();
-}
-
-std::shared_ptr<upstream::Pool> Worker::PoolFor(
-    const std::shared_ptr<const upstream::Endpoint>& endpoint) {
-  std::shared_ptr<upstream::Pool>& pool = pools_[endpoint.get()];
-  if (!pool) pool = std::make_shared<upstream::Pool>(io_, endpoint);
-  return pool;
+  routing_.OnOptionsChanged();
 }
 
 void Worker::WithdrawListenersNotIn(const Snapshot& snapshot) {
@@ -125,10 +103,6 @@ std::vector<ConnectionInfo> Worker::Connections() {
   return all;
 }
 
-bool Worker::SendingUpstream() const {
-  return std::ranges::any_of(pools_, [](const auto& entry) { return entry.second->Sending(); });
-}
-
 void Worker::ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit) {
   for (auto& [identity, frontend] : frontends_) {
     for (const Downstream& connection : frontend.connections()) {
@@ -145,9 +119,7 @@ void Worker::Tidy() {
     entry = frontend.withdrawn() && frontend.connections().empty() ? frontends_.erase(entry)
                                                                    : std::next(entry);
   }
-  std::erase_if(pools_, [](const auto& entry) {
-    return entry.second.use_count() == 1 && !entry.second->InUse();
-  });
+  routing_.Tidy();
   const int64_t load = occupancy_.count().load(std::memory_order_relaxed);
   if (BlockPool::Local().Trim() >= kBurstBytes || peak_load_ >= 2 * load + kBurstConnections) {
     malloc_trim(0);

@@ -16,6 +16,7 @@
 #include "proxy/server/memory_guard.h"
 #include "proxy/server/occupancy.h"
 #include "proxy/server/reports.h"
+#include "proxy/server/routing.h"
 #include "proxy/server/snapshot.h"
 
 namespace outrider {
@@ -54,11 +55,9 @@ class Worker {
   void Obey(const DrainOrder& order);
 
   std::vector<ConnectionInfo> Connections();
-  bool SendingUpstream() const;
+  bool SendingUpstream() const { return routing_.Sending(); }
 
  private:
-  std::shared_ptr<upstream::Pool> PoolFor(
-      const std::shared_ptr<const upstream::Endpoint>& endpoint);
   void ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit);
   void Run();
   void Tidy();
@@ -67,7 +66,7 @@ class Worker {
   const std::unique_ptr<Loop> loop_;
   IoContext io_;
   ExchangeContext exchange_context_;
-  std::map<const upstream::Endpoint*, std::shared_ptr<upstream::Pool>> pools_;
+  Routing routing_{io_, index_};
   Occupancy occupancy_;
   MemoryGuard memory_guard_;
   std::map<const ListenerIdentity*, Frontend> frontends_;

@@ -1,6 +1,7 @@
 #include "proxy/tls/context.h"
 
 #include <algorithm>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -8,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "proxy/tls/certificate_chooser.h"
+#include "proxy/tls/peer_names.h"
 
 namespace outrider::tls {
 namespace {
@@ -26,15 +28,26 @@ struct ServerState {
   std::shared_ptr<const TicketKeys> ticket_keys;
 };
 
-int ServerStateSlot() {
+// Where a context keeps a `State` that it owns.
+template <typename State>
+int SlotFor() {
   static const int slot = SSL_CTX_get_ex_new_index(
       0, nullptr, nullptr, nullptr,
-      [](void*, void* state, auto...) { delete static_cast<ServerState*>(state); });
+      [](void*, void* state, auto...) { delete static_cast<State*>(state); });
   return slot;
 }
 
+// Null if OpenSSL fails.
+template <typename State>
+State* Attach(SSL_CTX* context, State state) {
+  auto owned = std::make_unique<State>(std::move(state));
+  return SSL_CTX_set_ex_data(context, SlotFor<State>(), owned.get()) == 1 ? owned.release()
+                                                                          : nullptr;
+}
+
 const ServerState& StateOf(const SSL* ssl) {
-  return *static_cast<ServerState*>(SSL_CTX_get_ex_data(SSL_get_SSL_CTX(ssl), ServerStateSlot()));
+  return *static_cast<ServerState*>(
+      SSL_CTX_get_ex_data(SSL_get_SSL_CTX(ssl), SlotFor<ServerState>()));
 }
 
 absl::Status Unusable(const std::string& what) {
@@ -164,6 +177,23 @@ void EnableTickets(SSL_CTX* context) {
   SSL_CTX_set_session_ticket_cb(context, nullptr, OnTicket, nullptr);
 }
 
+// Verifies the chain as usual, and then the leaf's names against a list in place of the host.
+int VerifyAllowedPeer(X509_STORE_CTX* store, void* list) {
+  const auto& allowed = *static_cast<const std::vector<std::string>*>(list);
+  X509_VERIFY_PARAM_set1_host(X509_STORE_CTX_get0_param(store), nullptr, 0);
+  X509_VERIFY_PARAM_set1_ip(X509_STORE_CTX_get0_param(store), nullptr, 0);
+  if (X509_verify_cert(store) != 1) return 0;
+  const X509& leaf = *X509_STORE_CTX_get0_cert(store);
+  for (const std::string& uri : AlternativeNames(leaf, GEN_URI)) {
+    if (AllowsUri(allowed, uri)) return 1;
+  }
+  for (const std::string& name : AlternativeNames(leaf, GEN_DNS)) {
+    if (AllowsDnsName(allowed, name)) return 1;
+  }
+  X509_STORE_CTX_set_error(store, X509_V_ERR_HOSTNAME_MISMATCH);
+  return 0;
+}
+
 absl::StatusOr<std::vector<KeyPair>> LoadKeyPairs(const ServerSettings& settings, PemFiles& files) {
   // A context cannot forget a certificate, so they are tried on one that serves nobody.
   const absl::StatusOr<Owned<SSL_CTX>> trial = NewContext(TLS_server_method());
@@ -187,12 +217,10 @@ absl::StatusOr<Owned<SSL_CTX>> NewServerContext(const ServerSettings& settings, 
   if (!owner.ok()) return owner;
   SSL_CTX* context = owner->get();
 
-  auto* state = new ServerState{.certificates = CertificateChooser(*std::move(pairs)),
-                                .ticket_keys = std::move(ticket_keys)};
-  if (SSL_CTX_set_ex_data(context, ServerStateSlot(), state) != 1) {
-    delete state;
-    return Unusable("OpenSSL");
-  }
+  const ServerState* state =
+      Attach(context, ServerState{.certificates = CertificateChooser(*std::move(pairs)),
+                                  .ticket_keys = std::move(ticket_keys)});
+  if (state == nullptr) return Unusable("OpenSSL");
   for (const KeyPair* pair : state->certificates.fallback()) {
     if (!Use(context, *pair)) return Unusable(settings.certificates.front().certificate);
   }
@@ -224,6 +252,11 @@ absl::StatusOr<Owned<SSL_CTX>> NewClientContext(const ClientSettings& settings, 
     if (!pair.ok()) return pair.status();
   }
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  if (!settings.allowed_peers.empty()) {
+    std::vector<std::string>* allowed = Attach(context, settings.allowed_peers);
+    if (allowed == nullptr) return Unusable("OpenSSL");
+    SSL_CTX_set_cert_verify_callback(context, VerifyAllowedPeer, allowed);
+  }
   X509_VERIFY_PARAM_set_hostflags(SSL_CTX_get0_param(context),
                                   X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
   // Upstream connections are pooled, not resumed.

@@ -21,8 +21,9 @@ struct ServerSettings {
 };
 
 struct ClientSettings {
-  std::string ca;                   // Empty for the system's trust store.
-  KeyPairFiles client_certificate;  // Empty for none.
+  std::string ca;                          // Empty for the system's trust store.
+  KeyPairFiles client_certificate;         // Empty for none.
+  std::vector<std::string> allowed_peers;  // If any, verified in place of the server's name.
 
   bool operator==(const ClientSettings&) const = default;
 };

@@ -18,6 +18,7 @@ constexpr auto kSchemes = std::to_array<KnownScheme>({
     {"http://", EndpointUrl::Scheme::kHttp, ":80"},
     {"h2c://", EndpointUrl::Scheme::kH2c, ":80"},
     {"https://", EndpointUrl::Scheme::kHttps, ":443"},
+    {"tcp://", EndpointUrl::Scheme::kTcp, ""},
 });
 
 }  // namespace
@@ -32,7 +33,8 @@ absl::StatusOr<EndpointUrl> EndpointUrl::Parse(std::string_view url) {
     return EqualsIgnoringCase(url.substr(0, scheme.prefix.size()), scheme.prefix);
   });
   if (known == kSchemes.end()) {
-    return absl::InvalidArgumentError("expected http://, h2c://, https:// or unix: at the start");
+    return absl::InvalidArgumentError(
+        "expected http://, h2c://, https://, tcp:// or unix: at the start");
   }
   std::string_view authority = url.substr(known->prefix.size());
   if (authority.ends_with('/')) authority.remove_suffix(1);
@@ -40,13 +42,20 @@ absl::StatusOr<EndpointUrl> EndpointUrl::Parse(std::string_view url) {
     return absl::InvalidArgumentError(
         "expected only a host and a port: requests keep their own paths and credentials");
   }
-  const bool has_port = authority.find(':') != std::string_view::npos && !authority.ends_with(']');
+  // A template that writes `[$(POD_IP)]` serves both families.
+  std::string text(authority);
+  const size_t bracket = text.find(']');
+  if (text.starts_with('[') && bracket != std::string::npos && text.find(':') > bracket &&
+      IsIpAddress(authority.substr(1, bracket - 1))) {
+    text.erase(bracket, 1).erase(0, 1);
+  }
+  const bool has_port = text.find(':') != std::string::npos && !text.ends_with(']');
   absl::StatusOr<AddressText> address =
-      AddressText::Parse(std::string(authority).append(has_port ? "" : known->default_port));
+      AddressText::Parse(text + std::string(has_port ? "" : known->default_port));
   if (!address.ok()) return address.status();
   if (address->host.empty()) return absl::InvalidArgumentError("the host is missing");
   if (address->port == 0) return absl::InvalidArgumentError("the port must be from 1 to 65535");
-  return EndpointUrl{known->scheme, *std::move(address), std::string(authority)};
+  return EndpointUrl{known->scheme, *std::move(address), text};
 }
 
 }  // namespace outrider

@@ -10,9 +10,9 @@
 namespace outrider {
 
 // Where an application listens and what it speaks: `http://HOST[:PORT]`, `h2c://HOST[:PORT]`,
-// `https://HOST[:PORT]` or `unix:PATH`.
+// `https://HOST[:PORT]`, `tcp://HOST:PORT` or `unix:PATH`.
 struct EndpointUrl {
-  enum class Scheme : uint8_t { kHttp, kH2c, kHttps };
+  enum class Scheme : uint8_t { kHttp, kH2c, kHttps, kTcp };
 
   // Checks the form alone. The error names the cause, and is InvalidArgument.
   static absl::StatusOr<EndpointUrl> Parse(std::string_view url);

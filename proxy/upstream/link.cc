@@ -7,13 +7,15 @@
 #include "proxy/http1/client_connection.h"
 #include "proxy/http2/client_connection.h"
 #include "proxy/net/socket.h"
+#include "proxy/tunnel/byte_connections.h"
 
 namespace outrider::upstream {
 namespace {
 
-// To connect, finish any handshake and, for HTTP/2, hear the application's SETTINGS.
-constexpr Duration kDialTimeout = std::chrono::seconds(10);
 constexpr Duration kRetryInterval = std::chrono::milliseconds(20);
+
+// For a stream of bytes whose client has left. Its peer may have begun to speak, and be timing us.
+constexpr Duration kUnclaimedTimeout = std::chrono::seconds(1);
 
 // Descriptors, ports, memory, or room in a Unix socket's queue: all of which come free again.
 bool IsShortage(int error) {
@@ -33,7 +35,7 @@ Failure ConnectFailure(int error) {
       return {ErrorType::kConnectionRefused, 502, "the application is not listening", kReach};
     case ETIMEDOUT:
       return {ErrorType::kConnectionTimeout, 504,
-              "the application did not take the connection within 10s", kReach};
+              "the application did not take the connection within connect_timeout", kReach};
     case EACCES:
     case EPERM:
       return {ErrorType::kConnectionRefused, 502, "connecting to the application is not permitted",
@@ -61,7 +63,7 @@ Link::Link(Pool& pool, size_t address, size_t attempt)
     : pool_(pool),
       address_(address),
       attempt_(attempt),
-      deadline_(pool.io_.loop.now() + kDialTimeout),
+      deadline_(pool.io_.loop.now() + pool.terms_.connect_timeout),
       timer_(pool.io_.loop.timers(), Callback::To<&Link::OnTimeout>(this)) {
   Connect();
 }
@@ -83,6 +85,10 @@ void Link::Connect() {
 }
 
 void Link::OnTimeout() {
+  if (connection_ && !dialing_) {
+    if (connection_->CanOpenStream()) transport_->Reset();
+    return;
+  }
   if (transport_) {
     FailToConnect(ETIMEDOUT);
     return transport_->Reset();
@@ -114,6 +120,14 @@ void Link::FailDial(const Failure& failure) {
 }
 
 void Link::OnOpen() {
+  Owner& owner = *this;
+  if (pool_.terms_.bytes_only) {
+    connection_ = std::make_unique<ByteClientConnection>(*transport_, owner);
+    tunnels_ = pool_.terms_.tunnels;
+    if (tunnels_ != nullptr) tunnels_->Add(1);
+    OnAvailable();
+    return timer_.Set(pool_.io_.loop.now() + kUnclaimedTimeout);
+  }
   const Endpoint& endpoint = pool_.endpoint();
   if (!std::exchange(connected_, true) && endpoint.tls) {
     using Offer = tls::ClientCredentials::Offer;
@@ -121,7 +135,6 @@ void Link::OnOpen() {
         endpoint.server_name, pool_.http1_only_ ? Offer::kHttp1 : Offer::kHttp2AndHttp1));
   }
   const tls::Session* tls = transport_->tls();
-  Owner& owner = *this;
   const bool h2c = endpoint.url.scheme == EndpointUrl::Scheme::kH2c && !pool_.http1_only_;
   if (tls != nullptr ? tls->alpn() == "h2" : h2c) {
     connection_ = std::make_unique<http2::ClientConnection>(*transport_, owner);
@@ -156,6 +169,8 @@ void Link::OnSwitched(std::unique_ptr<ClientConnection> next) {
 }
 
 void Link::OnConnectionClosed() {
+  timer_.Cancel();
+  if (tunnels_ != nullptr) tunnels_->Add(-1);
   // Under TLS 1.3 a refusal of our certificate comes after the handshake has seemed to succeed.
   FailDial(transport_->error() == EPROTO ? TlsFailure(transport_->tls()->fault())
                                          : Failure{ErrorType::kHttpProtocolError, 502,

@@ -53,6 +53,7 @@ class Link final : public ListNode<Link>,
   std::optional<Transport> transport_;
   std::unique_ptr<ClientConnection> connection_;
   Timer timer_;
+  metrics::Gauge* tunnels_ = nullptr;  // If it counts there.
   int connect_error_ = 0;
   bool connected_ = false;
   bool dialing_ = true;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "proxy/log/log.h"
 #include "proxy/upstream/link.h"
 
 namespace outrider::upstream {
@@ -18,12 +17,24 @@ Pool::Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint, bool http1_o
     : io_(io),
       endpoint_(std::move(endpoint)),
       http1_only_(http1_only),
-      expected_capacity_(http1_only || endpoint_->url.scheme == EndpointUrl::Scheme::kHttp
+      expected_capacity_(http1_only || endpoint_->url.scheme == EndpointUrl::Scheme::kHttp ||
+                                 endpoint_->url.scheme == EndpointUrl::Scheme::kTcp
                              ? 1
                              : kUsualStreamLimit) {}
 
 Pool::~Pool() {
   while (!links_.empty()) delete &links_.PopFront();
+}
+
+void Pool::SetTerms(const Terms& terms) {
+  terms_ = terms;
+  if (http1_pool_) http1_pool_->SetTerms(terms);
+  if (!waiters_.empty()) io_.loop.Schedule(serve_task_, TaskClass::kNormal);
+}
+
+bool Pool::Overflows() const {
+  const size_t room = AtCap() ? 0 : terms_.max_connections - connections_;
+  return room < waiting_ && NeedsDials(dialing_ + room);
 }
 
 ClientConnection* Pool::Acquire(Waiter& waiter, bool fresh) {
@@ -58,7 +69,10 @@ bool Pool::InUse() {
 }
 
 Pool& Pool::Http1Only() {
-  if (!http1_pool_) http1_pool_ = std::make_unique<Pool>(io_, endpoint_, /*http1_only=*/true);
+  if (!http1_pool_) {
+    http1_pool_ = std::make_unique<Pool>(io_, endpoint_, /*http1_only=*/true);
+    http1_pool_->SetTerms(terms_);
+  }
   return *http1_pool_;
 }
 
@@ -72,7 +86,7 @@ ClientConnection* Pool::FindAvailable(bool fresh) {
     ClientConnection& connection = link.connection();
     if (!connection.CanOpenStream()) {
       link.ListNode<AvailableTag>::Unlink();
-    } else if (!fresh || !connection.MayBeStale()) {
+    } else if (!fresh || !connection.MayBeStale() || AtCap()) {
       return &connection;
     }
   }
@@ -88,11 +102,12 @@ void Pool::Serve() {
       break;
     }
   }
-  while (NeedsDials(dialing_)) Dial(preferred_address_, /*attempt=*/0);
+  while (NeedsDials(dialing_) && !AtCap()) Dial(preferred_address_, /*attempt=*/0);
 }
 
 void Pool::Dial(size_t address, size_t attempt) {
   ++dialing_;
+  ++connections_;
   links_.PushBack(*new Link(*this, address % endpoint_->addresses.size(), attempt));
 }
 
@@ -108,8 +123,6 @@ void Pool::OnDialed(size_t address, size_t capacity) {
 }
 
 void Pool::OnDialFailed(const Failure& failure) {
-  LogThrottled(Severity::kWarning, "cannot reach the application",
-               {{"endpoint", endpoint_->name}, {"error", failure.detail}});
   // Only those whom no other dial stands for, and none who begin to wait meanwhile.
   const size_t covered = dialing_ * expected_capacity_;
   for (size_t left = waiting_ - std::min(waiting_, covered); left > 0 && !waiters_.empty();
@@ -121,6 +134,8 @@ void Pool::OnDialFailed(const Failure& failure) {
 }
 
 void Pool::Remove(Link& link) {
+  if (AtCap() && !waiters_.empty()) io_.loop.Schedule(serve_task_, TaskClass::kNormal);
+  --connections_;
   link.ListNode<Link>::Unlink();
   link.ListNode<AvailableTag>::Unlink();
   io_.loop.Retire(std::unique_ptr<Link>(&link));

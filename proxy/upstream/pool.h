@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <memory>
 
 #include "proxy/event/list.h"
@@ -33,13 +34,29 @@ class Pool {
     bool fresh_ = false;
   };
 
+  struct Terms {
+    // To connect, finish any handshake and, for HTTP/2, hear the application's SETTINGS.
+    Duration connect_timeout{};
+    size_t max_connections = std::numeric_limits<size_t>::max();
+    bool bytes_only = false;            // Each connection is one stream of bytes, with no TLS.
+    metrics::Gauge* tunnels = nullptr;  // Counts such connections while they are open.
+  };
+
   Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint, bool http1_only = false);
   ~Pool();
+
+  // Before the first `Acquire`, and at any time after.
+  void SetTerms(const Terms& terms);
 
   // A connection that can open a stream now; or null, and `waiter` hears later. With `fresh`, only
   // one that cannot be stale.
   ClientConnection* Acquire(Waiter& waiter, bool fresh);
   void Cancel(Waiter& waiter);
+
+  // What `max_connections` can carry at once, if that is set.
+  size_t max_streams() const { return terms_.max_connections * expected_capacity_; }
+  // Whether some wait for whom no connection is being made, or may be.
+  bool Overflows() const;
 
   // Whether any connection has request bytes yet to write. An application may answer before it
   // reads, so that can outlast every exchange.
@@ -61,6 +78,7 @@ class Pool {
   ClientConnection* FindAvailable(bool fresh);
   void Serve();
   void Dial(size_t address, size_t attempt);
+  bool AtCap() const { return connections_ >= terms_.max_connections; }
   bool NeedsDials(size_t dials) const { return waiting_ > dials * expected_capacity_; }
 
   // From links.
@@ -76,6 +94,8 @@ class Pool {
   List<Link> links_;  // Owned.
   List<Link, AvailableTag> available_;
   List<Waiter> waiters_;
+  Terms terms_;
+  size_t connections_ = 0;
   size_t waiting_ = 0;
   size_t dialing_ = 0;
   size_t expected_capacity_;  // Streams that a new connection will take.

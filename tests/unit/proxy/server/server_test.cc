@@ -62,7 +62,7 @@ class ServerTest : public ::testing::Test {
   ProxyConfig config_ = {
       .listeners = {{.name = "web",
                      .address = kAnyPort,
-                     .routes = {{.name = "all", .upstream = "app"}}}},
+                     .routes = {{.name = "all", .backends = {{"app"}}}}}},
       .upstreams = {
           {.name = "app", .endpoints = {"http://" + application_->address().ToString()}}}};
   const std::unique_ptr<Server> server_ =

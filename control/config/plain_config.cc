@@ -1,0 +1,159 @@
+#include "control/config/plain_config.h"
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "api/plain_options.h"
+#include "proxy/route/path.h"
+
+namespace outrider {
+namespace {
+
+using google::protobuf::RepeatedPtrField;
+
+std::vector<std::string> ToVector(const RepeatedPtrField<std::string>& strings) {
+  return {strings.begin(), strings.end()};
+}
+
+std::vector<Header> ToVector(const RepeatedPtrField<v1::Header>& headers) {
+  std::vector<Header> plain;
+  for (const v1::Header& header : headers) plain.push_back({header.name(), header.value()});
+  return plain;
+}
+
+tls::KeyPairFiles ToFiles(const v1::KeyPair& pair) { return {pair.certificate(), pair.key()}; }
+
+HeaderModifier ToModifier(const v1::HeaderModifier& modifier) {
+  return {ToVector(modifier.set()), ToVector(modifier.add()), ToVector(modifier.remove())};
+}
+
+PathModifier ToModifier(const v1::PathModifier& path) {
+  if (path.has_replace_full_path()) return {PathModifier::Kind::kWhole, path.replace_full_path()};
+  if (!path.has_replace_prefix_match()) return {};
+  return {PathModifier::Kind::kPrefix, path.replace_prefix_match()};
+}
+
+Redirect ToRedirect(const v1::RequestRedirect& redirect) {
+  Redirect plain = {absl::AsciiStrToLower(redirect.scheme()), redirect.hostname(),
+                    static_cast<uint16_t>(redirect.port()), ToModifier(redirect.path())};
+  if (redirect.has_status_code()) plain.status = redirect.status_code();
+  return plain;
+}
+
+DirectResponse ToDirectResponse(const v1::DirectResponse& response) {
+  DirectResponse plain = {
+      .body = response.body(),
+      .content_type = std::string(absl::StripAsciiWhitespace(response.content_type()))};
+  if (response.has_status_code()) plain.status = response.status_code();
+  return plain;
+}
+
+upstream::RetryPolicy ToRetryPolicy(const v1::Route& route) {
+  const v1::Retry& retry = route.retry();
+  upstream::RetryPolicy plain = {.asked_for = route.has_retry(),
+                                 .codes = {retry.codes().begin(), retry.codes().end()},
+                                 .idempotent = retry.idempotent(),
+                                 .try_timeout = ToPlain(route.timeouts().backend_request())};
+  if (retry.has_attempts()) plain.attempts = retry.attempts();
+  if (retry.has_backoff()) plain.backoff = ToPlain(retry.backoff());
+  return plain;
+}
+
+RouteConfig ToRoute(const v1::Route& route) {
+  RouteConfig plain = {
+      .name = route.name(),
+      .hosts = ToVector(route.hosts()),
+      .path_prefix = std::string(absl::StripSuffix(NormalizePath(route.path_prefix()), "/")),
+      .path_exact = NormalizePath(route.path_exact()),
+      .method = absl::AsciiStrToUpper(route.method()),
+      .headers = ToVector(route.headers()),
+      .rewritten_host = route.url_rewrite().hostname(),
+      .rewritten_path = ToModifier(route.url_rewrite().path()),
+      .request_headers = ToModifier(route.request_header_modifier()),
+      .response_headers = ToModifier(route.response_header_modifier()),
+      .timeout = ToPlain(route.timeouts().request()),
+      .retry = ToRetryPolicy(route),
+      .allowed_peers = ToVector(route.allowed_peers())};
+  if (route.has_upstream()) plain.backends = {{route.upstream()}};
+  for (const v1::BackendRef& backend : route.backend_refs()) {
+    plain.backends.push_back({backend.name(), backend.has_weight() ? backend.weight() : 1});
+  }
+  if (route.has_files()) plain.files = ToPlain(route.files());
+  if (route.has_request_redirect()) plain.redirect = ToRedirect(route.request_redirect());
+  if (route.has_direct_response())
+    plain.direct_response = ToDirectResponse(route.direct_response());
+  return plain;
+}
+
+ListenerConfig ToListener(const v1::Listener& listener) {
+  ListenerConfig plain = {.name = listener.name(),
+                          .address = listener.address(),
+                          .outbound = listener.outbound(),
+                          .tcp = listener.has_tcp_upstream()};
+  if (listener.has_tls()) {
+    plain.tls = {.client_ca = listener.tls().client_ca()};
+    for (const v1::KeyPair& pair : listener.tls().certificates()) {
+      plain.tls->certificates.push_back(ToFiles(pair));
+    }
+  }
+  for (const v1::Route& route : listener.routes()) plain.routes.push_back(ToRoute(route));
+  if (plain.tcp) plain.routes.push_back({.name = "tcp", .backends = {{listener.tcp_upstream()}}});
+  return plain;
+}
+
+upstream::HealthCheck ToHealthCheck(const v1::HealthCheck& check) {
+  upstream::HealthCheck plain = {.service = check.service()};
+  if (check.protocol() == v1::HEALTH_PROTOCOL_HTTP) plain.kind = upstream::HealthCheck::Kind::kHttp;
+  if (check.protocol() == v1::HEALTH_PROTOCOL_GRPC) plain.kind = upstream::HealthCheck::Kind::kGrpc;
+  if (check.has_path()) plain.path = check.path();
+  if (check.has_interval()) plain.interval = ToPlain(check.interval());
+  if (check.has_timeout()) plain.timeout = ToPlain(check.timeout());
+  if (check.has_unhealthy_threshold()) plain.unhealthy_threshold = check.unhealthy_threshold();
+  if (check.has_healthy_threshold()) plain.healthy_threshold = check.healthy_threshold();
+  return plain;
+}
+
+upstream::Policy ToPolicy(const v1::Upstream& from) {
+  upstream::Policy plain = {.round_robin = from.balancing() == v1::BALANCING_ROUND_ROBIN};
+  if (from.has_connect_timeout()) plain.connect_timeout = ToPlain(from.connect_timeout());
+  if (from.has_health_check()) plain.health_check = ToHealthCheck(from.health_check());
+  const v1::Ejection& ejection = from.ejection();
+  if (ejection.has_consecutive_failures()) {
+    plain.ejection.consecutive_failures = ejection.consecutive_failures();
+  }
+  if (ejection.has_duration()) plain.ejection.duration = ToPlain(ejection.duration());
+  if (ejection.has_max_percent()) plain.ejection.max_percent = ejection.max_percent();
+  const v1::RetryBudget& budget = from.retry_budget();
+  if (budget.has_percent()) plain.retry_budget.percent = budget.percent();
+  if (budget.has_min_per_second()) plain.retry_budget.min_per_second = budget.min_per_second();
+  if (from.has_max_connections()) plain.max_connections = from.max_connections();
+  if (from.has_max_pending_requests()) plain.max_pending_requests = from.max_pending_requests();
+  return plain;
+}
+
+UpstreamConfig ToUpstream(const v1::Upstream& upstream) {
+  return {.name = upstream.name(),
+          .endpoints = ToVector(upstream.endpoints()),
+          .tls = {.ca = upstream.tls().ca(),
+                  .client_certificate = ToFiles(upstream.tls().client_certificate()),
+                  .allowed_peers = ToVector(upstream.tls().allowed_peers())},
+          .server_name = upstream.tls().server_name(),
+          .policy = ToPolicy(upstream)};
+}
+
+}  // namespace
+
+files::Settings ToPlain(const v1::Files& files) {
+  return {files.directory(), files.index(), files.fallback(), files.cache_control()};
+}
+
+ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version) {
+  ProxyConfig plain = {.version = version, .options = ToPlain(config.options())};
+  for (const v1::Listener& each : config.listeners()) plain.listeners.push_back(ToListener(each));
+  for (const v1::Upstream& each : config.upstreams()) plain.upstreams.push_back(ToUpstream(each));
+  return plain;
+}
+
+}  // namespace outrider

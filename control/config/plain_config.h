@@ -1,0 +1,16 @@
+// From messages to the plain data that the proxy reads.
+#pragma once
+
+#include <cstdint>
+
+#include "api/config.pb.h"
+#include "proxy/server/proxy_config.h"
+
+namespace outrider {
+
+files::Settings ToPlain(const v1::Files& files);
+
+// A config from `Layers::Resolve`, as the server takes it.
+ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version);
+
+}  // namespace outrider

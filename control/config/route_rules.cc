@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "control/config/paths.h"
+#include "control/config/plain_config.h"
+#include "control/config/rules.h"
+#include "control/config/wording.h"
+#include "proxy/http/field.h"
+#include "proxy/http/head.h"
+
+namespace outrider {
+namespace {
+
+using google::protobuf::RepeatedPtrField;
+
+constexpr int kMaxHeaders = 64;
+constexpr int kMaxBackends = 64;
+constexpr int64_t kMaxWeight = 1'000'000;
+constexpr int64_t kMaxAttempts = 10;
+
+absl::Status CheckHostPattern(absl::string_view host) {
+  host = absl::StripPrefix(host, "*.");
+  if (!absl::StrContains(host, '*') && !absl::StartsWith(host, ".")) return CheckHost(host);
+  return Invalid("a wildcard is a whole first label, as in *.example.com");
+}
+
+absl::Status CheckPath(absl::string_view path) {
+  if (!absl::StartsWith(path, "/")) return Invalid(Quoted(path), " must start with /");
+  const auto legal = [](char c) { return absl::ascii_isgraph(c) && c != '?' && c != '#'; };
+  if (std::ranges::all_of(path, legal)) return absl::OkStatus();
+  return Invalid(Quoted(path), " must be a path as clients send it: percent-encoded, no query");
+}
+
+absl::Status CheckPrefix(absl::string_view prefix) {
+  if (prefix.empty()) return absl::OkStatus();
+  if (prefix.front() != '/' || prefix.back() != '*') return CheckPath(prefix);
+  return Invalid(Quoted(prefix), " needs no wildcard: a prefix takes every path below it");
+}
+
+absl::Status CheckFieldName(const std::string& name) {
+  if (!IsToken(name)) return Invalid(Quoted(name), " is not the name of a header");
+  const FieldId id = IdentifyField(name);
+  if (id == FieldId::kHost) return Invalid("use hosts, or url_rewrite.hostname, for the Host");
+  if (!IsHopByHop(id) && id != FieldId::kContentLength) return absl::OkStatus();
+  return Invalid(Quoted(name), " belongs to one connection, and not to a route");
+}
+
+void CheckHeaders(const std::string& field, const RepeatedPtrField<v1::Header>& headers,
+                  bool distinct, Faults& faults) {
+  if (headers.size() > kMaxHeaders)
+    faults.Add(field, Invalid("more than ", kMaxHeaders, " entries"));
+  std::set<std::string> names;
+  for (int i = 0; i < headers.size(); ++i) {
+    const std::string entry = EntryPath(field, i);
+    faults.Add(entry, CheckFieldName(headers[i].name()));
+    faults.Unless(names.insert(absl::AsciiStrToLower(headers[i].name())).second || !distinct, entry,
+                  "an earlier entry has the same name");
+    faults.Unless(TrimBlanks(headers[i].value()) == headers[i].value(), entry,
+                  "a header's value cannot begin or end with a space");
+  }
+}
+
+void CheckModifier(const std::string& field, const v1::HeaderModifier& modifier, Faults& faults) {
+  CheckHeaders(field + ".set", modifier.set(), /*distinct=*/true, faults);
+  CheckHeaders(field + ".add", modifier.add(), /*distinct=*/false, faults);
+  for (int i = 0; i < modifier.remove_size(); ++i) {
+    faults.Add(EntryPath(field + ".remove", i), CheckFieldName(modifier.remove(i)));
+  }
+}
+
+void CheckPathModifier(const std::string& field, const v1::PathModifier& path, Faults& faults) {
+  faults.Add(field + ".replace_prefix_match", CheckPrefix(path.replace_prefix_match()));
+  if (path.has_replace_full_path()) {
+    faults.Add(field + ".replace_full_path", CheckPath(path.replace_full_path()));
+  }
+}
+
+void CheckRedirect(const v1::RequestRedirect& redirect, Faults& faults) {
+  const std::string scheme = absl::AsciiStrToLower(redirect.scheme());
+  faults.Unless(!redirect.has_scheme() || scheme == "http" || scheme == "https",
+                "request_redirect.scheme", "must be http or https");
+  if (redirect.has_hostname())
+    faults.Add("request_redirect.hostname", CheckHost(redirect.hostname()));
+  faults.Range("request_redirect.port", redirect.has_port(), redirect.port(), 1, 65535);
+  CheckPathModifier("request_redirect.path", redirect.path(), faults);
+  const uint32_t code = redirect.status_code();
+  faults.Unless(
+      !redirect.has_status_code() || (code >= 301 && code <= 303) || code == 307 || code == 308,
+      "request_redirect.status_code", "must be 301, 302, 303, 307 or 308");
+}
+
+void CheckForwarding(const v1::Route& route, Faults& faults) {
+  if (route.backend_refs_size() > kMaxBackends) {
+    faults.Add("backend_refs", Invalid("more than ", kMaxBackends, " entries"));
+  }
+  bool weighted = route.backend_refs().empty();
+  for (int i = 0; const v1::BackendRef& backend : route.backend_refs()) {
+    faults.Range(EntryPath("backend_refs", i++) + ".weight", true, backend.weight(), 0, kMaxWeight);
+    weighted = weighted || !backend.has_weight() || backend.weight() > 0;
+  }
+  faults.Unless(weighted, "backend_refs", "needs a weight above 0");
+  faults.Unless(route.backend_refs().empty() || route.action_case() == v1::Route::ACTION_NOT_SET,
+                "backend_refs", "takes the place of upstream, or of any other action");
+  const std::string& host = route.url_rewrite().hostname();
+  faults.Unless(!route.url_rewrite().has_hostname() || (!host.empty() && IsAuthority(host)),
+                "url_rewrite.hostname", "expected a host, and perhaps a port");
+  CheckPathModifier("url_rewrite.path", route.url_rewrite().path(), faults);
+  CheckModifier("request_header_modifier", route.request_header_modifier(), faults);
+  faults.Time("timeouts.request", true, route.timeouts().request(), Duration::zero());
+  faults.Time("timeouts.backend_request", true, route.timeouts().backend_request(),
+              Duration::zero());
+  faults.Range("retry.attempts", true, route.retry().attempts(), 0, kMaxAttempts);
+  faults.Time("retry.backoff", true, route.retry().backoff(), Duration::zero());
+  for (int i = 0; const uint32_t code : route.retry().codes()) {
+    faults.Range(EntryPath("retry.codes", i++), true, code, 400, 599);
+  }
+}
+
+}  // namespace
+
+absl::Status CheckRoute(const v1::Route& route, const std::string& path) {
+  Faults faults(path);
+  for (int i = 0; i < route.hosts_size(); ++i) {
+    faults.Add(EntryPath("hosts", i), CheckHostPattern(route.hosts(i)));
+  }
+  faults.Add("path_prefix", CheckPrefix(route.path_prefix()));
+  if (route.has_path_exact()) faults.Add("path_exact", CheckPath(route.path_exact()));
+  faults.Unless(!route.has_method() || IsToken(route.method()), "method",
+                "expected one method, such as GET");
+  CheckHeaders("headers", route.headers(), /*distinct=*/true, faults);
+  CheckRedirect(route.request_redirect(), faults);
+  const v1::DirectResponse& direct = route.direct_response();
+  faults.Range("direct_response.status_code", direct.has_status_code(), direct.status_code(), 200,
+               599);
+  CheckForwarding(route, faults);
+  CheckModifier("response_header_modifier", route.response_header_modifier(), faults);
+  faults.Peers("allowed_peers", route.allowed_peers());
+  return faults.status();
+}
+
+absl::Status CheckWholeRoute(const v1::Route& route, const std::string& path,
+                             const v1::Listener& listener, const UpstreamsByName& upstreams) {
+  Faults faults(path);
+  const bool forwards = route.has_upstream() || !route.backend_refs().empty();
+  faults.Unless(forwards || route.action_case() != v1::Route::ACTION_NOT_SET, "",
+                "needs an upstream, backend_refs, files, a request_redirect or a direct_response");
+  if (route.has_upstream())
+    faults.Add("upstream", CheckReference(route.upstream(), upstreams, false));
+  for (int i = 0; const v1::BackendRef& backend : route.backend_refs()) {
+    faults.Add(EntryPath("backend_refs", i++), CheckReference(backend.name(), upstreams, false));
+  }
+  faults.Unless(forwards || !(route.has_url_rewrite() || route.has_request_header_modifier() ||
+                              route.has_timeouts() || route.has_retry()),
+                "", "url_rewrite, request_header_modifier, timeouts and retry need an upstream");
+  faults.Unless(
+      !route.has_path_exact() || !(route.url_rewrite().path().has_replace_prefix_match() ||
+                                   route.request_redirect().path().has_replace_prefix_match()),
+      "path_exact", "leaves no prefix to replace; use replace_full_path");
+  faults.Unless(!route.has_request_redirect() || route.request_redirect().ByteSizeLong() > 0,
+                "request_redirect", "needs a scheme, hostname, port or path");
+  const v1::DirectResponse& direct = route.direct_response();
+  faults.Unless(direct.body().empty() || !direct.has_status_code() ||
+                    !IsBodiless(direct.status_code(), /*to_head_request=*/false),
+                "direct_response.body", "a response with this status has no body");
+  faults.Unless(route.allowed_peers().empty() || !listener.tls().client_ca().empty(),
+                "allowed_peers", "needs the listener's tls.client_ca, or no client has a name");
+  if (!faults.status().ok() || !route.has_files()) return faults.status();
+  const absl::Status status = files::Check(ToPlain(route.files()));
+  return status.ok() ? status : Invalid(path, ".files.", status.message());
+}
+
+}  // namespace outrider

@@ -1,0 +1,53 @@
+// The parts of validation that are about routes and upstreams. See validate.h for the errors' form,
+// and for what a layer may leave out that a whole may not.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "api/config.pb.h"
+#include "api/options.h"
+
+namespace outrider {
+
+// Keeps the first fault among the fields of one message.
+class Faults {
+ public:
+  explicit Faults(std::string path) : path_(std::move(path)) {}
+
+  // An empty `field` is the message itself.
+  void Add(absl::string_view field, const absl::Status& status);
+  void Unless(bool holds, absl::string_view field, absl::string_view otherwise);
+  // A field that is absent passes these.
+  void Range(absl::string_view field, bool present, int64_t value, int64_t min, int64_t max);
+  void Time(absl::string_view field, bool present, const google::protobuf::Duration& value,
+            Duration min);
+  void Peers(absl::string_view field, const google::protobuf::RepeatedPtrField<std::string>& names);
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  std::string path_;
+  absl::Status status_;
+};
+
+using UpstreamsByName = std::map<std::string, const v1::Upstream*>;
+
+absl::Status CheckHost(absl::string_view host);
+absl::Status CheckKeyPair(const v1::KeyPair& pair);
+
+// Whether there is such an upstream, with endpoints for TCP or else for HTTP.
+absl::Status CheckReference(const std::string& name, const UpstreamsByName& upstreams, bool tcp);
+
+absl::Status CheckRoute(const v1::Route& route, const std::string& path);
+absl::Status CheckWholeRoute(const v1::Route& route, const std::string& path,
+                             const v1::Listener& listener, const UpstreamsByName& upstreams);
+
+absl::Status CheckUpstream(const v1::Upstream& upstream, const std::string& path);
+absl::Status CheckWholeUpstream(const v1::Upstream& upstream, const std::string& path);
+
+}  // namespace outrider

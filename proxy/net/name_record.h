@@ -1,0 +1,30 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "proxy/event/time.h"
+#include "proxy/net/address.h"
+#include "proxy/net/name_lookup.h"
+
+namespace outrider {
+
+// What is believed about a name, from one look-up to the next. The caller supplies the time.
+class NameRecord {
+ public:
+  explicit NameRecord(std::vector<Address> addresses = {}) : addresses_(std::move(addresses)) {}
+
+  // Returns how long to wait before the next look-up.
+  Duration Update(const NameAnswer& answer, MonotonicTime now);
+
+  // Sorted, and each once.
+  const std::vector<Address>& addresses() const { return addresses_; }
+
+ private:
+  std::vector<Address> addresses_;
+  MonotonicTime denied_since_ = kNever;
+  int failures_ = 0;
+  bool answered_ = false;
+};
+
+}  // namespace outrider

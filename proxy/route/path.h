@@ -1,0 +1,33 @@
+// The normal form of a path, and the other ways in which applications read one.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace outrider {
+
+// Each bit is one thing that some applications do with a path and others do not. With none set, a
+// path is read as routes read it.
+enum PathReading : uint8_t {
+  kKeepsDots = 1,         // "." and ".." are names like any other.
+  kCountsEmpty = 2,       // ".." takes away an empty segment.
+  kDecodesFirst = 4,      // %2F, %5C and %3B mean what they stand for.
+  kBackslashDivides = 8,  // As a slash does.
+  kDropsParameters = 16,  // A segment ends at ';'.
+  kDropsFragment = 32,    // The path ends at '#'.
+};
+
+// True only if `path` is its own normal form, and all readings agree on it. This is cheap.
+bool IsPlainPath(std::string_view path);
+
+// The bits that could make a difference to `path`.
+unsigned ReadingsOf(std::string_view path);
+
+// RFC 3986 §6.2.2, with runs of slashes merged, and each byte escaped only if it has to be.
+std::string NormalizePath(std::string_view path, unsigned reading = 0);
+
+// What follows `prefix`, which must match the normal form. It keeps its spelling where it can.
+std::string PathBelow(std::string_view prefix, std::string_view path);
+
+}  // namespace outrider

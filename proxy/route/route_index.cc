@@ -1,0 +1,145 @@
+#include "proxy/route/route_index.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "proxy/http/named_fields.h"
+#include "proxy/route/filters.h"
+#include "proxy/route/path.h"
+
+namespace outrider {
+namespace {
+
+constexpr size_t kMaxHostSize = 253;
+
+void AssignHostKey(std::string_view authority, std::string& key) {
+  std::string_view host = HostOf(authority);
+  if (host.ends_with('.')) host.remove_suffix(1);
+  // One byte over is enough to match no name, and still every wildcard that it should.
+  key = host.substr(host.size() - std::min(host.size(), kMaxHostSize + 1));
+  std::ranges::transform(key, key.begin(), ToLower);
+}
+
+template <typename Map>
+const typename Map::mapped_type* LookUp(const Map& map, std::string_view key) {
+  if (map.empty()) return nullptr;
+  const auto found = map.find(absl::string_view(key.data(), key.size()));
+  return found == map.end() ? nullptr : &found->second;
+}
+
+bool MatchesMethodAndHeaders(const RouteConfig& route, const Head& request) {
+  return (route.method.empty() || route.method == request.method()) &&
+         std::ranges::all_of(route.headers, [&](const Header& header) {
+           return ValueOf(request, header.name) == header.value;
+         });
+}
+
+bool TakesEveryPath(const RouteConfig& route) {
+  return route.path_prefix.empty() && route.path_exact.empty();
+}
+
+}  // namespace
+
+RouteIndex::RouteIndex(std::vector<RouteConfig> routes)
+    : routes_(std::move(routes)),
+      takes_all_(routes_.size() == 1 && TakesEveryPath(routes_[0]) && routes_[0].hosts.empty() &&
+                 routes_[0].method.empty() && routes_[0].headers.empty()) {
+  std::vector<uint32_t> order(routes_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, [this](size_t a, size_t b) { return Outranks(a, b); });
+  std::string key;
+  for (const uint32_t position : order) {
+    if (routes_[position].hosts.empty()) Add(position, any_host_);
+    for (const std::string_view host : routes_[position].hosts) {
+      AssignHostKey(host.substr(host.starts_with('*') ? 1 : 0), key);
+      Add(position, by_host_[key]);
+    }
+  }
+}
+
+void RouteIndex::Add(uint32_t position, Paths& paths) {
+  const RouteConfig& route = routes_[position];
+  paths.longest_prefix = std::max(paths.longest_prefix, route.path_prefix.size());
+  Rivals& rivals =
+      route.path_exact.empty() ? paths.prefixes[route.path_prefix] : paths.exact[route.path_exact];
+  if (route.headers.empty()) return rivals.without_headers.push_back(position);
+  rivals.by_first_header[route.headers[0].name][route.headers[0].value].push_back(position);
+}
+
+// Among rivals.
+bool RouteIndex::Outranks(size_t position, size_t other) const {
+  if (other == kNone) return true;
+  const RouteConfig& a = routes_[position];
+  const RouteConfig& b = routes_[other];
+  return std::tuple(!a.method.empty(), a.headers.size(), other) >
+         std::tuple(!b.method.empty(), b.headers.size(), position);
+}
+
+size_t RouteIndex::Find(const Head& request) const {
+  if (takes_all_) return 0;
+  const std::string_view path = request.path();
+  if (IsPlainPath(path)) return Find(request, path);
+  const size_t chosen = Find(request, NormalizePath(path));
+  if (chosen == kNone || routes_[chosen].redirect || routes_[chosen].direct_response) return chosen;
+  // The target goes on as it came, so every reading of it has to be safe.
+  const unsigned all = ReadingsOf(path);
+  for (unsigned reading = all; reading != 0; reading = (reading - 1) & all) {
+    if (!MayDiffer(chosen, Find(request, NormalizePath(path, reading)))) return kAmbiguous;
+  }
+  return chosen;
+}
+
+// A route for every path exposes nothing new, unless the other is there to guard something.
+bool RouteIndex::MayDiffer(size_t chosen, size_t other) const {
+  if (other == chosen) return true;
+  if (other == kNone || !TakesEveryPath(routes_[chosen])) return false;
+  const RouteConfig& route = routes_[other];
+  return !route.backends.empty() && route.allowed_peers.empty() && route.request_headers.empty();
+}
+
+size_t RouteIndex::Find(const Head& request, std::string_view path) const {
+  if (!by_host_.empty()) {
+    thread_local std::string host;
+    AssignHostKey(request.authority(), host);
+    for (size_t start = 0; start != std::string::npos; start = host.find('.', start + 1)) {
+      const Paths* paths = LookUp(by_host_, std::string_view(host).substr(start));
+      const size_t found = paths != nullptr ? Find(request, path, *paths) : kNone;
+      if (found != kNone) return found;
+    }
+  }
+  return Find(request, path, any_host_);
+}
+
+size_t RouteIndex::Find(const Head& request, std::string_view path, const Paths& paths) const {
+  size_t found = Find(request, path, paths.exact);
+  size_t size =
+      path.size() <= paths.longest_prefix ? path.size() : path.rfind('/', paths.longest_prefix);
+  for (; found == kNone && size != 0 && size != std::string_view::npos;
+       size = path.rfind('/', size - 1)) {
+    found = Find(request, path.substr(0, size), paths.prefixes);
+  }
+  return found != kNone ? found : Find(request, "", paths.prefixes);
+}
+
+size_t RouteIndex::Find(const Head& request, std::string_view key, const Map<Rivals>& map) const {
+  const Rivals* rivals = LookUp(map, key);
+  if (rivals == nullptr) return kNone;
+  size_t best = kNone;
+  const auto consider = [&](const std::vector<uint32_t>& positions) {
+    const auto first = std::ranges::find_if(positions, [&](uint32_t position) {
+      return MatchesMethodAndHeaders(routes_[position], request);
+    });
+    if (first != positions.end() && Outranks(*first, best)) best = *first;
+  };
+  consider(rivals->without_headers);
+  for (const auto& [name, by_value] : rivals->by_first_header) {
+    const std::optional<std::string_view> value = ValueOf(request, name);
+    if (const auto* positions = value ? LookUp(by_value, *value) : nullptr) consider(*positions);
+  }
+  return best;
+}
+
+}  // namespace outrider

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "proxy/http/head.h"
+#include "proxy/route/route_config.h"
+
+namespace outrider {
+
+// Finds a request's route by hashing its host, its path and a field, so that the number of routes
+// hardly matters. It never changes, and all workers share it.
+class RouteIndex {
+ public:
+  static constexpr size_t kNone = std::numeric_limits<size_t>::max();
+  // An application might take the path for one that another route is there to decide about.
+  static constexpr size_t kAmbiguous = kNone - 1;
+
+  explicit RouteIndex(std::vector<RouteConfig> routes);
+
+  // A position in `routes()`, by the Gateway API's precedence; or one of the above.
+  size_t Find(const Head& request) const;
+
+  const std::vector<RouteConfig>& routes() const { return routes_; }
+
+ private:
+  template <typename Value>
+  using Map = absl::flat_hash_map<std::string, Value>;
+
+  // Routes with the same host and path, each list best first.
+  struct Rivals {
+    std::vector<uint32_t> without_headers;
+    Map<Map<std::vector<uint32_t>>> by_first_header;  // Its name, then its value.
+  };
+
+  struct Paths {
+    Map<Rivals> exact;
+    Map<Rivals> prefixes;
+    size_t longest_prefix = 0;
+  };
+
+  void Add(uint32_t position, Paths& paths);
+  bool Outranks(size_t position, size_t other) const;
+  bool MayDiffer(size_t chosen, size_t other) const;
+  size_t Find(const Head& request, std::string_view path) const;
+  size_t Find(const Head& request, std::string_view path, const Paths& paths) const;
+  size_t Find(const Head& request, std::string_view key, const Map<Rivals>& map) const;
+
+  std::vector<RouteConfig> routes_;
+  Map<Paths> by_host_;  // A wildcard's key begins at its dot.
+  Paths any_host_;
+  bool takes_all_;  // There is one route, with no condition.
+};
+
+}  // namespace outrider

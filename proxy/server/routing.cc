@@ -1,0 +1,63 @@
+#include "proxy/server/routing.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace outrider {
+
+void Routing::Adopt(const Snapshot& snapshot) {
+  auto old_clusters = std::exchange(by_name_, {});
+  auto old_monitors = std::exchange(monitors_, {});
+  for (const Snapshot::Upstream& upstream : snapshot.upstreams) {
+    if (!by_name_.insert(old_clusters.extract(upstream.name)).inserted) {
+      by_name_[upstream.name] = clusters_.emplace_back(std::make_shared<upstream::Cluster>(
+          io_, upstream.name, upstream.stats[worker_], worker_, upstream.stats.size()));
+    }
+    by_name_[upstream.name]->Configure(upstream.policy, upstream.origins);
+    if (worker_ != 0) continue;
+    for (const std::shared_ptr<upstream::Origin>& origin : upstream.origins) {
+      if (!monitors_.insert(old_monitors.extract(origin.get())).inserted) {
+        monitors_[origin.get()] = std::make_unique<upstream::Monitor>(io_, origin);
+      }
+      monitors_[origin.get()]->SetHealthCheck(upstream.policy.health_check);
+    }
+  }
+}
+
+std::shared_ptr<const RouteTable> Routing::TableFor(const Snapshot::Listener& listener) const {
+  RouteTable table = {.listener = listener.identity->name,
+                      .pseudonym = listener.identity->pseudonym,
+                      .stats = listener.stats[worker_],
+                      .index = listener.index};
+  table.routes.reserve(listener.routes.size());
+  for (const auto& [config, stats] : listener.routes) {
+    Route& route = table.routes.emplace_back(Route{config, stats[worker_]});
+    for (const auto& [name, weight] : config.backends) {
+      if (weight > 0) route.backends.push_back({by_name_.at(name), weight});
+    }
+  }
+  return std::make_shared<const RouteTable>(std::move(table));
+}
+
+bool Routing::Sending() const {
+  return std::ranges::any_of(clusters_, [](const auto& cluster) { return cluster->Sending(); });
+}
+
+void Routing::OnOptionsChanged() {
+  for (const auto& cluster : clusters_) cluster->OnOptionsChanged();
+}
+
+void Routing::Tidy() {
+  std::erase_if(clusters_,
+                [](const auto& cluster) { return cluster.use_count() == 1 && !cluster->InUse(); });
+  for (const auto& cluster : clusters_) cluster->Tidy();
+}
+
+void Routing::Clear() {
+  monitors_.clear();
+  io_.loop.FreeRetired();
+  by_name_.clear();
+  clusters_.clear();
+}
+
+}  // namespace outrider

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "proxy/net/name_lookup.h"
+#include "proxy/net/name_record.h"
+#include "proxy/upstream/health_checker.h"
+#include "proxy/upstream/origin.h"
+#include "proxy/upstream/policy.h"
+
+namespace outrider::upstream {
+
+// Keeps one origin up to date for all workers: follows its name, and checks its endpoints.
+class Monitor {
+ public:
+  Monitor(IoContext& io, std::shared_ptr<Origin> origin);
+
+  void SetHealthCheck(const std::optional<HealthCheck>& check);
+
+ private:
+  void LookUp();
+  void OnAnswer();
+  void MatchCheckersToEndpoints();
+
+  IoContext& io_;
+  const std::shared_ptr<Origin> origin_;
+  std::optional<HealthCheck> check_;
+  std::map<const Endpoint*, std::unique_ptr<HealthChecker>> checkers_;
+  std::unique_ptr<NameLookup> lookup_;
+  NameRecord record_;
+  Timer timer_;
+};
+
+}  // namespace outrider::upstream

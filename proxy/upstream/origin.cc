@@ -1,0 +1,39 @@
+#include "proxy/upstream/origin.h"
+
+#include <map>
+
+namespace outrider::upstream {
+
+bool Origin::follows_dns() const {
+  const AddressText& address = destination_.url.address;
+  return address.unix_path.empty() && !IsIpAddress(address.host) && !IsLocalhost(address.host);
+}
+
+Origin::State Origin::state() const {
+  const std::lock_guard lock(mutex_);
+  return state_;
+}
+
+void Origin::Update(const std::vector<Address>& addresses, Endpoint::Check check,
+                    std::string error) {
+  const State old = state();
+  State next = {.error = std::move(error)};
+  if (follows_dns()) {
+    std::map<Address, std::shared_ptr<Endpoint>> known;
+    for (const auto& endpoint : old.endpoints) known[endpoint->addresses[0]] = endpoint;
+    for (const Address& address : addresses) {
+      const std::shared_ptr<Endpoint>& kept = known[address];
+      next.endpoints.push_back(
+          kept ? kept
+               : std::make_shared<Endpoint>(destination_, std::vector{address}, workers_, check));
+    }
+  } else {
+    next.endpoints = {std::make_shared<Endpoint>(destination_, addresses, workers_, check)};
+  }
+  if (next.endpoints == old.endpoints && next.error == old.error) return;
+  const std::lock_guard lock(mutex_);
+  state_ = std::move(next);
+  ++changes_;
+}
+
+}  // namespace outrider::upstream

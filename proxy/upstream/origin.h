@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "proxy/upstream/endpoint.h"
+
+namespace outrider::upstream {
+
+// The endpoints that one of an upstream's URLs stands for now. All threads share it, and it passes
+// from snapshot to snapshot while the URL stays.
+class Origin {
+ public:
+  struct State {
+    std::vector<std::shared_ptr<Endpoint>> endpoints;
+    std::string error;  // Why the last look-up failed, if it did.
+
+    bool awaits_lookup() const { return endpoints.empty() && error.empty(); }
+  };
+
+  Origin(Destination destination, size_t workers)
+      : destination_(std::move(destination)), workers_(workers) {}
+
+  // Rises when any origin's endpoints change, so that a worker can tell without a lock.
+  static uint64_t changes() { return changes_.load(std::memory_order_acquire); }
+
+  const Destination& destination() const { return destination_; }
+
+  // False for an IP address, a Unix socket and localhost (RFC 6761 §6.3).
+  bool follows_dns() const;
+
+  State state() const;
+
+  // An address that stays keeps its endpoint. A new one begins with `check`. One thread at a time.
+  void Update(const std::vector<Address>& addresses, Endpoint::Check check, std::string error = "");
+
+ private:
+  static inline std::atomic<uint64_t> changes_ = 0;
+
+  const Destination destination_;
+  const size_t workers_;
+  mutable std::mutex mutex_;
+  State state_;
+};
+
+}  // namespace outrider::upstream
