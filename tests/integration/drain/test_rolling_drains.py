@@ -14,6 +14,7 @@ import pytest
 from support import http1, http2
 from support.drain import drain_and_wait
 from support.grpc_echo import GrpcClient, GrpcServer
+from support.outrider import is_sanitized
 from support.waiting import PATIENCE, wait_until
 
 
@@ -104,7 +105,13 @@ def reserve_address(cleanup):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("drains", [100, pytest.param(8, marks=pytest.mark.threaded)])
+@pytest.mark.parametrize(
+    "drains",
+    [
+        pytest.param(100, marks=pytest.mark.skipif(is_sanitized(), reason="it would take minutes")),
+        pytest.param(8, marks=pytest.mark.threaded),
+    ],
+)
 def test_drains_in_a_row_fail_no_request(start_outrider, start_application, cleanup, drains):
     application = start_application()
     upstreams = [

@@ -44,13 +44,20 @@ def test_400_clients_share_256_descriptors_by_waiting_their_turn(
     proxy = start_outrider(
         upstream=start_application(), workers=workers, launcher=["prlimit", "--nofile=256"]
     )
-    clients = [proxy.connect() for _ in range(400)]
+    message = request("POST", body=b"ab")
+    clients = []
+    # Each is in the middle of a request, since an idle one would give way.
+    for _ in range(400):
+        clients.append(proxy.connect())
+        clients[-1].send(message[:-1])
+    clients[-1].send(message[-1:])
+    wait_until(lambda: proxy.metrics().total("outrider_limit_hits_total") > 0, "the cap")
     assert_not_spinning(proxy)
-    for client in clients:
-        client.send(request())
     assert clients[-1].is_silent()
     assert proxy.ask_admin("/livez").status == 200
     for client in clients:
+        if client is not clients[-1]:
+            client.send(message[-1:])
         assert client.read_response().status == 200
         client.close()
 
