@@ -14,7 +14,7 @@ uint64_t TunnelEnd<kSide>::Pipeable() const {
 
 template <Side kSide>
 size_t TunnelEnd<kSide>::held() const {
-  return static_cast<const Tunnel*>(this)->stream(Opposite(kSide)).held();
+  return static_cast<const Tunnel*>(this)->HeldFrom(kSide);
 }
 
 template <Side kSide>
@@ -51,6 +51,8 @@ void Tunnel::Join(Stream& client, Stream& application, Protocol protocol) {
 size_t Tunnel::WantedFrom(Side side) { return stream(Opposite(side)).Credit(); }
 
 uint64_t Tunnel::PipeableFrom(Side side) const { return stream(Opposite(side)).Pipeable(); }
+
+size_t Tunnel::HeldFrom(Side side) const { return stream(Opposite(side)).held(); }
 
 void Tunnel::OnDataFrom(Side side, Chain& from, size_t size, bool end) {
   SendTo(Opposite(side), from, size, end);

@@ -57,6 +57,7 @@ class Tunnel : public TunnelEnd<Side::kDownstream>,
   // What a `Stream::Handler` is asked and told, with the side of the stream.
   virtual size_t WantedFrom(Side side);
   virtual uint64_t PipeableFrom(Side side) const;
+  virtual size_t HeldFrom(Side side) const;
   virtual void OnDataFrom(Side side, Chain& from, size_t size, bool end);
   virtual void OnCreditFrom(Side side);
   virtual void OnFailureFrom(Side side, const Failure& failure);

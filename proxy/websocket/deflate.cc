@@ -24,10 +24,14 @@ constexpr size_t kMinRoom = 1024;
 // The bit of `data_type` that says that `inflate` stopped between two blocks.
 constexpr int kBetweenBlocks = 128;
 
-std::unique_ptr<z_stream> NewStream() {
+// What it allocates is added to `held`.
+std::unique_ptr<z_stream> NewStream(size_t& held) {
   auto stream = std::make_unique<z_stream>();
-  stream->zalloc = [](void* /*opaque*/, uInt count, uInt size) -> void* {
-    return BlockPool::Local().Take(size_t{count} * size)->begin();
+  stream->opaque = &held;
+  stream->zalloc = [](void* opaque, uInt count, uInt size) -> void* {
+    Block* block = BlockPool::Local().Take(size_t{count} * size);
+    *static_cast<size_t*>(opaque) += block->capacity;
+    return block->begin();
   };
   stream->zfree = [](void* /*opaque*/, void* memory) {
     BlockPool::Release(static_cast<Block*>(memory) - 1);
@@ -84,7 +88,7 @@ void Deflater::Expect(uint64_t message_size) {
 
 void Deflater::Wake(int window_bits) {
   if (stream_) return;
-  stream_ = NewStream();
+  stream_ = NewStream(held_);
   // The hash table, which must be cleared, has as many entries as the window has bytes.
   const int memory_level = window_bits - 7;
   Require(deflateInit2(stream_.get(), level_, Z_DEFLATED, -window_bits, memory_level,
@@ -126,6 +130,7 @@ void Deflater::Hibernate() {
 void Deflater::End() {
   if (stream_) deflateEnd(stream_.get());
   stream_.reset();
+  held_ = 0;
 }
 
 Inflater::Inflater(DeflateContext context) : context_(context) {}
@@ -134,7 +139,7 @@ Inflater::~Inflater() { End(); }
 
 void Inflater::Wake() {
   if (stream_) return;
-  stream_ = NewStream();
+  stream_ = NewStream(held_);
   // Asked for 8 bits, a peer's zlib may have used 9.
   Require(inflateInit2(stream_.get(), -std::max<int>(context_.window_bits, kMinWindowBits)));
   RestoreWindow(inflateSetDictionary, *stream_, std::move(window_));
@@ -180,6 +185,7 @@ void Inflater::Hibernate() {
 void Inflater::End() {
   if (stream_) inflateEnd(stream_.get());
   stream_.reset();
+  held_ = 0;
 }
 
 }  // namespace outrider::websocket

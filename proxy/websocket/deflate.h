@@ -38,12 +38,16 @@ class Deflater {
   // For between messages: keeps the window's bytes, and lets zlib's state go.
   void Hibernate();
 
+  // The bytes of zlib's state.
+  size_t held() const { return held_; }
+
  private:
   void Wake(int window_bits);
   void Run(std::string_view bytes, int flush, Chain& out);
   void End();
 
   std::unique_ptr<z_stream_s> stream_;
+  size_t held_ = 0;
   std::string window_;
   DeflateContext context_;
   uint8_t level_;
@@ -62,6 +66,7 @@ class Inflater {
   Result Inflate(Chain& from, bool last, Chain& out, size_t limit);
 
   void Hibernate();
+  size_t held() const { return held_; }
 
  private:
   void Wake();
@@ -69,6 +74,7 @@ class Inflater {
   void End();
 
   std::unique_ptr<z_stream_s> stream_;
+  size_t held_ = 0;
   std::string window_;
   DeflateContext context_;
   uint8_t tail_taken_ = 0;

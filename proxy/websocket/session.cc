@@ -56,6 +56,15 @@ uint64_t Session::PipeableFrom(Side side) const {
   return std::min(flow(side)->reader.unread(), Tunnel::PipeableFrom(side));
 }
 
+// All of it is put down to the client, whose stream is the one to be shed.
+size_t Session::HeldFrom(Side side) const {
+  size_t held = Tunnel::HeldFrom(side);
+  if (side == Side::kUpstream) return held;
+  for (const std::unique_ptr<Flow>& each : flows_) held += each ? each->held.size() : 0;
+  if (compression_) held += compression_->compressor.held() + compression_->decompressor.held();
+  return held;
+}
+
 void Session::OnDataFrom(Side side, Chain& from, size_t size, bool end) {
   stats_.received[Index(side)].bytes.Add(size);
   NoteAlive(side);
@@ -82,6 +91,8 @@ void Session::OnCreditFrom(Side side) {
 void Session::OnFailureFrom(Side side, const Failure& /*failure*/) {
   // What the application sent before it failed is still the client's.
   while (side == Side::kUpstream && flow(side) != nullptr && flow(side)->paused) FollowHeld(side);
+  peer(side).ended = true;
+  if (Owes(Opposite(side))) SendOwed(Opposite(side));
   CountClose(side, CloseCode::kAbnormal);
   Finish();
 }
@@ -180,8 +191,9 @@ bool Session::PassesControl(Side side, const FrameStart& start) {
   if (start.header.opcode == Opcode::kClose) {
     CountClose(side, start.close_code());
     peer(side).said_all = true;
-    sink.close_sent = true;
     stream(side).Resume();
+    if (leaving_) return false;
+    sink.close_sent = true;
   } else if (start.header.opcode == Opcode::kPong && keep_alive_) {
     return open && !std::ranges::equal(start.control_payload(), keep_alive_->payload);
   }
@@ -246,7 +258,6 @@ void Session::Send(Side side, Chain& from, size_t size) {
 void Session::Settle() {
   bool ending = false;
   for (const Side side : kSides) {
-    if (Owes(Opposite(side))) SendOwed(Opposite(side));
     if (Flow* source = flow(side)) {
       if (source->ended && !source->paused) {
         peer(side).ended = true;
@@ -258,6 +269,7 @@ void Session::Settle() {
         flows_[Index(side)].reset();
       }
     }
+    if (Owes(Opposite(side))) SendOwed(Opposite(side));
     ending = ending || peer(side).gone();
   }
   if (compression_ && terms_ && (terms_->client.takeover || terms_->server.takeover)) {

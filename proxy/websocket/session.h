@@ -97,6 +97,7 @@ class Session final : public Tunnel {
   // session.cc: the peers' frames.
   size_t WantedFrom(Side side) override;
   uint64_t PipeableFrom(Side side) const override;
+  size_t HeldFrom(Side side) const override;
   void OnDataFrom(Side side, Chain& from, size_t size, bool end) override;
   void OnCreditFrom(Side side) override;
   void OnFailureFrom(Side side, const Failure& failure) override;
@@ -112,6 +113,7 @@ class Session final : public Tunnel {
 
   // session_control.cc: our own frames, and the end.
   bool Owes(Side side);
+  bool OwesClose(Side side);
   void SendOwed(Side side);
   void SendControl(Side side, Opcode opcode, Chain payload);
   void NoteAlive(Side side);

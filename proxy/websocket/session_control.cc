@@ -20,6 +20,9 @@ constexpr Duration kEndTimeout = std::chrono::seconds(1);
 // The last of a drain's Close frames leaves this long for its reply, or half the time allowed.
 constexpr Duration kReplyTime = std::chrono::seconds(1);
 
+// How long the application's Close waits for the client's reply, within half the time left.
+constexpr Duration kClientHeadStart = std::chrono::milliseconds(500);
+
 size_t CloseCodeIndex(CloseCode code) {
   const auto number = static_cast<size_t>(code);
   return number < 3000 ? number - 1000 : kCloseCodeNames.size() - (number < 4000 ? 2 : 1);
@@ -28,13 +31,21 @@ size_t CloseCodeIndex(CloseCode code) {
 }  // namespace
 
 bool Session::Owes(Side side) {
-  return !peer(side).close_sent && (peer(side).ping == Ping::kDue || leaving_);
+  return !peer(side).close_sent && (peer(side).ping == Ping::kDue || OwesClose(side));
+}
+
+// In a drain the client hears first, so that the messages it has under way reach the application.
+bool Session::OwesClose(Side side) {
+  if (!leaving_) return false;
+  const Peer& client = peer(Side::kDownstream);
+  return side == Side::kDownstream || !closing_->drain_timer.armed() || client.said_all ||
+         client.ended || peer(side).said_all;
 }
 
 // Does nothing in the middle of a frame.
 void Session::SendOwed(Side side) {
   if (const Flow* source = flow(Opposite(side)); source != nullptr && source->in_frame()) return;
-  if (leaving_) {
+  if (OwesClose(side)) {
     SendControl(side, Opcode::kClose, ClosePayload(closing_->farewell));
     peer(side).close_sent = true;
     stream(Opposite(side)).Resume();
@@ -121,6 +132,7 @@ void Session::Drain(MonotonicTime deadline) {
     if (!closing_->patience_timer.armed()) closing_.reset();
     return;
   }
+  if (leaving_) return;
   const MonotonicTime now = io().loop.now();
   const Duration allowed = std::max(deadline - now, Duration{});
   const Duration spread = std::min(options().drain_spread.value_or(allowed / 2),
@@ -131,8 +143,12 @@ void Session::Drain(MonotonicTime deadline) {
 
 void Session::SayGoodbye() {
   // A close that the ends have begun is theirs to finish.
-  if (close_counted_) return;
-  Leave({CloseCode::kGoingAway, "the proxy is draining"});
+  if (!close_counted_) {
+    Leave({CloseCode::kGoingAway, "the proxy is draining"});
+    const MonotonicTime now = io().loop.now();
+    closing_->drain_timer.Set(now +
+                              std::min(kClientHeadStart, (closing_->drain_deadline - now) / 2));
+  }
   Settle();
 }
 

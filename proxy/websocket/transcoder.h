@@ -42,6 +42,7 @@ class Compressor final : public Transcoder {
   bool Begin(const FrameHeader& header) override;
   Result Step(FrameReader& reader, Chain& from, size_t available, Chain& out) override;
   void Hibernate() override { deflater_.Hibernate(); }
+  size_t held() const { return deflater_.held(); }
 
  private:
   Deflater deflater_;
@@ -57,6 +58,7 @@ class Decompressor final : public Transcoder {
   bool Begin(const FrameHeader& header) override;
   Result Step(FrameReader& reader, Chain& from, size_t available, Chain& out) override;
   void Hibernate() override { inflater_.Hibernate(); }
+  size_t held() const { return inflater_.held() + compressed_.size() + plain_.size(); }
 
  private:
   Inflater inflater_;
