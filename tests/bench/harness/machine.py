@@ -34,10 +34,14 @@ def install(packages: Iterable[str]) -> None:
     _run_tool("install", *sorted(packages))
 
 
+def build_outrider() -> None:
+    _run_tool("run", "version")
+
+
 def outrider_binary(named: Path | None) -> Path:
     """That binary, or else this checkout's, built first."""
     if not named:
-        _run_tool("run", "version")
+        build_outrider()
     elif not named.is_file():
         sys.exit(f"--outrider: no file {named}")
     return (named or OUTRIDER).absolute()
