@@ -23,7 +23,7 @@ bazel_program=$(PATH=/usr/bin:$PATH command -v bazel || echo /usr/bin/bazel)
 
 bazel() { (cd "$root" && exec "$bazel_program" "$@" </dev/null); }
 
-# Sets `config` to Bazel's flags for --config=asan, fuzz or tsan, and makes the precompiled header
+# Sets `config_flags` for Bazel's --config=asan, fuzz or tsan, and makes the precompiled header
 # that they name, with which a file compiles three times faster. Clang refuses one whose flags
 # differ from those in .bazelrc.
 choose_config() {
@@ -41,7 +41,7 @@ choose_config() {
     # From standard input, or Bazel would take the file for an undeclared dependency.
     clang-22 "${flags[@]}" -fpch-instantiate-templates -x c++-header - -o "$header" <<<"$includes"
   fi
-  config=("$1" --cxxopt=-include-pch "--cxxopt=$header")
+  config_flags=("$1" --cxxopt=-include-pch "--cxxopt=$header")
 }
 
 # Sets `files` to the files named, as paths from the root, or else to all that Git does not ignore.
