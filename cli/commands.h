@@ -10,12 +10,15 @@ void AddDemoCommand(Command& root);
 void AddCheckCommand(Command& root);
 void AddCtlCommand(Command& root);
 void AddInjectCommand(Command& root);
+void AddInstallCommand(Command& root);
+void AddControllerCommand(Command& root);
+void AddFleetCommand(Command& root);
 void AddVersionCommand(Command& root);
 
 // In the order that help lists them.
 inline constexpr void (*kCommands[])(Command&) = {
-    AddRunCommand, AddDemoCommand,   AddCheckCommand,
-    AddCtlCommand, AddInjectCommand, AddVersionCommand,
+    AddRunCommand,     AddDemoCommand,       AddCheckCommand, AddCtlCommand,     AddInjectCommand,
+    AddInstallCommand, AddControllerCommand, AddFleetCommand, AddVersionCommand,
 };
 
 }  // namespace outrider

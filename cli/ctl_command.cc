@@ -11,9 +11,9 @@
 #include "absl/strings/numbers.h"
 #include "api/plain_options.h"
 #include "cli/commands.h"
-#include "cli/control_address.h"
 #include "cli/ctl_activity.h"
 #include "cli/ctl_output.h"
+#include "cli/environment.h"
 #include "cli/terminal.h"
 #include "control/config/config_file.h"
 #include "control/config/option.h"
@@ -23,11 +23,6 @@
 
 namespace outrider {
 namespace {
-
-std::string LocalUser() {
-  const char* name = std::getenv("USER");
-  return name != nullptr && *name != '\0' ? name : absl::StrCat("uid ", getuid());
-}
 
 struct CtlFlags {
   ControlTarget target = {.address = ControlAddressFromEnvironment(), .user = LocalUser()};

@@ -4,7 +4,8 @@
 
 #include "cli/commands.h"
 #include "cli/config_flags.h"
-#include "cli/control_address.h"
+#include "cli/environment.h"
+#include "cli/fleet_flags.h"
 #include "control/config/config_file.h"
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
@@ -18,6 +19,7 @@ constexpr int64_t kMaxWorkers = 1024;
 
 struct RunFlags {
   ConfigFlags config;
+  SubscriptionFlags subscription;
   std::string workers;
   ServeSettings settings = {.server = {.admin_address = ":7690"},
                             .control = {.address = ControlAddressFromEnvironment()}};
@@ -49,6 +51,9 @@ absl::Status ReadProcessFlags(const std::string& workers, ServeSettings& setting
 absl::Status Run(RunFlags& flags) {
   ServeSettings& settings = flags.settings;
   if (absl::Status status = ReadProcessFlags(flags.workers, settings); !status.ok()) return status;
+  auto subscription = flags.subscription.ToSettings();
+  if (!subscription.ok()) return subscription.status();
+  settings.fleet = *std::move(subscription);
   absl::StatusOr<ConfigFile> file = ConfigFile();
   if (!settings.config_path.empty()) {
     absl::StatusOr<std::string> text = ReadBoundedFile(settings.config_path);
@@ -88,6 +93,7 @@ void AddRunCommand(Command& root) {
               control.certificate.certificate);
   run.AddFlag("--control-tls-key FILE", "That certificate's key", control.certificate.key);
   run.AddFlag("--control-tls-client-ca FILE", "The CA that signs its callers", control.client_ca);
+  flags->subscription.AddTo(run);
 }
 
 }  // namespace outrider

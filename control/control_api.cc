@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <random>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -19,6 +18,7 @@
 #include "control/config/settings.h"
 #include "control/config/validate.h"
 #include "control/config/wording.h"
+#include "control/random_id.h"
 #include "control/release.h"
 #include "proxy/log/log.h"
 
@@ -36,11 +36,6 @@ constexpr std::chrono::milliseconds kDrainReportPeriod{250};
 constexpr Duration kMinInterval = std::chrono::milliseconds(100);
 constexpr Duration kDefaultInterval = std::chrono::seconds(1);
 constexpr Duration kMaxInterval = std::chrono::hours(1);
-
-std::string NewInstanceId() {
-  std::random_device random;
-  return absl::StrFormat("%08x%08x", random(), random());
-}
 
 google::protobuf::Timestamp WallTime() {
   const auto since_epoch = ToMessage(std::chrono::system_clock::now().time_since_epoch());
@@ -168,7 +163,7 @@ absl::StatusOr<Response> MakeChange(LiveConfig& config, const Request& request,
 }  // namespace
 
 ControlApi::ControlApi(Server& server, LiveConfig& config)
-    : server_(server), config_(config), instance_id_(NewInstanceId()), start_time_(WallTime()) {}
+    : server_(server), config_(config), instance_id_(NewRandomId()), start_time_(WallTime()) {}
 
 v1::GetStatusResponse ControlApi::GetStatus() {
   LiveConfig::Snapshot config = config_.snapshot();

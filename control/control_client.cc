@@ -1,19 +1,13 @@
 #include "control/control_client.h"
 
-#include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
-
 #include <chrono>
 #include <limits>
 #include <utility>
 
-#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "api/control.grpc.pb.h"
 #include "control/author.h"
-#include "control/config/config_file.h"
-#include "control/config/wording.h"
 #include "control/grpc_setup.h"
-#include "proxy/tls/credentials.h"
 
 namespace outrider {
 namespace {
@@ -22,31 +16,6 @@ using Stub = v1::ControlService::Stub;
 
 // For every call but those that stream for as long as the user likes.
 constexpr std::chrono::seconds kCallTimeout{30};
-constexpr int kMaxResponseBytes = 256 << 20;
-
-bool UsesTls(const ControlTarget& target) {
-  return target.tls != tls::ClientSettings() || !target.server_name.empty();
-}
-
-absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> NewCredentials(
-    const ControlTarget& target) {
-  if (!UsesTls(target)) return grpc::InsecureChannelCredentials();
-  // gRPC does not say what is wrong with a file.
-  if (const auto loaded = tls::ClientCredentials::Load(target.tls); !loaded.ok()) {
-    return loaded.status();
-  }
-  grpc::SslCredentialsOptions options;
-  const tls::KeyPairFiles& pair = target.tls.client_certificate;
-  for (const auto& [path, pem] : {std::pair(&target.tls.ca, &options.pem_root_certs),
-                                  std::pair(&pair.certificate, &options.pem_cert_chain),
-                                  std::pair(&pair.key, &options.pem_private_key)}) {
-    if (path->empty()) continue;
-    absl::StatusOr<std::string> content = ReadBoundedFile(*path);
-    if (!content.ok()) return content.status();
-    *pem = *std::move(content);
-  }
-  return grpc::SslCredentials(options);
-}
 
 }  // namespace
 
@@ -116,16 +85,14 @@ class ControlClient::Channel {
     if (status.error_code() != grpc::UNAVAILABLE && status.error_code() != grpc::UNIMPLEMENTED) {
       return {static_cast<absl::StatusCode>(status.error_code()), detail};
     }
-    // gRPC gives the cause only as text.
-    if (absl::StrContains(detail, "Connection refused") ||
-        absl::StrContains(detail, "No such file")) {
+    if (IsRefusedConnection(status)) {
       return absl::UnavailableError(absl::StrCat(
           "nothing listens on ", target_.address,
           "; is the proxy running? Name its control address with --control or OUTRIDER_CONTROL"));
     }
     return absl::UnavailableError(absl::StrCat("cannot call ", target_.address, " (", detail,
                                                "); is that the proxy's control address, and ",
-                                               UsesTls(target_)
+                                               target_.UsesTls()
                                                    ? "does each side trust the other's certificate?"
                                                    : "does it need the --control-tls flags?"));
   }
@@ -135,21 +102,10 @@ class ControlClient::Channel {
 };
 
 absl::StatusOr<std::unique_ptr<ControlClient>> ControlClient::Create(const ControlTarget& target) {
-  const absl::StatusOr<AddressText> address = AddressText::Parse(target.address);
-  if (!address.ok()) return About("control address " + Quoted(target.address), address.status());
-  LogGrpcDiagnostics();
-  const auto credentials = NewCredentials(target);
-  if (!credentials.ok()) return credentials.status();
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
-  // A pod's http_proxy is meant for its application.
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  if (!target.server_name.empty()) arguments.SetSslTargetNameOverride(target.server_name);
-  const std::string name = ToGrpcAddress(*address, "127.0.0.1");
-  const std::shared_ptr<grpc::Channel> channel = grpc::CreateCustomChannel(
-      address->unix_path.empty() ? "dns:///" + name : name, *credentials, arguments);
+  const absl::StatusOr<std::shared_ptr<grpc::Channel>> channel = OpenChannel(target);
+  if (!channel.ok()) return channel.status();
   return std::unique_ptr<ControlClient>(
-      new ControlClient(std::make_unique<Channel>(target, channel)));
+      new ControlClient(std::make_unique<Channel>(target, *channel)));
 }
 
 ControlClient::ControlClient(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}

@@ -12,6 +12,8 @@ namespace outrider {
 
 // Which control API to call, and as whom.
 struct ControlTarget {
+  bool UsesTls() const { return tls != tls::ClientSettings() || !server_name.empty(); }
+
   std::string address;  // See AddressText.
   std::string user;     // For the proxy's log.
 

@@ -79,6 +79,11 @@ void BlockServeSignals() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
+void AwaitStopSignal() {
+  while (!IsStop(WaitForSignal(std::nullopt))) {
+  }
+}
+
 absl::Status Serve(const ServeSettings& settings,
                    absl::FunctionRef<void(const ServerStatus&, const std::string&)> on_serving) {
   absl::StatusOr<v1::Config> merged = settings.layers.Resolve();
@@ -86,8 +91,10 @@ absl::Status Serve(const ServeSettings& settings,
   if (absl::Status status = ControlServer::Check(settings.control); !status.ok()) return status;
 
   BlockServeSignals();
+  ServerSettings server_settings = settings.server;
+  server_settings.release = kRelease;
   const absl::StatusOr<std::unique_ptr<Server>> server =
-      Server::Start(settings.server, ToProxyConfig(*merged, LiveConfig::kFirstVersion));
+      Server::Start(server_settings, ToProxyConfig(*merged, LiveConfig::kFirstVersion));
   if (!server.ok()) return server.status();
   LiveConfig config(**server, {.layers = settings.layers, .merged = *std::move(merged)});
   ControlApi api(**server, config);
@@ -99,6 +106,8 @@ absl::Status Serve(const ServeSettings& settings,
   Log(Severity::kInfo, "listening", {{"service", "control"}, {"address", (*control)->address()}});
   Log(Severity::kInfo, "started",
       {{"release", kRelease}, {"workers", std::to_string(status.workers)}});
+  std::optional<fleet::Subscription> subscription;
+  if (settings.fleet) subscription.emplace(*settings.fleet, **server, config, api);
   on_serving(status, (*control)->address());
   return DrainToExit(api, FollowFileUntilStop(settings, config));
 }

@@ -1,0 +1,140 @@
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "cli/commands.h"
+#include "cli/environment.h"
+#include "control/config/quantity.h"
+#include "control/config/wording.h"
+#include "control/fleet/fleet_client.h"
+#include "control/fleet/policy.h"
+#include "control/serve_controller.h"
+
+namespace outrider {
+namespace {
+
+constexpr char kAccount[] = "/var/run/secrets/kubernetes.io/serviceaccount/";
+constexpr std::chrono::seconds kShortestLease{2};
+constexpr std::chrono::seconds kLongestLease{300};
+
+struct ControllerFlags {
+  ControllerSettings settings = {.port = {.address = fleet::kDefaultControllerAddress},
+                                 .admin_address = ":7693"};
+  fleet::KubernetesApi::Settings kubernetes;
+  std::string lease_duration;
+};
+
+void Default(std::string& value, const std::string& otherwise) {
+  if (value.empty()) value = otherwise;
+}
+
+// Empty outside a pod.
+std::string ClusterUrl() {
+  const std::string host = Environment("KUBERNETES_SERVICE_HOST");
+  if (host.empty()) return "";
+  return absl::StrCat("https://", absl::StrContains(host, ':') ? "[" + host + "]" : host, ":",
+                      Environment("KUBERNETES_SERVICE_PORT", "443"));
+}
+
+absl::Status UseDirectory(ControllerFlags& flags) {
+  ControllerSettings& settings = flags.settings;
+  const auto& [url, ca, token] = flags.kubernetes;
+  if (!(url + ca + token + flags.lease_duration + settings.lease.its_namespace +
+        settings.advertised_host + settings.replica_ca)
+           .empty()) {
+    return Invalid(
+        "the --kubernetes flags, --namespace, --advertise, --lease-duration and --tls-ca "
+        "are for a cluster; pass --kubernetes URL and no --state, or leave them out");
+  }
+  if (!settings.port.certificate.key.empty() && settings.port.client_ca.empty()) {
+    return Invalid(
+        "outside a cluster callers are known by certificate, so TLS needs --tls-client-ca");
+  }
+  const std::string home = Environment("HOME");
+  const std::string base =
+      Environment("XDG_STATE_HOME", home.empty() ? "" : home + "/.local/state");
+  if (!base.empty()) Default(settings.state_directory, base + "/outrider");
+  if (settings.state_directory.empty())
+    return Invalid("there is no home directory; pass --state DIR");
+  return absl::OkStatus();
+}
+
+absl::Status UseCluster(ControllerFlags& flags) {
+  ControllerSettings& settings = flags.settings;
+  Default(flags.kubernetes.ca_file, absl::StrCat(kAccount, "ca.crt"));
+  Default(flags.kubernetes.token_file, absl::StrCat(kAccount, "token"));
+  settings.kubernetes = flags.kubernetes;
+  Default(settings.lease.its_namespace, fleet::kControllerNamespace);
+  if (!flags.lease_duration.empty()) {
+    const absl::StatusOr<Duration> duration = ParseDuration(flags.lease_duration);
+    if (!duration.ok() || *duration < kShortestLease || *duration > kLongestLease) {
+      return Invalid("--lease-duration: must be from ", FormatDuration(kShortestLease), " to ",
+                     FormatDuration(kLongestLease), ", not ", Quoted(flags.lease_duration));
+    }
+    settings.lease.duration = std::chrono::ceil<std::chrono::seconds>(*duration);
+  }
+  const absl::StatusOr<AddressText> address = AddressText::Parse(settings.port.address);
+  if (!address.ok()) return About("--listen", address.status());
+  if (!address->unix_path.empty()) return Invalid("--listen: replicas need a TCP address");
+  const std::string& host = address->host;
+  if (settings.advertised_host.empty() && (host.empty() || host == "0.0.0.0" || host == "::")) {
+    return Invalid("other replicas need this one's own address; pass --advertise HOST");
+  }
+  Default(settings.replica_ca, settings.port.certificate.certificate);
+  return About("--namespace", fleet::ValidateNamespace(settings.lease.its_namespace));
+}
+
+absl::Status RunController(ControllerFlags& flags) {
+  ControllerSettings& settings = flags.settings;
+  const ControlSettings& port = settings.port;
+  if (port.certificate.certificate.empty() != port.certificate.key.empty()) {
+    return Invalid("--tls-cert and --tls-key go together");
+  }
+  if (port.certificate.key.empty() && !(port.client_ca + settings.replica_ca).empty()) {
+    return Invalid("--tls-client-ca and --tls-ca need --tls-cert and --tls-key");
+  }
+  if (!settings.operators.empty() && port.client_ca.empty()) {
+    return Invalid("--operator names a certificate, so it needs --tls-client-ca");
+  }
+  if (settings.state_directory.empty()) Default(flags.kubernetes.url, ClusterUrl());
+  const bool in_cluster = settings.state_directory.empty() && !flags.kubernetes.url.empty();
+  const absl::Status status = in_cluster ? UseCluster(flags) : UseDirectory(flags);
+  return status.ok() ? ServeController(settings) : status;
+}
+
+}  // namespace
+
+void AddControllerCommand(Command& root) {
+  const auto flags = std::make_shared<ControllerFlags>();
+  Command command = root.AddCommand("controller", "Run the control plane for a fleet of sidecars",
+                                    [flags] { return RunController(*flags); });
+  ControllerSettings& settings = flags->settings;
+  command.AddFlag("--listen ADDR", "gRPC, for sidecars and operators (default 127.0.0.1:7692)",
+                  settings.port.address);
+  command.AddFlag("--admin ADDR", "Metrics and probes (default :7693)", settings.admin_address);
+  command.AddFlag("--state DIR", "Policies, outside a cluster (default ~/.local/state/outrider)",
+                  settings.state_directory);
+  command.AddFlag("--tls-cert FILE", "Its certificate; needed beyond loopback",
+                  settings.port.certificate.certificate);
+  command.AddFlag("--tls-key FILE", "That certificate's key", settings.port.certificate.key);
+  command.AddFlag("--tls-client-ca FILE", "The CA that signs callers' certificates",
+                  settings.port.client_ca);
+  command.AddFlag("--operator NAME", "A certificate's name that may run fleet; repeatable",
+                  settings.operators);
+  command.AddFlag("--kubernetes URL", "The API server (default: the pod's own)",
+                  flags->kubernetes.url);
+  command.AddFlag("--kubernetes-ca FILE", "Its CA (default: the pod's)", flags->kubernetes.ca_file);
+  command.AddFlag("--kubernetes-token FILE", "A token for it (default: the pod's)",
+                  flags->kubernetes.token_file);
+  command.AddFlag("--namespace NAME", "Where the Lease is (default outrider-system)",
+                  settings.lease.its_namespace);
+  command.AddFlag("--lease-duration DURATION", "Wait for a lost leader (default 10s)",
+                  flags->lease_duration);
+  command.AddFlag("--advertise HOST", "Where other replicas reach this one",
+                  settings.advertised_host);
+  command.AddFlag("--tls-ca FILE", "The CA that signs replicas (default: --tls-cert itself)",
+                  settings.replica_ca);
+}
+
+}  // namespace outrider

@@ -1,0 +1,26 @@
+// Defaults that the environment gives.
+#pragma once
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string>
+
+#include "control/control_server.h"
+
+namespace outrider {
+
+// A variable that is empty counts as unset.
+inline std::string Environment(const char* name, const std::string& otherwise = "") {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+// What `--control` is when it is not given, for `run` and `ctl` alike.
+inline std::string ControlAddressFromEnvironment() {
+  return Environment("OUTRIDER_CONTROL", kDefaultControlAddress);
+}
+
+inline std::string LocalUser() { return Environment("USER", "uid " + std::to_string(getuid())); }
+
+}  // namespace outrider

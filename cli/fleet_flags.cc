@@ -1,0 +1,81 @@
+#include "cli/fleet_flags.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
+#include "control/config/wording.h"
+#include "control/fleet/policy.h"
+#include "proxy/net/address.h"
+
+namespace outrider {
+
+void AddCredentialFlags(Command& command, fleet::FleetTarget& target) {
+  tls::ClientSettings& tls = target.target.tls;
+  command.AddFlag("--controller-tls-ca FILE", "The CA that signed its certificate", tls.ca);
+  command.AddFlag("--controller-tls-server-name NAME", "Name to verify in place of ADDR's host",
+                  target.target.server_name);
+  command.AddFlag("--controller-tls-cert FILE", "Client certificate to present",
+                  tls.client_certificate.certificate);
+  command.AddFlag("--controller-tls-key FILE", "Its key", tls.client_certificate.key);
+  command.AddFlag("--controller-token FILE", "A Kubernetes token to present", target.token_file);
+}
+
+absl::Status CheckTarget(const fleet::FleetTarget& target) {
+  const tls::KeyPairFiles& pair = target.target.tls.client_certificate;
+  if (pair.certificate.empty() != pair.key.empty()) {
+    return Invalid("--controller-tls-cert and --controller-tls-key go together");
+  }
+  if (!target.token_file.empty() && !target.target.UsesTls()) {
+    return Invalid("a token is sent only over TLS; pass --controller-tls-ca FILE");
+  }
+  return About("--controller", AddressText::Parse(target.target.address).status());
+}
+
+void SubscriptionFlags::AddTo(Command& run) {
+  run.AddFlag("--controller ADDR", "Subscribe to this fleet controller",
+              given.controller.target.address);
+  AddCredentialFlags(run, given.controller);
+  run.AddFlag("--label KEY=VALUE", "For policies to select; repeatable", labels);
+  run.AddFlag("--labels-file FILE", "More of them, one a line; followed as it changes",
+              given.enrolment.labels_file);
+  run.AddFlag("--name NAME", "Its name in the fleet (default: the pod's or the host's)",
+              given.enrolment.name);
+  run.AddFlag("--namespace NAME", "Its namespace, where no credential says (default default)",
+              given.enrolment.its_namespace);
+}
+
+absl::StatusOr<std::optional<fleet::SubscriptionSettings>> SubscriptionFlags::ToSettings() const {
+  fleet::SubscriptionSettings settings = given;
+  fleet::Enrolment& enrolment = settings.enrolment;
+  const fleet::FleetTarget& controller = settings.controller;
+  if (controller.target.address.empty()) {
+    if (labels.empty() && !controller.target.UsesTls() &&
+        (controller.token_file + enrolment.labels_file + enrolment.name + enrolment.its_namespace)
+            .empty()) {
+      return std::nullopt;
+    }
+    return Invalid(
+        "labels, --name, --namespace and the --controller-* flags need --controller ADDR");
+  }
+  absl::Status status = CheckTarget(controller);
+  for (const std::string& label : labels) {
+    status.Update(About("--label", fleet::AddLabel(label, enrolment.labels)));
+  }
+  status.Update(About("--labels-file", enrolment.ReadLabels().status()));
+  if (!enrolment.its_namespace.empty()) {
+    status.Update(About("--namespace", fleet::ValidateNamespace(enrolment.its_namespace)));
+  }
+  if (enrolment.name.empty()) {
+    std::array<char, HOST_NAME_MAX + 1> host = {};
+    gethostname(host.data(), HOST_NAME_MAX);
+    enrolment.name = host.data();
+  } else {
+    status.Update(About("--name", fleet::ValidateObjectName(enrolment.name)));
+  }
+  if (!status.ok()) return status;
+  return settings;
+}
+
+}  // namespace outrider

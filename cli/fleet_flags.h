@@ -1,0 +1,30 @@
+// The flags by which `run` and `fleet` reach a controller.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cli/command.h"
+#include "control/fleet/subscription.h"
+
+namespace outrider {
+
+// All but `--controller` itself.
+void AddCredentialFlags(Command& command, fleet::FleetTarget& target);
+
+// Reads no file.
+absl::Status CheckTarget(const fleet::FleetTarget& target);
+
+struct SubscriptionFlags {
+  void AddTo(Command& run);
+
+  // Nothing without `--controller`.
+  absl::StatusOr<std::optional<fleet::SubscriptionSettings>> ToSettings() const;
+
+  fleet::SubscriptionSettings given;
+  std::vector<std::string> labels;
+};
+
+}  // namespace outrider

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "control/control_server.h"
+#include "control/fleet/controller.h"
+
+namespace outrider::fleet {
+
+// Serves a Controller over gRPC, on threads of its own. A sidecar's stream takes none.
+class FleetServer {
+ public:
+  // As ControlServer's, but a client CA is optional.
+  static absl::Status Check(const ControlSettings& settings);
+
+  // `controller` outlives the result.
+  static absl::StatusOr<std::unique_ptr<FleetServer>> Start(const ControlSettings& settings,
+                                                            Controller& controller);
+
+  // Ends every stream.
+  ~FleetServer();
+
+  // As bound.
+  const std::string& address() const;
+
+ private:
+  struct Running;  // Keeps gRPC's headers out of this one.
+
+  explicit FleetServer(std::unique_ptr<Running> running);
+
+  const std::unique_ptr<Running> running_;
+};
+
+}  // namespace outrider::fleet

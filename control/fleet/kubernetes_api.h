@@ -1,0 +1,75 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "control/fleet/json.h"
+#include "proxy/net/address.h"
+
+namespace outrider::tls {
+class ClientCredentials;
+}  // namespace outrider::tls
+
+namespace outrider::fleet {
+
+// The token in a file, read afresh because the kubelet replaces it.
+absl::StatusOr<std::string> ReadToken(const std::string& path);
+
+// Blocking calls to a Kubernetes API server, from any thread. A refusal has the server's own words,
+// and is NotFound for 404, Aborted for 409 and OutOfRange for 410.
+class KubernetesApi {
+ public:
+  struct Settings {
+    std::string url;  // `https://HOST[:PORT]`.
+    std::string ca_file;
+    std::string token_file;
+  };
+
+  struct Request {
+    std::string method = "GET";
+    std::string target;
+    std::string body;
+    std::string content_type = "application/json";
+    std::chrono::seconds timeout{10};
+    std::stop_token stop;
+  };
+
+  static constexpr size_t kMaxResponseBytes = 128 << 20;
+
+  static absl::StatusOr<std::unique_ptr<KubernetesApi>> Create(const Settings& settings);
+  ~KubernetesApi();
+
+  // It may be sent twice, if a kept connection turns out to be closed.
+  absl::StatusOr<Json> Call(const Request& request);
+
+  // Calls `on_open` while the server agrees to the watch, and passes on each event, until the
+  // server ends the watch or sends an error.
+  absl::Status Watch(const Request& request, absl::FunctionRef<void()> on_open,
+                     absl::FunctionRef<void(const Json&)> on_event);
+
+ private:
+  class Connection;
+
+  // Is given the body so far of a response that is a success, and may take from it.
+  using BodyHandler = absl::FunctionRef<absl::Status(std::string&)>;
+
+  KubernetesApi(Settings settings, AddressText address,
+                std::shared_ptr<tls::ClientCredentials> credentials);
+
+  absl::StatusOr<std::string> Exchange(const Request& request, BodyHandler on_body);
+  absl::StatusOr<std::unique_ptr<Connection>> Dial(const Request& request);
+
+  const Settings settings_;
+  const AddressText address_;
+  const std::shared_ptr<tls::ClientCredentials> credentials_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Connection>> idle_;
+};
+
+}  // namespace outrider::fleet

@@ -1,0 +1,56 @@
+#include "control/fleet/leader_link.h"
+
+#include <chrono>
+
+#include "absl/strings/str_cat.h"
+#include "control/random_id.h"
+#include "proxy/log/log.h"
+
+namespace outrider::fleet {
+
+LeaderLink::LeaderLink(FleetTarget target) : target_(std::move(target)), replica_(NewRandomId()) {
+  target_.timeout = std::chrono::seconds(5);
+}
+
+absl::StatusOr<std::shared_ptr<FleetClient>> LeaderLink::ClientFor(const std::string& leader) {
+  if (leader.empty()) return absl::UnavailableError("one is being elected");
+  const std::lock_guard lock(mutex_);
+  if (!client_ || target_.target.address != leader) {
+    target_.target.address = leader;
+    absl::StatusOr<std::unique_ptr<FleetClient>> client = FleetClient::Create(target_);
+    client_ = client.ok() ? *std::move(client) : nullptr;
+    if (!client_) return client.status();
+  }
+  return client_;
+}
+
+// The next call reads the token and the CA again.
+absl::Status LeaderLink::Fail(const absl::Status& status) {
+  const std::lock_guard lock(mutex_);
+  client_.reset();
+  return absl::UnavailableError(absl::StrCat("cannot reach the leader: ", status.message()));
+}
+
+void LeaderLink::Relay(const std::string& leader, Roster& roster) {
+  if (leader != relayed_to_) relayed_.clear();
+  v1::RelayRequest request;
+  request.set_replica(replica_);
+  request.set_whole(leader != relayed_to_);
+  Roster::Streams streams = roster.Local();
+  for (const auto& [stream, sidecar] : streams) {
+    const auto known = relayed_.extract(stream);
+    if (!known || known.mapped() != sidecar) (*request.mutable_changed())[stream] = *sidecar;
+  }
+  for (const auto& [stream, sidecar] : relayed_) request.add_gone(stream);
+  relayed_ = std::move(streams);
+  const absl::StatusOr<v1::RelayResponse> response = Call(leader, request);
+  relayed_to_ = response.ok() ? leader : "";
+  if (response.ok()) {
+    for (const v1::OrderSidecarsRequest& order : response->orders()) roster.Order(order);
+  } else if (response.status() != failure_) {
+    Log(Severity::kWarning, "relay failed", {{"error", std::string(response.status().message())}});
+  }
+  failure_ = response.status();
+}
+
+}  // namespace outrider::fleet

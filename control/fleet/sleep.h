@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <random>
+#include <stop_token>
+
+namespace outrider::fleet {
+
+// Returns false, at once, if the thread is asked to stop.
+inline bool SleepFor(std::chrono::nanoseconds time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
+}
+
+// Pauses that double up to five seconds, each cut by up to half at random, so that those who lost a
+// server together do not come back together.
+class Backoff {
+ public:
+  static constexpr std::chrono::milliseconds kFirst{200};
+  static constexpr std::chrono::milliseconds kLongest{5000};
+
+  std::chrono::milliseconds Next() {
+    const auto most = limit_.count();
+    limit_ = std::min(limit_ * 2, kLongest);
+    std::random_device random;
+    return std::chrono::milliseconds(std::uniform_int_distribution(most / 2, most)(random));
+  }
+
+  void Reset() { limit_ = kFirst; }
+
+ private:
+  std::chrono::milliseconds limit_ = kFirst;
+};
+
+}  // namespace outrider::fleet

@@ -1,0 +1,295 @@
+"""Controllers against a real kube-apiserver and etcd, with only the rights that `install` gives."""
+
+import contextlib
+import fcntl
+import json
+import select
+import socket
+import textwrap
+import threading
+
+import pytest
+
+from support.certificates import Authority
+from support.fleet import HARMFUL, applied, policy, setting, streams
+from support.outrider import run
+from support.waiting import wait_until
+
+API = "127.0.0.1:6443"
+SYSTEM = "outrider-system"
+
+# They take turns, since a controller watches the whole cluster.
+pytestmark = pytest.mark.timeout(600)
+
+
+class Balancer:
+    """Passes connections to `backends` in turn, as a Service does, and can be cut."""
+
+    def __init__(self, *backends):
+        self.backends = list(backends)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = "%s:%d" % self._listener.getsockname()
+        self._sockets = []
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while client := self._listener.accept()[0]:
+                threading.Thread(target=self._carry, args=(client,), daemon=True).start()
+
+    def _carry(self, client):
+        with contextlib.suppress(OSError, IndexError), client:
+            self.backends = backends = self.backends[1:] + self.backends[:1]
+            with socket.create_connection(backends[0].split(":")) as server:
+                self._sockets.append(client)
+                while True:
+                    source = select.select([client, server], [], [])[0][0]
+                    if not (data := source.recv(65536)):
+                        return
+                    (server if source is client else client).sendall(data)
+
+    def cut(self):
+        self.backends = []
+        for each in self._sockets:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self.cut()
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+
+class Site:
+    """The cluster with the manifests applied, and a namespace for the test's policies."""
+
+    def __init__(self, cluster, directory, start_controller):
+        self.cluster = cluster
+        self.kubectl = cluster.kubectl
+        self._directory = directory
+        self._start_controller = start_controller
+        self._ca = Authority(directory)
+        self.trust = ["--controller-tls-ca", self._ca.certificate]
+        self.install()
+        self.namespace = cluster.new_namespace()
+        account = f"--serviceaccount={self.namespace}:default"
+        self.here("create", "rolebinding", "ops", "--clusterrole=outrider-operator", account)
+        self.own_token = self.token(SYSTEM, "outrider-controller")
+        self.operator = [*self.trust, "--controller-token", self.token(self.namespace)]
+
+    def install(self):
+        manifests = run("install").stdout
+        self.kubectl("apply", "--validate=strict", "--warnings-as-errors", "-f-", input=manifests)
+        self.kubectl("wait", "--for=condition=Established", "crd/proxypolicies.outrider.internal")
+
+    def here(self, *args, **kwargs):
+        return self.kubectl("--namespace", self.namespace, *args, **kwargs)
+
+    def token(self, namespace, account="default", *flags):
+        path = self._directory / f"token-{len(list(self._directory.iterdir()))}"
+        path.write_text(self.kubectl("create", "token", "-n", namespace, account, *flags))
+        return path
+
+    def as_sidecar(self, namespace, *flags):
+        token = self.token(namespace, "default", "--audience=outrider-controller", *flags)
+        return [*self.trust, "--controller-token", token]
+
+    def start_controller(self, api=API, token=None):
+        controller = self._start_controller(
+            *["--kubernetes", f"https://{api}", "--kubernetes-token", token or self.own_token],
+            *["--kubernetes-ca", self.cluster.directory / "tls.crt", "--lease-duration", "4s"],
+            *self._ca.issue("outrider-controller", "127.0.0.1").flags,
+            *["--tls-ca", self._ca.certificate],
+        )
+        controller.credentials = [*self.operator, "--namespace", self.namespace]
+        return controller
+
+    def apply(self, document):
+        self.here("apply", "-f-", input=json.dumps(document))
+
+    def wait_for_phase(self, phase):
+        def reached():
+            found = json.loads(self.here("get", "proxypolicy/web", "--output=json"))
+            status = found["status"]
+            is_seen = status["observedGeneration"] == found["metadata"]["generation"]
+            return found if is_seen and status["phase"] == phase else None
+
+        return wait_until(reached, phase, timeout=60)
+
+
+@pytest.fixture
+def site(api_cluster, cleanup, tmp_path, start_controller):
+    fcntl.flock(cleanup.enter_context(open(f"{api_cluster.directory}.fleet", "w")), fcntl.LOCK_EX)
+    cleanup.enter_context(api_cluster.network())
+    made = Site(api_cluster, tmp_path, start_controller)
+    collection = f"/apis/outrider.internal/v1alpha1/namespaces/{made.namespace}/proxypolicies"
+    cleanup.callback(made.kubectl, "delete", "--raw", collection)
+    return made
+
+
+def leader_among(controllers):
+    def leaders():
+        return [each for each in controllers if each.metric("outrider_controller_leader")]
+
+    (leader,) = wait_until(leaders, "a leader")
+    return leader
+
+
+def test_twenty_sidecars_under_load_fail_requests_only_at_a_bad_policys_canaries(
+    site, cleanup, start_sidecar, start_load
+):
+    controllers = [site.start_controller(), site.start_controller()]
+    leader = leader_among(controllers)
+    (follower,) = set(controllers) - {leader}
+    service = Balancer(*(each.address for each in controllers))
+    cleanup.callback(service.close)
+    credentials = site.as_sidecar(site.namespace)
+    sidecars = [start_sidecar(service, *credentials) for _ in range(20)]
+    follower.wait_for_sidecars(20)
+    assert all(each.metric("outrider_controller_sidecars") > 0 for each in controllers)
+    load = start_load(sidecars)
+    load.wait_for_more()
+
+    site.apply(policy(streams(300), pause="1s"))
+    site.here("wait", "--for=condition=Ready", "proxypolicy/web", "--timeout=60s")
+    assert all(applied(sidecar) == ["web@1"] for sidecar in sidecars)
+    assert not load.failing()
+
+    site.apply(policy(HARMFUL, pause="1h"))
+    bad = site.wait_for_phase("RolledBack")
+    assert bad["spec"] == policy(HARMFUL, pause="1h")["spec"]
+    assert (bad["metadata"]["generation"], bad["status"]["stableRevision"]) == (2, 1)
+    (ready,) = bad["status"]["conditions"]
+    assert (ready["type"], ready["status"], ready["reason"]) == ("Ready", "False", "ErrorRate")
+    wait_until(lambda: all(applied(each)[-1] == "web@1" for each in sidecars), "the rollback")
+    load.wait_for_more()
+    canaries = {sidecar for sidecar in sidecars if "web@2" in applied(sidecar)}
+    assert len(canaries) == 2 and load.failing() and load.failing() <= canaries
+    for counts in load.outcomes.values():
+        assert set(counts) <= {200, 413}
+        del counts[413]
+
+    site.apply(policy(streams(400), pause="5s"))
+    wait_until(lambda: any("web@3" in applied(each) for each in sidecars), "the third's canaries")
+    leader.kill()
+    assert sum("web@3" in applied(sidecar) for sidecar in sidecars) <= 2
+    site.wait_for_phase("Complete")
+    assert follower.log(msg="rollout", phase="spreading")
+    wait_until(lambda: all(applied(each)[-1] == "web@3" for each in sidecars), "the third to land")
+    for sidecar in sidecars:
+        detour = ["web@2", "web@1"] if sidecar in canaries else []
+        assert applied(sidecar) == ["web@1", *detour, "web@3"]
+    load.wait_for_more()
+    assert not load.failing()
+    print("requests answered well:", sum(counts[200] for counts in load.outcomes.values()))
+
+
+def test_tokens_and_rbac_decide_who_gets_and_does_what(site, start_sidecar):
+    controllers = [site.start_controller(), site.start_controller()]
+    leader = leader_among(controllers)
+    (follower,) = set(controllers) - {leader}
+    other = site.cluster.new_namespace()
+    credentials = site.as_sidecar(site.namespace)
+    ours = start_sidecar(follower, *credentials)
+    theirs = start_sidecar(leader, *site.as_sidecar(other), "--namespace", site.namespace)
+    wrong_audience = start_sidecar(leader, *site.operator)
+    wait_until(lambda: "for the audience" in wrong_audience.stderr(), "a refusal")
+    wait_until(lambda: theirs.log(msg="subscribed"), "the other namespace's sidecar")
+    follower.wait_for_sidecars(1)
+
+    for count in (200, 300):
+        document = policy(streams(count))
+        document["metadata"]["labels"] = {"count": str(count)}
+        follower.apply(document)
+    assert site.here("get", "proxypolicies", "-l", "count=300", "-o", "name").endswith("/web\n")
+    assert (setting(ours)[0], setting(theirs)[0]) == ("300", "256")
+    follower.fleet("rollback")
+    wait_until(lambda: setting(ours)[0] == "200", "the rollback")
+
+    # Its service account is an operator, and still a sidecar's token is no use for that.
+    for flags, message in [
+        ([*credentials, "-n", site.namespace], "is it a sidecar's?"),
+        ([*site.operator, "-n", other], f"may not list proxypolicies in namespace {other}"),
+    ]:
+        assert message in leader.fleet("list", credentials=flags, check=False).stderr
+    follower.fleet("drain", "-l", "app=web", "--yes")
+    assert ours.log(msg="drain requested", by=f"system:serviceaccount:{site.namespace}:default")
+    assert not theirs.log(msg="drain requested")
+
+    for config, message in [
+        ({"options": {"http2": {"max_streams": 1}}}, "unknown field"),
+        (streams(0), "should be greater than or equal to 1"),
+    ]:
+        command = ["kubectl", "-n", site.namespace, "apply", "-f-"]
+        result = site.cluster.run(*command, input=json.dumps(policy(config)), check=False)
+        assert message in result.stderr
+    site.apply(policy({"options": {"http": {"idle_timeout": "soon"}}}))
+    (ready,) = site.wait_for_phase("Invalid")["status"]["conditions"]
+    assert "http.idle_timeout" in ready["message"]
+    assert setting(ours)[0] == "200"
+
+    leader.stop()
+    lease = site.cluster.get("-n", SYSTEM, "lease/outrider-controller")
+    assert lease["spec"].get("holderIdentity") != leader.address
+    follower.fleet("delete", "web")
+    wait_until(lambda: setting(ours)[0] == "256", "the deletion")
+
+
+def test_the_schema_takes_every_option_and_kind_of_value_as_a_file_spells_it(site, tmp_path):
+    (tmp_path / "config.yaml").write_text(
+        """
+        listeners:
+        - name: http
+          address: "127.0.0.1:1"
+          outbound: true
+          routes:
+          - {name: "1", upstream: app, retry: {codes: [503], backoff: 50ms}, timeouts: {request: 0}}
+        upstreams:
+        - {name: app, endpoints: ["http://127.0.0.1:2"], balancing: round_robin}
+        """
+    )
+    config = textwrap.indent(run("check", "--print", tmp_path / "config.yaml").stdout, "    ")
+    assert "profiling: on" in config
+    head = "apiVersion: outrider.internal/v1alpha1\nkind: ProxyPolicy\nmetadata: {name: web}\n"
+    document = f"{head}spec:\n  selector: {{}}\n  config:\n{config}"
+    site.here("apply", "--validate=strict", "-f-", input=document)
+    controller = site.start_controller()
+    wait_until(lambda: controller.log(msg="rollout"), "the controller to read it")
+    assert not controller.log(phase="invalid")
+    assert "\n+" not in controller.fleet("apply", "-", input=document).stdout
+
+
+def test_a_watch_pages_resumes_relists_when_gone_and_follows_its_token(site, cleanup):
+    def create(*names):
+        site.here("create", "-f-", input="\n".join(json.dumps(policy({}, name)) for name in names))
+
+    def wait_for_policies(count):
+        wait_until(lambda: controller.metric("outrider_controller_policies") == count, str(count))
+
+    create(*(f"p{i}" for i in range(101)))
+    wire = Balancer(API)
+    cleanup.callback(wire.close)
+    token = site.token(site.namespace)
+    controller = site.start_controller(wire.address, token)
+    wait_until(lambda: "forbidden" in controller.stderr(), "the first token to be refused")
+    assert controller.ask_admin("/readyz").status == 503
+    token.write_text(site.own_token.read_text())
+    wait_for_policies(101)
+
+    wire.cut()
+    controller.wait_for_metric("outrider_controller_store_synced", 0)
+    assert controller.ask_admin("/readyz").status == 200
+    create("meanwhile")
+    wire.backends = [API]
+    wait_for_policies(102)
+    assert len(controller.log(msg="policies listed")) == 1
+
+    # The API server's history of a resource begins anew with its definition.
+    wire.cut()
+    site.kubectl("delete", "crd/proxypolicies.outrider.internal")
+    site.install()
+    create("anew")
+    site.here("get", "proxypolicies")
+    wire.backends = [API]
+    wait_for_policies(1)
+    assert "answered 410" in controller.stderr()
