@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -19,6 +20,7 @@ namespace {
 
 constexpr char kDefaultAddress[] = ":7680";
 constexpr char kUpstreamName[] = "app";
+constexpr char kOutboundPrefix[] = "outbound-";
 
 template <typename Entries>
 const typename Entries::value_type* Named(const Entries& entries, absl::string_view name) {
@@ -27,14 +29,33 @@ const typename Entries::value_type* Named(const Entries& entries, absl::string_v
   return found == entries.end() ? nullptr : &*found;
 }
 
+bool LeadsTo(const v1::Listener& listener, absl::string_view upstream) {
+  return listener.tcp_upstream() == upstream ||
+         std::any_of(listener.routes().begin(), listener.routes().end(),
+                     [&](const v1::Route& route) {
+                       return route.upstream() == upstream ||
+                              Named(route.backend_refs(), upstream) != nullptr;
+                     });
+}
+
 bool RoutesTo(const v1::Config& config, absl::string_view upstream) {
-  for (const v1::Listener& listener : config.listeners()) {
-    for (const v1::Route& route : listener.routes()) {
-      if (route.upstream() == upstream || Named(route.backend_refs(), upstream) != nullptr)
-        return true;
-    }
+  return std::any_of(config.listeners().begin(), config.listeners().end(),
+                     [&](const v1::Listener& listener) { return LeadsTo(listener, upstream); });
+}
+
+// The file's upstreams that a listener from flags may serve. To serve one that is there for the
+// application's own calls would let anyone make them.
+std::vector<std::string> ServableUpstreams(const ConfigFlags& flags, const v1::Config& file) {
+  std::vector<std::string> names;
+  for (const v1::Upstream& upstream : file.upstreams()) {
+    const auto calls = [&](const v1::Listener& listener) {
+      return listener.outbound() && LeadsTo(listener, upstream.name());
+    };
+    if (!flags.outbound.empty() && absl::StartsWith(upstream.name(), kOutboundPrefix)) continue;
+    if (std::any_of(file.listeners().begin(), file.listeners().end(), calls)) continue;
+    names.push_back(upstream.name());
   }
-  return false;
+  return names;
 }
 
 v1::UpstreamTls ClientTls(const std::string& ca, const std::string& cert, const std::string& key) {
@@ -50,7 +71,8 @@ v1::UpstreamTls ClientTls(const std::string& ca, const std::string& cert, const 
 // Builds the flags' layer, and remembers which flag gave each part.
 class LayerBuilder {
  public:
-  LayerBuilder(const ConfigFlags& flags, const v1::Config& file) : flags_(flags), file_(file) {}
+  LayerBuilder(const ConfigFlags& flags, const v1::Config& file)
+      : flags_(flags), file_(file), servable_(ServableUpstreams(flags, file)) {}
 
   absl::StatusOr<v1::Config> Build() {
     for (const std::string& assignment : flags_.assignments) {
@@ -71,7 +93,7 @@ class LayerBuilder {
   }
 
  private:
-  bool has_upstream() const { return !flags_.upstreams.empty() || !file_.upstreams().empty(); }
+  bool has_upstream() const { return !flags_.upstreams.empty() || !servable_.empty(); }
 
   void Require(bool holds, absl::string_view otherwise) {
     if (!holds) status_.Update(Invalid(otherwise));
@@ -124,20 +146,17 @@ class LayerBuilder {
     Attribute("upstreams.app.tls.ca", "--upstream-ca");
     Attribute("upstreams.app.tls.server_name", "--upstream-server-name");
     Attribute("upstreams.app.tls.client_certificate", "--upstream-cert and --upstream-key");
-    gives_application_ = true;
   }
 
   void AddMainListeners() {
     std::string upstream = kUpstreamName;
-    if (!gives_application_ && file_.upstreams_size() == 1) upstream = file_.upstreams(0).name();
+    if (layer_.upstreams().empty() && servable_.size() == 1) upstream = servable_[0];
     if (!has_upstream() && !flags_.files.empty()) upstream.clear();
     const bool has_listener =
         !flags_.listen_tls.empty() || !flags_.inbounds.empty() || !flags_.inbounds_tls.empty() ||
         std::any_of(file_.listeners().begin(), file_.listeners().end(),
                     [](const v1::Listener& each) { return !each.outbound(); });
-    // A file with outbound listeners alone has upstreams for them, and none to serve.
-    const bool has_work = !flags_.upstreams.empty() || !flags_.files.empty() ||
-                          (has_upstream() && file_.listeners().empty());
+    const bool has_work = has_upstream() || !flags_.files.empty();
     if (!flags_.listen.empty() || (!has_listener && has_work)) {
       AddListener("http", flags_.listen.empty() ? kDefaultAddress : flags_.listen, upstream,
                   "--listen");
@@ -229,7 +248,7 @@ class LayerBuilder {
     Require(
         tcp == absl::StartsWithIgnoreCase(url, "tcp://"),
         "--outbound: tcp:PORT goes with HOST:PORT or tcp://, and a bare PORT with any other URL");
-    const std::string name = absl::StrCat("outbound-", port);
+    const std::string name = absl::StrCat(kOutboundPrefix, port);
     v1::Upstream*& upstream = outbound_by_port_[port];
     if (upstream == nullptr) {
       upstream = &AddUpstream(name, "--outbound");
@@ -275,11 +294,11 @@ class LayerBuilder {
 
   const ConfigFlags& flags_;
   const v1::Config& file_;
+  const std::vector<std::string> servable_;
   v1::Config layer_;
   absl::Status status_;  // The first fault.
   std::map<std::string, const char*> flags_by_path_;
   std::map<uint32_t, v1::Upstream*> outbound_by_port_;
-  bool gives_application_ = false;
   bool uses_outbound_tls_ = false;
 };
 

@@ -71,6 +71,45 @@ TEST(ConfigFlagsTest, AListenerFromFlagsUsesTheFilesOnlyUpstream) {
       Yaml("listeners: [{name: http, address: ':2', routes: [{name: default, upstream: shop}]}]"));
 }
 
+TEST(ConfigFlagsTest, FilesAloneGetTheDefaultListener) {
+  EXPECT_EQ(LayerOf({.files = {"/=site", "/a=b=c"}}), Yaml(R"(
+listeners:
+- name: http
+  address: ":7680"
+  routes:
+  - {name: files, path_prefix: /, files: {directory: site}}
+  - {name: files-2, path_prefix: /a, files: {directory: b=c}})"));
+}
+
+TEST(ConfigFlagsTest, InboundAndOutboundEachGiveAListenerAndItsUpstream) {
+  EXPECT_EQ(LayerOf({.inbounds = {"web=:1=http://[10.0.0.1]:2"},
+                     .outbound = {"3=https://a", "tcp:4=b:5", "3=https://c"},
+                     .outbound_ca = "ca.pem"}),
+            Yaml(R"(
+listeners:
+- {name: web, address: ":1", routes: [{name: default, upstream: web}]}
+- name: outbound-3
+  address: "127.0.0.1:3"
+  outbound: true
+  routes: [{name: default, upstream: outbound-3}]
+- {name: outbound-4, address: "127.0.0.1:4", outbound: true, tcp_upstream: outbound-4}
+upstreams:
+- {name: web, endpoints: ["http://[10.0.0.1]:2"]}
+- {name: outbound-3, endpoints: ["https://a", "https://c"], tls: {ca: ca.pem}}
+- {name: outbound-4, endpoints: ["tcp://b:5"]})"));
+}
+
+TEST(ConfigFlagsTest, AnUpstreamForOutboundCallsIsNeverServedByDefault) {
+  EXPECT_THAT(
+      LayerOf({.outbound = {"1=http://a"}}, "upstreams: [{name: outbound-1, ejection: {}}]"),
+      testing::Not(HasSubstr(":7680")));
+  constexpr char kFile[] = R"(
+listeners: [{name: out, address: "[::1]:1", outbound: true, routes: [{name: all, upstream: a}]}]
+upstreams: [{name: a, endpoints: ["http://a"]}])";
+  EXPECT_EQ(LayerOf({}, kFile), "");
+  EXPECT_THAT(LayerOf({.listen = ":2"}, kFile), StartsWith("pass --upstream URL"));
+}
+
 TEST(ConfigFlagsTest, AFlagThatWouldDoNothingIsRefused) {
   EXPECT_THAT(LayerOf({.upstreams = {"http://a"}}, kFileWithListener), HasSubstr("no effect"));
   EXPECT_THAT(LayerOf({.upstreams = {"http://a"}, .upstream_ca = "ca.pem"}),
@@ -85,6 +124,13 @@ TEST(ConfigFlagsTest, AnErrorNamesTheFlag) {
   EXPECT_THAT(LayerOf({.upstreams = {"https://a"}, .upstream_key = "k"}),
               StartsWith("--upstream-cert and --upstream-key: "));
   EXPECT_THAT(LayerOf({.listen_tls = ":1", .tls_certs = {"a"}}), HasSubstr("--tls-key FILE"));
+  for (const char* text :
+       {"http://a", "1=", "70000=http://a", "1=a:2", "tcp:1=http://a", "tcp:1=a"}) {
+    EXPECT_THAT(LayerOf({.outbound = {text}}), StartsWith("--outbound: ")) << text;
+  }
+  for (const char* text : {"dir", "a=dir", "/a=", "/a/*=dir"}) {
+    EXPECT_THAT(LayerOf({.files = {text}}), StartsWith("--files: ")) << text;
+  }
   EXPECT_THAT(LayerOf({.assignments = {"debug"}}), StartsWith("--set: expected NAME=VALUE"));
 }
 
