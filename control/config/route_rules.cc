@@ -159,7 +159,9 @@ absl::Status CheckWholeRoute(const v1::Route& route, const std::string& path,
       !route.has_path_exact() || !(route.url_rewrite().path().has_replace_prefix_match() ||
                                    route.request_redirect().path().has_replace_prefix_match()),
       "path_exact", "leaves no prefix to replace; use replace_full_path");
-  faults.Unless(!route.has_request_redirect() || route.request_redirect().ByteSizeLong() > 0,
+  const v1::RequestRedirect& redirect = route.request_redirect();
+  faults.Unless(!route.has_request_redirect() || redirect.has_scheme() || redirect.has_hostname() ||
+                    redirect.has_port() || redirect.has_path(),
                 "request_redirect", "needs a scheme, hostname, port or path");
   const v1::DirectResponse& direct = route.direct_response();
   faults.Unless(direct.body().empty() || !direct.has_status_code() ||

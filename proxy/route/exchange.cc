@@ -178,13 +178,13 @@ void Exchange::OnTimeout() {
     failure.detail = deadline_is_clients_ ? "the call's grpc-timeout has passed"
                                           : "the request took longer than timeouts.request";
     // The endpoint is not to blame for a limit that the client chose, or for the client's pace.
-    if (!deadline_is_clients_ && status_ == 0 && request_ended_) call_->Blame(failure);
+    if (!deadline_is_clients_ && status_ == 0 && request_ended_) call_->OnCallerTimeout(failure);
     return OnFailure(failure);
   }
   if ((wait_ == Wait::kResponse || wait_ == Wait::kApplication) &&
       options().http.response_timeout) {
     failure.detail = "the application did not answer within http.response_timeout";
-    call_->Blame(failure);
+    call_->OnCallerTimeout(failure);
     return OnFailure(failure.At(Limit::kResponseTimeout));
   }
   if (wait_ == Wait::kResponseBody && stream_.Credit() > 0) {

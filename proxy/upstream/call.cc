@@ -262,6 +262,11 @@ void Call::Blame(const Failure& failure) {
   cluster_.OnFailure(*member_, failure.detail, /*reachable=*/stream_ != nullptr);
 }
 
+void Call::OnCallerTimeout(const Failure& failure) {
+  // An endpoint that has not been sent the request has its own deadline to take the connection.
+  if (stream_ != nullptr) Blame(failure);
+}
+
 void Call::OnTimeout() {
   if (wait_ == Wait::kAddresses || wait_ == Wait::kBackOff) {
     Dispatch();

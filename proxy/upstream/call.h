@@ -44,8 +44,8 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   // In place of `Close`: gives up the connection's stream, for a tunnel.
   Stream& Release();
 
-  // Holds a failure that the caller found, such as its own timeout, against the endpoint.
-  void Blame(const Failure& failure);
+  // The caller has stopped waiting for an answer. That counts against an endpoint that owes one.
+  void OnCallerTimeout(const Failure& failure);
 
   Cluster& cluster() const { return cluster_; }
   // The last that was picked, if any was. Until `Close`.
@@ -72,6 +72,7 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   void ForgetBody();
   void OnTimeout();
 
+  void Blame(const Failure& failure);
   bool MayRepeat() const;
   bool FailOver(const Failure& failure, bool same_will_do);
   bool Retry(std::string_view cause);
