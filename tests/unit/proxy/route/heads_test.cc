@@ -8,6 +8,7 @@
 #include "proxy/route/access_entry.h"
 #include "proxy/route/forwarding.h"
 #include "proxy/route/local_reply.h"
+#include "proxy/upstream/grpc.h"
 
 namespace outrider {
 namespace {

@@ -1,0 +1,114 @@
+// What is remembered about names, endpoints and retries, with the test supplying the time.
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "proxy/net/name_record.h"
+#include "proxy/upstream/grpc.h"
+#include "proxy/upstream/pace.h"
+#include "proxy/upstream/retry_budget.h"
+
+namespace outrider::upstream {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr MonotonicTime kStart = MonotonicTime() + 1h;
+
+std::vector<Address> Addresses(const std::vector<std::string>& hosts) {
+  std::vector<Address> addresses;
+  for (const std::string& host : hosts) addresses.push_back(Address::Resolve({host, 80})->front());
+  return addresses;
+}
+
+TEST(NameRecord, AnAnswerHoldsForItsTtlWithinBounds) {
+  NameRecord record;
+  const std::vector<Address> shuffled = Addresses({"10.0.0.2", "10.0.0.1", "10.0.0.2"});
+  EXPECT_EQ(record.Update({shuffled, 30s}, kStart), 30s);
+  EXPECT_EQ(record.Update({shuffled, 0s}, kStart), 1s);
+  EXPECT_EQ(record.Update({shuffled, 1h}, kStart), 60s);
+  EXPECT_EQ(record.addresses(), Addresses({"10.0.0.1", "10.0.0.2"}));
+}
+
+TEST(NameRecord, AFamilyWhoseQueryTimedOutKeepsItsAddresses) {
+  NameRecord record(Addresses({"10.0.0.1", "fd00::1"}));
+  record.Update({.addresses = Addresses({"fd00::2"}), .timed_out = true}, kStart);
+  EXPECT_EQ(record.addresses(), Addresses({"10.0.0.1", "fd00::2"}));
+  record.Update({.addresses = Addresses({"fd00::2"})}, kStart);
+  EXPECT_EQ(record.addresses(), Addresses({"fd00::2"}));
+}
+
+TEST(NameRecord, OnlyAMinuteOfDenialDropsWhatDnsGave) {
+  NameRecord record(Addresses({"10.0.0.1"}));
+  const NameAnswer denial = {.no_such_name = true};
+  for (const auto after : {0s, 100s}) record.Update(denial, kStart + after);
+  EXPECT_EQ(record.addresses().size(), 1);
+  record.Update({Addresses({"10.0.0.2"})}, kStart + 1h);
+  for (const auto after : {2h, 3h}) record.Update({.timed_out = true}, kStart + after);
+  for (const auto after : {0s, 59s}) record.Update(denial, kStart + 4h + after);
+  EXPECT_EQ(record.addresses().size(), 1);
+  EXPECT_EQ(record.Update(denial, kStart + 4h + 60s), 5s);
+  EXPECT_TRUE(record.addresses().empty());
+}
+
+Pace PaceOf(const std::vector<Duration>& times) {
+  Pace pace;
+  for (const Duration time : times) pace.OnSuccess(time, kStart);
+  return pace;
+}
+
+TEST(Pace, LaggingTakesThreeFarSlowerAnswersInARow) {
+  Pace quick = PaceOf({1ms, 1ms, 1ms});
+  EXPECT_TRUE(PaceOf({50ms, 50ms, 50ms}).Lags(quick));
+  EXPECT_FALSE(PaceOf({50ms, 50ms}).Lags(quick));
+  EXPECT_FALSE(PaceOf({50ms, 50ms, 50ms, 2ms}).Lags(quick));
+  EXPECT_FALSE(PaceOf({9ms, 9ms, 9ms}).Lags(quick));
+  EXPECT_FALSE(PaceOf({3s, 3s, 3s}).Lags(PaceOf({1s, 1s, 1s})));
+  quick.OnFailure();
+  EXPECT_FALSE(PaceOf({50ms, 50ms, 50ms}).Lags(quick));
+}
+
+TEST(Pace, ALaggardIsTriedAfterTwoHundredLossesOrTenSeconds) {
+  Pace pace = PaceOf({1s});
+  int trials = 0;
+  for (int i = 0; i < 1000; ++i) trials += pace.IsDueATrial(kStart + 9s) ? 1 : 0;
+  EXPECT_EQ(trials, 5);
+  EXPECT_TRUE(pace.IsDueATrial(kStart + 19s));
+}
+
+TEST(RetryBudget, AllowsTheMinimumAndAShareOfRecentRequests) {
+  RetryBudget budget;
+  const auto spend_all = [&](MonotonicTime now) {
+    int count = 0;
+    while (budget.Spend({.percent = 20, .min_per_second = 1}, /*workers=*/2, now)) ++count;
+    return count;
+  };
+  for (int i = 0; i < 100; ++i) budget.OnRequest(kStart);
+  EXPECT_EQ(spend_all(kStart), 25);
+  EXPECT_EQ(spend_all(kStart + 6s), 0);
+  EXPECT_EQ(spend_all(kStart + 12s), 5);
+}
+
+TEST(GrpcTimeout, IsReadInEveryUnitAndWrittenInEightDigits) {
+  const auto read = [](std::string_view text) {
+    const HeadPtr head = Head::New();
+    head->Add("grpc-timeout", text);
+    return GrpcTimeoutOf(*head);
+  };
+  EXPECT_EQ(read("2H"), 2h);
+  EXPECT_EQ(read("3M"), 3min);
+  EXPECT_EQ(read("3m"), 3ms);
+  for (const char* text : {"", "S", "5", "-5S", "5s", "1.5S", "99999999H"}) {
+    EXPECT_EQ(read(text), std::nullopt) << text;
+  }
+  const HeadPtr head = Head::New();
+  SetGrpcTimeout(*head, 1s);
+  SetGrpcTimeout(*head, 100s);
+  ASSERT_EQ(head->fields().size(), 1);
+  EXPECT_EQ(head->View(head->fields()[0].value), "100000m");
+}
+
+}  // namespace
+}  // namespace outrider::upstream
