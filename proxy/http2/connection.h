@@ -112,6 +112,7 @@ class Connection : private Transport::Handler {
   size_t max_block_size() const;
   bool ReadFrames();
   void ReadStreams();
+  bool AwaitsLargeBlock() const;
   void Yield();
   void Calm();
   void OnFrame(const Frame& frame);

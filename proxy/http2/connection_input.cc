@@ -16,6 +16,8 @@ using Waste = FloodGuard::Waste;
 // After this much waste, the rest of a connection's input waits behind other connections.
 constexpr uint32_t kWastePerTurn = 32;
 
+constexpr size_t kLargeBlockSize = size_t{4} << 10;
+
 // A field block may decode to this many times the most that it may be on the wire.
 constexpr size_t kMaxBlockExpansion = 8;
 
@@ -58,7 +60,7 @@ void Connection::OnInput() {
 
 // Returns whether it has dealt with all the input.
 bool Connection::ReadFrames() {
-  yielded_ = false;
+  const bool had_yielded = std::exchange(yielded_, false);
   const uint32_t wasted_before = guard_.wasted();
   Frame frame;
   while (transport_.open()) {
@@ -73,6 +75,7 @@ bool Connection::ReadFrames() {
         break;
       case FrameReader::Result::kNeedsInput:
         if (!reader_.partial_block().empty()) DecodePartialBlock();
+        if (!had_yielded && AwaitsLargeBlock()) Yield();
         return transport_.open();
       case FrameReader::Result::kFailed:
         if (reader_.error().code == ErrorCode::kEnhanceYourCalm) {
@@ -98,6 +101,13 @@ void Connection::ReadStreams() {
     }
   }
   if (doubted != nullptr && transport_.open()) doubted->Resume();
+}
+
+// Few honest heads are large, and decoding one is much work. A busy connection is given the benefit
+// of the doubt for one frame.
+bool Connection::AwaitsLargeBlock() const {
+  return partial_block_ ||
+         (streams_.empty() && reader_.in_head() && transport_.input().size() >= kLargeBlockSize);
 }
 
 void Connection::Yield() {
@@ -206,7 +216,6 @@ HeadBuilder Connection::NewBuilder(const Stream* stream) const {
           {http.max_header_bytes, http.max_headers}};
 }
 
-// Few honest blocks are this large, so the next read waits behind other connections.
 void Connection::DecodePartialBlock() {
   if (!partial_block_) {
     partial_block_ =
@@ -223,7 +232,6 @@ void Connection::DecodePartialBlock() {
   // An unfinished field is read again from its start, so only once there is twice as much of it.
   partial.next_try = 2 * (block.size() - *decoded);
   reader_.DropFromBlock(*decoded);
-  Yield();
 }
 
 // Returns whether the connection goes on.

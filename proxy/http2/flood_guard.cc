@@ -14,6 +14,9 @@ constexpr Duration kHastyAgeWithDeadline = std::chrono::milliseconds(10);
 // What may cross our GOAWAY, however low the rates are set.
 constexpr uint32_t kWasteInFlight = 1000;
 
+// Its head may have been a whole frame of fields.
+constexpr uint32_t kWorkOfReset = 32;
+
 bool Spend(uint32_t& savings, size_t amount = 1) {
   if (savings < amount) return false;
   savings -= amount;
@@ -53,7 +56,7 @@ void FloodGuard::Count(Waste waste, const Options::Http2& options, MonotonicTime
     return OnStreamOpened();
   }
   if (IsEarned(waste)) return;
-  ++wasted_;
+  wasted_ += waste == Waste::kReset ? kWorkOfReset : 1;
   const Rate frames = options.max_received_frame_rate;
   if (exceeded_) {
     persists_ |= !frame_rate_.Admit({std::max(frames.count, kWasteInFlight), frames.period}, now);

@@ -51,7 +51,7 @@ class FloodGuard {
   std::optional<Limit> exceeded() const { return exceeded_; }
   // Whether more waste has followed that than can have been on its way.
   bool persists() const { return persists_; }
-  // All that was not earned. It wraps.
+  // The work that was not earned, in units of one small frame. It wraps.
   uint32_t wasted() const { return wasted_; }
 
  private:

@@ -142,6 +142,8 @@ void ServerConnection::Shed(uint32_t stream) {
     return transport_.Reset();
   }
   if (const auto found = streams_.find(stream); found != streams_.end()) {
+    // A handler counts the hit itself.
+    if (!found->second->has_handler()) transport_.CountHit(Limit::kMemoryLimit);
     found->second->Cut(Failure::ShortOfMemory());
   }
 }

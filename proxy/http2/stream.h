@@ -90,6 +90,7 @@ class Stream final : public outrider::Stream,
   size_t held_by_handler() const { return handler_ != nullptr ? handler_->held() : 0; }
   size_t unsent_size() const { return outbox_.size(); }
   int64_t receive_window() const { return receive_window_.size(); }
+  bool has_handler() const { return handler_ != nullptr; }
   bool is_reset() const { return reset_; }
   bool IsTooYoungToCancel() const;
 

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import http.client
+import json
 import multiprocessing
 import re
 import sys
@@ -34,7 +35,8 @@ class Result:
     onset_ms: float
     flood_ms: float
     peak_mib: float
-    busy: float
+    busy: float  # The proxy's share of its core.
+    noise: float  # Anything else's.
     hits: int
 
     def misses(self, pattern: Pattern) -> list[str]:
@@ -58,8 +60,23 @@ def _hits(admin_port: int, limit: str) -> int:
     return int(_number_after(f'outrider_limit_hits_total{{limit="{limit}"}}', text))
 
 
+def _config(port: int, backend_port: int, downloads_port: int) -> str:
+    """The flood's downloads have their own application, or its overload would be measured."""
+    routes = [
+        {"name": "downloads", "path_prefix": "/download", "upstream": "downloads"},
+        {"name": "all", "upstream": "app"},
+    ]
+    upstreams = [
+        {"name": name, "endpoints": [f"http://127.0.0.1:{its_port}"]}
+        for name, its_port in (("app", backend_port), ("downloads", downloads_port))
+    ]
+    listener = {"name": "http", "address": f"127.0.0.1:{port}", "routes": routes}
+    return json.dumps({"version": 1, "listeners": [listener], "upstreams": upstreams})
+
+
 def measure(pattern: Pattern, core: int, flags: argparse.Namespace) -> Result:
-    port, backend_port, admin_port = machine.free_ports(3)
+    admin_port, *ports = machine.free_ports(4)
+    port, backend_port, downloads_port = ports
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
 
@@ -67,16 +84,21 @@ def measure(pattern: Pattern, core: int, flags: argparse.Namespace) -> Result:
             log = directory / f"{name}.log"
             return stack.enter_context(machine.started(list(map(str, command)), log, piped=piped))
 
-        backend = start("backend", machine.compiled("backend"), backend_port)
+        config = directory / "config.json"
+        config.write_text(_config(*ports))
+        backend = machine.compiled("backend")
+        applications = [
+            start("backend", backend, backend_port),
+            start("downloads", "chrt", "--idle", 0, backend, downloads_port),
+        ]
         proxy = start(
             "outrider", "taskset", "-c", core, flags.outrider, "run", "--workers=1",
-            f"--listen=127.0.0.1:{port}", f"--upstream=http://127.0.0.1:{backend_port}",
-            f"--admin=127.0.0.1:{admin_port}", "--control=127.0.0.1:0",
+            f"--config={config}", f"--admin=127.0.0.1:{admin_port}", "--control=127.0.0.1:0",
             *(f"--set={option}" for option in flags.set),
         )
-        while not (machine.accepts(port) and machine.accepts(backend_port)):
-            backend.check_alive()
-            proxy.check_alive()
+        while not all(map(machine.accepts, ports)):
+            for process in (*applications, proxy):
+                process.check_alive()
             time.sleep(0.01)
         load = ["get", port, "clear", HONEST_CONNECTIONS, HONEST_RATE, "/", *HEADERS]
         honest = Generator(start("load", machine.compiled("load"), *load, piped=True))
@@ -90,15 +112,16 @@ def measure(pattern: Pattern, core: int, flags: argparse.Namespace) -> Result:
         stack.callback(sender.join)
         stack.callback(sender.kill)
         onset = honest.run(ONSET)
-        before = proxy.cpu_seconds()
+        before = proxy.cpu_seconds(), machine.busy_seconds(core)
         during = honest.run(flags.seconds)
-        busy = (proxy.cpu_seconds() - before) / during["seconds"]
+        busy = (proxy.cpu_seconds() - before[0]) / during["seconds"]
+        noise = max(0, (machine.busy_seconds(core) - before[1]) / during["seconds"] - busy)
         if not sender.is_alive():
             raise Void("the flood ended early")
         peak_kib = _number_after("VmHWM:", Path(f"/proc/{proxy.popen.pid}/status").read_text())
         hits = _hits(admin_port, pattern.limit)
     quiet_ms, onset_ms, flood_ms = (1000 * report["p99"] for report in (quiet, onset, during))
-    return Result(quiet_ms, onset_ms, flood_ms, peak_kib / 1024, busy, hits)
+    return Result(quiet_ms, onset_ms, flood_ms, peak_kib / 1024, busy, noise, hits)
 
 
 def main() -> int:
@@ -119,14 +142,14 @@ def main() -> int:
         flags.outrider = machine.OUTRIDER
     core, _ = machine.claim_cores()
 
-    print(f"{'p99 in ms':16}  quiet  onset  flood  peak MiB  busy%    hits")
+    print(f"{'p99 in ms':16}  quiet  onset  flood  peak MiB  busy% noise%    hits")
     failed = False
     for name in flags.only or known:
         try:
             r = measure(known[name], core, flags)
             misses = r.misses(known[name])
             figures = f"{r.quiet_ms:6.2f} {r.onset_ms:6.2f} {r.flood_ms:6.2f} {r.peak_mib:9.1f}"
-            figures += f" {100 * r.busy:6.0f} {r.hits:7}"
+            figures += f" {100 * r.busy:6.0f} {100 * r.noise:6.0f} {r.hits:7}"
         except Void as error:
             figures, misses = "", [str(error)]
         verdict = f"FAILS: {', '.join(misses)}" if misses else "ok"

@@ -260,7 +260,7 @@ class TestUnreadSocket:
     ):
         body = bytes(8 * MIB)
         app = start_application(lambda request: request.respond(body=body))
-        proxy = start_outrider(upstream=app, options={"http.stall_timeout": "2s"})
+        proxy = start_outrider(upstream=app, options={"http.stall_timeout": "1s"})
         for _ in range(10):
             client = connect(proxy, settings={Setting.INITIAL_WINDOW_SIZE: GIB}, window=GIB)
             client.set_reading(False)
