@@ -131,15 +131,13 @@ def main() -> int:
     parser.add_argument("--streams", type=int, default=8, help="downloads that each holds (8)")
     parser.add_argument("--seconds", type=float, default=3, help="of each flood (3)")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
-    parser.add_argument("--outrider", type=lambda path: Path(path).resolve(), metavar="PATH",
-                        help="measures that binary and builds nothing")
+    parser.add_argument("--outrider", type=Path, help="measures that binary and builds nothing")
     flags = parser.parse_args()
     known = patterns(flags.streams)
     if unknown := set(flags.only) - set(known):
         parser.error(f"no pattern is called {min(unknown)}; --help lists them")
-    if not flags.outrider:
-        machine.build_outrider()
-        flags.outrider = machine.OUTRIDER
+    flags.outrider = machine.outrider_binary(flags.outrider)
+    machine.unwind_on_signals()
     core, _ = machine.claim_cores()
 
     print(f"{'p99 in ms':16}  quiet  onset  flood  peak MiB  busy% noise%    hits")
