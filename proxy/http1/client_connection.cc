@@ -120,6 +120,8 @@ size_t ClientConnection::InputWanted() {
 
 uint64_t ClientConnection::PromisedInput() { return call_ ? call_->reader().unframed_bytes() : 0; }
 
+bool ClientConnection::AwaitsHead() { return !call_ || call_->reader().in_head(); }
+
 uint64_t ClientConnection::PipeableInput() { return call_ ? call_->PipeableInput() : 0; }
 
 void ClientConnection::OnInput() {

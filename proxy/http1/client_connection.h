@@ -38,6 +38,7 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
   size_t InputWanted() override;
   uint64_t PromisedInput() override;
   uint64_t PipeableInput() override;
+  bool AwaitsHead() override;
   void OnInput() override;
   void OnWritable() override;
   void OnClosed() override;

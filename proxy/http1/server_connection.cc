@@ -164,6 +164,8 @@ uint64_t ServerConnection::PromisedInput() {
   return request_ ? request_->reader().unframed_bytes() : 0;
 }
 
+bool ServerConnection::AwaitsHead() { return !request_ || request_->reader().in_head(); }
+
 uint64_t ServerConnection::PipeableInput() { return request_ ? request_->PipeableInput() : 0; }
 
 // A client that pipelines requests and reads no answers is not served further.

@@ -48,6 +48,7 @@ class ServerConnection final : public outrider::ServerConnection, private Transp
   size_t InputWanted() override;
   uint64_t PromisedInput() override;
   uint64_t PipeableInput() override;
+  bool AwaitsHead() override;
   void OnInput() override;
   void OnWritable() override;
   void OnClosed() override;

@@ -32,6 +32,8 @@ class Transport final : private Pollable {
     virtual uint64_t PromisedInput() { return 0; }
     // How many of the next bytes it would pass on unseen to a sink that takes piped slices.
     virtual uint64_t PipeableInput() { return 0; }
+    // Whether the next bytes begin a message, which may be small however large the last was.
+    virtual bool AwaitsHead() { return false; }
     // `input()` has grown or ended, or `ResumeInput` was called.
     virtual void OnInput() = 0;
     // A flush begins, or has emptied the output: the time to add more.

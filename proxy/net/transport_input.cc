@@ -36,8 +36,8 @@ void Transport::YieldInput() {
 
 void Transport::ScheduleRead() {
   if (state_ == State::kHandshaking) return ScheduleHandshake();
-  io_.loop.Schedule(read_task_,
-                    read_size() >= kBulkReadSize ? TaskClass::kBulk : TaskClass::kNormal);
+  const bool bulk = read_size() >= kBulkReadSize && !handler_->AwaitsHead();
+  io_.loop.Schedule(read_task_, bulk ? TaskClass::kBulk : TaskClass::kNormal);
 }
 
 void Transport::ReadBatch() {
@@ -45,8 +45,10 @@ void Transport::ReadBatch() {
     resumed_ = false;
     handler_->OnInput();
   }
-  for (uint32_t left = io_.options.buffer.reads_per_turn; open() && readable_ && !input_ended_;
-       --left) {
+  // A large read that was let in as normal work is the only one.
+  const bool trial = read_size() >= kBulkReadSize && handler_->AwaitsHead();
+  for (uint32_t left = trial ? 1 : io_.options.buffer.reads_per_turn;
+       open() && readable_ && !input_ended_; --left) {
     const size_t wanted = handler_->InputWanted();
     if (wanted == 0) {
       if (open()) Activate();  // The kernel holds what we do not read.
