@@ -12,6 +12,7 @@
 #include "control/file_follower.h"
 #include "control/live_config.h"
 #include "control/release.h"
+#include "control/startup_pages.h"
 #include "proxy/log/log.h"
 
 namespace outrider {
@@ -109,6 +110,7 @@ absl::Status Serve(const ServeSettings& settings,
   std::optional<fleet::Subscription> subscription;
   if (settings.fleet) subscription.emplace(*settings.fleet, **server, config, api);
   on_serving(status, (*control)->address());
+  ReleaseStartupPages();
   return DrainToExit(api, FollowFileUntilStop(settings, config));
 }
 
