@@ -92,7 +92,7 @@ void BlockPool::Destroy(Block* block) {
 void BlockPool::Keep(Block* block) {
   if (!block->pooled()) return delete static_cast<FileBlock*>(block);
   if (block->piped() && block->used > 0) {  // Its bytes were dropped.
-    CountPiped(-int64_t{block->used});
+    CountHeld(-int64_t{block->used});
     return Destroy(block);
   }
   Shelf& shelf = ShelfFor(block->capacity);

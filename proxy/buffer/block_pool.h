@@ -36,7 +36,7 @@ class BlockPool {
   static constexpr size_t kMaxCapacity = size_t{1} << 20;
 
   struct Usage {
-    metrics::Gauge in_use_bytes;  // Blocks at their capacity, and what pipes hold.
+    metrics::Gauge in_use_bytes;  // Blocks at their capacity, and what `CountHeld` adds.
     metrics::Gauge pooled_bytes;
   };
 
@@ -53,8 +53,8 @@ class BlockPool {
   // An empty pipe with one reference. Null if too many are in use or the kernel refuses another.
   Block* TakePipe();
 
-  // Takes note that pipes hold `change` bytes more.
-  void CountPiped(int64_t change) { usage_.in_use_bytes.Add(change); }
+  // Takes note of `change` more bytes that are held outside blocks, as in pipes.
+  void CountHeld(int64_t change) { usage_.in_use_bytes.Add(change); }
 
   // Drops one reference.
   static void Release(Block* block) {

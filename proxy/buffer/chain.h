@@ -106,7 +106,7 @@ class Chain {
   template <typename Writer>
   size_t FillPipe(Block* pipe, Writer write) {
     const size_t written = write(pipe->pipe[1]);
-    BlockPool::Local().CountPiped(static_cast<int64_t>(written));
+    BlockPool::Local().CountHeld(static_cast<int64_t>(written));
     Adopt(pipe, written);
     return written;
   }
@@ -117,7 +117,7 @@ class Chain {
   void DrainPipe(Reader read) {
     const size_t taken = read(first_->block->pipe[0], first_->size);
     first_->block->used -= taken;
-    BlockPool::Local().CountPiped(-static_cast<int64_t>(taken));
+    BlockPool::Local().CountHeld(-static_cast<int64_t>(taken));
     Drop(taken);
   }
 

@@ -5,30 +5,38 @@
 #include <cassert>
 #include <cstddef>
 #include <new>
+#include <utility>
 
 namespace outrider {
 
-// Makes `new` and `delete` of the final class `T` go through a per-thread list, so that steady
-// traffic calls no malloc. An object must be deleted on the thread that made it.
-template <typename T>
-class FreeListed {
+// One thread's freed objects of one size.
+class FreeList {
  public:
-  static void* operator new([[maybe_unused]] size_t size) {
-    assert(size == sizeof(T));
-    List& list = LocalList();
-    if (list.first == nullptr) return ::operator new(sizeof(T));
-    return list.Pop();
+  // Gives all of this thread's back to the allocator. After a burst they lie scattered, and each
+  // keeps a page from the system.
+  static void ReleaseAll() {
+    for (FreeList* list = newest; list != nullptr; list = list->older_) list->Release();
   }
 
-  static void operator delete(void* memory) {
-    List& list = LocalList();
-    if (list.size == kMaxKept) {
-      ::operator delete(memory);
-      return;
-    }
-    list.first = ::new (memory) Link{list.first};
-    ++list.size;
-    ASAN_POISON_MEMORY_REGION(list.first + 1, sizeof(T) - sizeof(Link));
+  // It must last as long as its thread.
+  explicit FreeList(size_t object_size)
+      : object_size_(object_size), older_(std::exchange(newest, this)) {}
+  FreeList(const FreeList&) = delete;
+  FreeList& operator=(const FreeList&) = delete;
+  ~FreeList() { Release(); }
+
+  void* Take() {
+    if (first_ == nullptr) return ::operator new(object_size_);
+    ASAN_UNPOISON_MEMORY_REGION(first_, object_size_);
+    --size_;
+    return std::exchange(first_, first_->next);
+  }
+
+  void Keep(void* memory) {
+    if (size_ == kMaxKept) return ::operator delete(memory);
+    first_ = ::new (memory) Link{first_};
+    ++size_;
+    ASAN_POISON_MEMORY_REGION(first_ + 1, object_size_ - sizeof(Link));
   }
 
  private:
@@ -39,25 +47,33 @@ class FreeListed {
     Link* next;
   };
 
-  struct List {
-    ~List() {
-      while (first != nullptr) ::operator delete(Pop());
-    }
+  void Release() {
+    while (first_ != nullptr) ::operator delete(Take());
+  }
 
-    void* Pop() {
-      Link* link = first;
-      ASAN_UNPOISON_MEMORY_REGION(link, sizeof(T));
-      first = link->next;
-      --size;
-      return link;
-    }
+  static inline thread_local FreeList* newest = nullptr;
 
-    Link* first = nullptr;
-    size_t size = 0;
-  };
+  Link* first_ = nullptr;
+  size_t size_ = 0;
+  const size_t object_size_;
+  FreeList* const older_;
+};
 
-  static List& LocalList() {
-    static thread_local List list;
+// Makes `new` and `delete` of the final class `T` go through a per-thread list, so that steady
+// traffic calls no malloc. An object must be deleted on the thread that made it.
+template <typename T>
+class FreeListed {
+ public:
+  static void* operator new([[maybe_unused]] size_t size) {
+    assert(size == sizeof(T));
+    return LocalList().Take();
+  }
+
+  static void operator delete(void* memory) { LocalList().Keep(memory); }
+
+ private:
+  static FreeList& LocalList() {
+    static thread_local FreeList list(sizeof(T));
     return list;
   }
 };

@@ -31,7 +31,7 @@ int64_t CountedSize(size_t capacity) {
 void HeadRecycler::operator()(Head* head) const {
   std::unique_ptr<Head> owned(head);
   if (head->capacity_ > kMaxKeptCapacity) {
-    return BlockPool::Local().CountPiped(-CountedSize(head->capacity_));
+    return BlockPool::Local().CountHeld(-CountedSize(head->capacity_));
   }
   if (FreeHeads().size() == kMaxKept) return;
   head->control_ = {};
@@ -52,6 +52,8 @@ HeadPtr Head::New() {
   heads.pop_back();
   return head;
 }
+
+void Head::ReleaseFree() { FreeHeads().clear(); }
 
 bool Head::ExpectsContinue() const {
   return Has(FieldId::kExpect) && control_.version != HttpVersion::k10 &&
@@ -95,7 +97,7 @@ Head::Span Head::Store(Span bytes) {
 void Head::Grow(size_t extra) {
   const int64_t counted = CountedSize(capacity_);
   capacity_ = static_cast<uint32_t>(std::bit_ceil(std::max(size_ + extra, kMinCapacity)));
-  BlockPool::Local().CountPiped(CountedSize(capacity_) - counted);
+  BlockPool::Local().CountHeld(CountedSize(capacity_) - counted);
   auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
   if (size_ > 0) std::memcpy(larger.get(), buffer_.get(), size_);
   buffer_ = std::move(larger);

@@ -53,6 +53,8 @@ class Head {
 
   // An empty head from this thread's free list.
   static HeadPtr New();
+  // Empties that list.
+  static void ReleaseFree();
 
   Control& control() { return control_; }
   const Control& control() const { return control_; }

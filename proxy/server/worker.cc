@@ -17,6 +17,9 @@ constexpr Duration kTidyInterval = std::chrono::milliseconds(250);
 constexpr size_t kBurstBytes = size_t{128} << 10;
 constexpr int64_t kBurstConnections = 128;
 
+// And once more, when the connections that the burst left idle or lingering have closed.
+constexpr Duration kAftermath = std::chrono::seconds(3);
+
 }  // namespace
 
 Worker::Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log,
@@ -111,6 +114,18 @@ void Worker::ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit) {
   }
 }
 
+void Worker::ReturnMemory() {
+  const int64_t load = occupancy_.count().load(std::memory_order_relaxed);
+  const bool burst_ended =
+      BlockPool::Local().Trim() >= kBurstBytes || peak_load_ >= 2 * load + kBurstConnections;
+  if (!burst_ended && loop_->now() < return_again_at_) return;
+  return_again_at_ = burst_ended ? loop_->now() + kAftermath : kNever;
+  peak_load_ = load;
+  FreeList::ReleaseAll();
+  Head::ReleaseFree();
+  malloc_trim(0);
+}
+
 void Worker::Tidy() {
   memory_guard_.Tick();
   occupancy_.Review(loop_->now());
@@ -120,11 +135,7 @@ void Worker::Tidy() {
                                                                    : std::next(entry);
   }
   routing_.Tidy();
-  const int64_t load = occupancy_.count().load(std::memory_order_relaxed);
-  if (BlockPool::Local().Trim() >= kBurstBytes || peak_load_ >= 2 * load + kBurstConnections) {
-    malloc_trim(0);
-    peak_load_ = load;
-  }
+  ReturnMemory();
   tidy_timer_.Set(loop_->now() + kTidyInterval);
 }
 

@@ -60,6 +60,7 @@ class Worker {
  private:
   void ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit);
   void Run();
+  void ReturnMemory();
   void Tidy();
 
   const size_t index_;
@@ -73,6 +74,7 @@ class Worker {
   std::vector<DrainOrder> orders_;
   Timer tidy_timer_;
   int64_t peak_load_ = 0;  // Since memory was last returned.
+  MonotonicTime return_again_at_ = kNever;
   std::atomic<const BlockPool::Usage*> buffer_usage_ = nullptr;
   std::thread thread_;
 };
