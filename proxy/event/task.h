@@ -27,14 +27,13 @@ enum class TaskName : uint8_t {
   kPool,
   kHeadSent,
   kFile,
-  kTunnel,
   kCompression,
   kDns,
   kHealthCheck,
 };
 inline constexpr auto kTaskNames = std::to_array<std::string_view>(
     {"accept", "mailbox", "timer", "downstream_read", "downstream_write", "upstream_read",
-     "upstream_write", "handshake", "pool", "head_sent", "file", "tunnel", "compression", "dns",
+     "upstream_write", "handshake", "pool", "head_sent", "file", "compression", "dns",
      "health_check"});
 
 // Work that a `Loop` runs later, embedded in its owner. Destroying it cancels it.

@@ -69,10 +69,14 @@ void Tunnel::SendTo(Side side, Chain& from, size_t size, bool end) {
   stream(side).SendData(from, size, end);
 }
 
+void Tunnel::SendEnd(Side side) {
+  Chain nothing;
+  SendTo(side, nothing, 0, /*end=*/true);
+}
+
 void Tunnel::Close() {
   for (const Side side : {Side::kDownstream, Side::kUpstream}) {
-    Chain nothing;
-    SendTo(side, nothing, 0, /*end=*/true);
+    SendEnd(side);
     stream(side).Close();
   }
   owner_.OnTunnelClosed(*this);

@@ -64,6 +64,7 @@ class Tunnel : public TunnelEnd<Side::kDownstream>,
 
   // Drops the bytes if that side has been sent its end.
   void SendTo(Side side, Chain& from, size_t size, bool end);
+  void SendEnd(Side side);
   bool sent_end_to(Side side) const { return sent_end_[static_cast<size_t>(side)]; }
   // Ends and closes both streams, behind what they were given. The last call, made once.
   void Close();

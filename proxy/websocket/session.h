@@ -123,7 +123,6 @@ class Session final : public Tunnel {
   void ExpelAt(Limit limit, Side side);
   void Leave(const Farewell& farewell);
   void SettleClose();
-  void SendEnd(Side side);
   void FinishWithin(Duration time);
   void CountClose(std::optional<Side> by, CloseCode code);
   void Finish();

@@ -199,11 +199,6 @@ void Session::SettleClose() {
   if (client.gone() && application.gone()) FinishWithin(kEndTimeout);
 }
 
-void Session::SendEnd(Side side) {
-  Chain nothing;
-  SendTo(side, nothing, 0, /*end=*/true);
-}
-
 void Session::FinishWithin(Duration time) {
   Timer& timer = closing().patience_timer;
   timer.Set(std::min(timer.deadline(), io().loop.now() + time));
