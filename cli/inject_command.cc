@@ -63,6 +63,7 @@ absl::Status CheckFlags(const InjectFlags& flags) {
   if (!settings.controller.empty()) {
     status.Update(About("--controller", AddressText::Parse(settings.controller).status()));
   }
+  status.Update(ConfigFlags{.outbound = settings.outbound}.ToLayer({}).status());
   return status;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -46,7 +47,9 @@ absl::Status CheckSettings(const InjectSettings& settings) {
   if (!settings.allowed_peers.empty() && !settings.mutual_tls) {
     return Invalid("--allow-peer needs --mutual-tls");
   }
-  const auto is_https = [](const std::string& url) { return absl::StrContains(url, "=https://"); };
+  const auto is_https = [](const std::string& url) {
+    return absl::StrContains(absl::AsciiStrToLower(url), "=https://");
+  };
   if (!settings.outbound_secret.empty() && std::ranges::none_of(settings.outbound, is_https)) {
     return Invalid("--outbound-secret needs an --outbound PORT=https://HOST");
   }
@@ -211,8 +214,8 @@ class Injector {
     const bool has_service = std::ranges::any_of(
         objects_, [&](const Yaml* object) { return workload.IsSelectedBy(*object); });
     notes.push_back(absl::StrCat(
-        "warning: ", has_service ? "" : "no Service in the input selects it. ",
-        "Any Service or NetworkPolicy outside the input, and a load balancer's health-check port, "
+        "warning: ", has_service ? "" : "no Service in the input selects it; ",
+        "any Service or NetworkPolicy outside the input, and a load balancer's health-check port, "
         "must follow if it goes by number: ",
         moves,
         request_.remove ? ""

@@ -87,11 +87,14 @@ std::vector<Candidate> CandidatesOf(const Workload& workload, const std::vector<
       if (get["scheme"].text == "HTTPS") ports[NumberOf(get["port"], pod)].stated.insert("");
     }
   }
+  // A chart's migration often has the labels of the Service, and none of its ports.
+  const bool is_job = absl::EndsWith((*workload.object)["kind"].text, "Job");
   for (const Yaml* service : objects) {
     if (!workload.IsSelectedBy(*service)) continue;
     for (const Yaml& port : (*service)["spec"]["ports"].children) {
-      if (!IsTcp(port)) continue;
-      Evidence& evidence = ports[workload.Behind(NumberOf(TargetOf(port), pod))];
+      const int64_t number = workload.Behind(NumberOf(TargetOf(port), pod));
+      if (!IsTcp(port) || (is_job && !ports.contains(number))) continue;
+      Evidence& evidence = ports[number];
       evidence.AddName(port["name"].text);
       if (!port["appProtocol"].is_null())
         evidence.stated.insert(SchemeOf(port["appProtocol"].text));

@@ -194,8 +194,10 @@ bool Yaml::operator==(const Yaml& other) const {
   const bool in_order = kind == Kind::kList ||
                         std::ranges::equal(children, other.children, {}, &Yaml::key, &Yaml::key);
   if (in_order) return children == other.children;
-  return std::ranges::all_of(
-      children, [&](const Yaml& entry) { return (*this)[entry.key] == other[entry.key]; });
+  return std::ranges::all_of(children, [&](const Yaml& entry) {
+    const Yaml& counterpart = other[entry.key];
+    return counterpart.key == entry.key && counterpart == (*this)[entry.key];
+  });
 }
 
 std::string Emit(const Yaml& value, Notation notation) { return Emitter(notation).Document(value); }
