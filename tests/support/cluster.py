@@ -65,6 +65,13 @@ class Cluster:
         self.kubectl("apply", "--server-side", "--filename=-", input=text)
         return name
 
+    def load_image(self, name, make_archive):
+        """Imports the file that `make_archive()` names, unless the node has that image."""
+        with open(self.directory / "images.lock", "w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            if name not in self.run("ctr", "images", "list", "--quiet").stdout.split():
+                self.run("ctr", "images", "import", make_archive())
+
     @property
     def _network(self):
         return f"/proc/{int((self.directory / 'pid').read_text())}/ns/net"
