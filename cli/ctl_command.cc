@@ -148,6 +148,10 @@ absl::Status CtlConnections(const CtlFlags& flags, ControlClient& client) {
   return Show(flags, client.ListConnections());
 }
 
+absl::Status CtlEndpoints(const CtlFlags& flags, ControlClient& client) {
+  return Show(flags, client.ListEndpoints());
+}
+
 absl::Status CtlProfile(const CtlFlags& flags, ControlClient& client) {
   v1::GetProfileRequest request;
   request.set_reset(flags.reset);
@@ -233,6 +237,7 @@ void AddCtlCommand(Command& root) {
   drain.AddFlag("--connection ID", "Drain only this connection", flags->connection);
   add_verb("resume", "Serve again after a drain", CtlResume);
   add_verb("connections", "List the clients' connections", CtlConnections);
+  add_verb("endpoints", "List the upstreams' addresses and their health", CtlEndpoints);
   add_verb("profile", "Show where the workers' time goes", CtlProfile)
       .AddSwitch("--reset", "Then count again from zero", flags->reset);
   Command top = add_verb("top", "Watch requests, errors, latency, workers and tasks", CtlTop);

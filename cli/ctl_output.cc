@@ -87,6 +87,18 @@ std::string Describe(const v1::ListConnectionsResponse& list) {
   return FormatTable(rows);
 }
 
+std::string Describe(const v1::ListEndpointsResponse& list) {
+  std::vector<TableRow> rows = {
+      {"UPSTREAM", "URL", "ADDRESS", "HEALTH", "ACTIVE", "REQUESTS", "FAILURES", "LAST_ERROR"}};
+  for (const v1::EndpointState& endpoint : list.endpoints()) {
+    rows.push_back({endpoint.upstream(), endpoint.url(),
+                    endpoint.address().empty() ? "-" : endpoint.address(), endpoint.health(),
+                    to_string(endpoint.active_requests()), to_string(endpoint.requests()),
+                    to_string(endpoint.failures()), endpoint.last_error()});
+  }
+  return FormatTable(rows);
+}
+
 std::string DescribeChange(const google::protobuf::RepeatedPtrField<v1::Change>& changes,
                            uint64_t version, bool validate_only) {
   std::string text = changes.empty() ? "No value differs.\n" : "";

@@ -12,6 +12,7 @@ std::string Describe(const v1::GetConfigResponse& config);
 std::string Describe(const v1::DrainResponse& progress);
 std::string Describe(const v1::ResumeResponse& resumed);
 std::string Describe(const v1::ListConnectionsResponse& list);
+std::string Describe(const v1::ListEndpointsResponse& list);
 
 // A diff, and then what came of it.
 std::string DescribeChange(const google::protobuf::RepeatedPtrField<v1::Change>& changes,

@@ -297,6 +297,22 @@ absl::StatusOr<v1::ListConnectionsResponse> ControlApi::ListConnections(
   return response;
 }
 
+v1::ListEndpointsResponse ControlApi::ListEndpoints() {
+  v1::ListEndpointsResponse response;
+  for (const EndpointInfo& endpoint : server_.Endpoints()) {
+    v1::EndpointState& message = *response.add_endpoints();
+    message.set_upstream(endpoint.upstream);
+    message.set_url(endpoint.url);
+    message.set_address(endpoint.address);
+    message.set_health(std::string(endpoint.health));
+    message.set_active_requests(endpoint.active_requests);
+    message.set_requests(endpoint.requests);
+    message.set_failures(endpoint.failures);
+    message.set_last_error(endpoint.last_error);
+  }
+  return response;
+}
+
 v1::GetProfileResponse ControlApi::GetProfile(const v1::GetProfileRequest& request) {
   const std::lock_guard lock(profile_mutex_);
   Reading now = {.metrics = server_.Metrics()};

@@ -30,6 +30,7 @@ class ControlApi {
   absl::Status Resume(const Author& author);
   absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
       const v1::ListConnectionsRequest& request);
+  v1::ListEndpointsResponse ListEndpoints();
   v1::GetProfileResponse GetProfile(const v1::GetProfileRequest& request);
 
   // Blocks, passing progress to `report`, until the drain ends or `caller_left` says so.

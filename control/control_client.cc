@@ -132,6 +132,10 @@ absl::StatusOr<v1::UpdateOptionsResponse> ControlClient::UpdateOptions(
 
 absl::StatusOr<v1::ResumeResponse> ControlClient::Resume() { return channel_->Call(&Stub::Resume); }
 
+absl::StatusOr<v1::ListEndpointsResponse> ControlClient::ListEndpoints() {
+  return channel_->Call(&Stub::ListEndpoints);
+}
+
 absl::StatusOr<v1::GetProfileResponse> ControlClient::GetProfile(
     const v1::GetProfileRequest& request) {
   return channel_->Call(&Stub::GetProfile, request);

@@ -34,6 +34,7 @@ class ControlClient {
   absl::StatusOr<v1::ApplyConfigResponse> ApplyConfig(const v1::ApplyConfigRequest& request);
   absl::StatusOr<v1::UpdateOptionsResponse> UpdateOptions(const v1::UpdateOptionsRequest& request);
   absl::StatusOr<v1::ResumeResponse> Resume();
+  absl::StatusOr<v1::ListEndpointsResponse> ListEndpoints();
   absl::StatusOr<v1::GetProfileResponse> GetProfile(const v1::GetProfileRequest& request);
 
   // Every page, as one.

@@ -63,6 +63,12 @@ class Service final : public v1::ControlService::Service {
     return Reply(api_.ListConnections(*request), response);
   }
 
+  grpc::Status ListEndpoints(grpc::ServerContext*, const v1::ListEndpointsRequest*,
+                             v1::ListEndpointsResponse* response) override {
+    *response = api_.ListEndpoints();
+    return grpc::Status::OK;
+  }
+
   grpc::Status GetProfile(grpc::ServerContext*, const v1::GetProfileRequest* request,
                           v1::GetProfileResponse* response) override {
     *response = api_.GetProfile(*request);

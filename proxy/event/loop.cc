@@ -176,6 +176,10 @@ void Loop::RunTimed(Callback callback, TaskName name, TaskClass task_class, Mono
   woken_ = woken;
   callback();
   now_ = MonotonicClock::now();
+  if (name == TaskName::kHandshake) {
+    // No output waits when one begins, and its own has not been waiting while it was signed.
+    for (Task& flush : flushes_) flush.set_woken(now_);
+  }
   if (turn_stats_.profiling()) stats_.Record(name, task_class, start - woken, now_ - start);
 }
 

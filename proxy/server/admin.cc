@@ -16,8 +16,6 @@
 namespace outrider {
 namespace {
 
-constexpr std::string_view kText = "text/plain; charset=utf-8";
-
 // A pod's hooks start in any order, but a liveness restart runs the application's with no drain.
 constexpr Duration kDrainPatience = std::chrono::seconds(5);
 constexpr Duration kDrainPollInterval = std::chrono::milliseconds(10);
@@ -89,7 +87,7 @@ class AdminRequest final : public BodilessHandler {
   }
 
   void Reply(uint16_t status, std::string_view body) {
-    const HeadPtr head = NewResponse(status, kText);
+    const HeadPtr head = NewResponse(status);
     if (status == 405) head->Add("Allow", "GET, HEAD");
     SendResponse(stream_, *head, body, head_only_);
     stream_.Close();

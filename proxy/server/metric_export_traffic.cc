@@ -32,6 +32,7 @@ constexpr Family kRetriesOverBudget = {
     "Requests that the retry budget kept from being sent again."};
 constexpr Family kEjections = {"outrider_upstream_ejections_total",
                                "Times that an endpoint was set aside for its failures."};
+constexpr Family kEndpoints = {"outrider_upstream_endpoints", "Endpoints' addresses, by health."};
 
 void AddRoute(const std::string& listener, const std::string& route, const RouteStats& stats,
               Exposition& out) {
@@ -79,6 +80,9 @@ void AddUpstream(const Snapshot::Upstream& upstream, Exposition& out) {
 void AddTrafficMetrics(const Snapshot& snapshot, Exposition& out) {
   for (const Snapshot::Listener& listener : snapshot.listeners) AddListener(listener, out);
   for (const Snapshot::Upstream& upstream : snapshot.upstreams) AddUpstream(upstream, out);
+  for (const EndpointInfo& endpoint : snapshot.Endpoints()) {
+    out.AddGauge(kEndpoints, {{"upstream", endpoint.upstream}, {"health", endpoint.health}}, 1);
+  }
 }
 
 }  // namespace outrider

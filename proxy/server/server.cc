@@ -240,6 +240,8 @@ std::vector<ConnectionInfo> Server::Connections() {
   return all;
 }
 
+std::vector<EndpointInfo> Server::Endpoints() { return parts_->snapshot()->Endpoints(); }
+
 metrics::Exposition Server::Metrics() { return parts_->Metrics(); }
 
 // Moves drains on, and follows the TLS files.

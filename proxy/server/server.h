@@ -11,6 +11,7 @@
 #include "proxy/server/drain.h"
 #include "proxy/server/proxy_config.h"
 #include "proxy/server/reports.h"
+#include "proxy/upstream/endpoint_info.h"
 
 namespace outrider {
 
@@ -61,6 +62,7 @@ class Server {
   ServerStatus Status();
   // The clients', by id.
   std::vector<ConnectionInfo> Connections();
+  std::vector<EndpointInfo> Endpoints();
   // What /metrics shows. No worker waits for it.
   metrics::Exposition Metrics();
 
