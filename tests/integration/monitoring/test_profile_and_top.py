@@ -1,4 +1,4 @@
-"""`ctl profile` and `ctl top`."""
+"""`ctl profile`, `ctl top` and `ctl endpoints`."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from termios import TIOCSWINSZ
 import pytest
 
 from support.outrider import BINARY
-from support.waiting import PATIENCE, wait_until
+from support.waiting import PATIENCE
 
 RUNS = "outrider_task_run_seconds_count"
 
@@ -70,7 +70,8 @@ def test_profiles_totals_means_and_histograms_agree(proxy):
     totals = [seconds(task["run_time"]) for task in tasks]
     assert totals == sorted(totals, reverse=True)
     task = next(task for task in tasks if task["task"] == "head_sent")
-    for total, times, metric in (("run_time", "run_times", "run"), ("latency", "latencies", "latency")):
+    fields = {"run": ("run_time", "run_times"), "latency": ("latency", "latencies")}
+    for metric, (total, times) in fields.items():
         total, times = seconds(task[total]), task[times]
         assert total == pytest.approx(
             proxy.metric(f"outrider_task_{metric}_seconds_sum", task="head_sent")
@@ -114,7 +115,8 @@ def test_top_counts_each_event_in_exactly_one_view(proxy, top):
     def total(pick):
         return sum(int(pick(view)) for view in seen)
 
-    wait_until(lambda: seen.append(next(views)) or total(lambda v: v["requests"]) >= 4, "4 requests")
+    while total(lambda view: view["requests"]) < 4:
+        seen.append(next(views))
     seen.append(next(views))
     assert total(lambda view: view["requests"]) == 4
     assert total(lambda view: view["server_errors"]) == 1
@@ -130,7 +132,7 @@ def test_top_counts_each_event_in_exactly_one_view(proxy, top):
 def test_top_into_a_pipe_is_plain_text_and_stops_at_its_count(proxy):
     text = proxy.ctl("top", "--interval", "100ms", "--count", "2").stdout
     assert "\x1b" not in text and "nan" not in text
-    for start in ("Requests", "Errors", "LATENCY", "Worker load", "Read sizes", "TASK", "Limit hits"):
+    for start in ("Requests", "Errors", "LATENCY", "Worker load", "Read sizes", "TASK", "Limit"):
         assert len(re.findall(f"^{start} ", text, re.MULTILINE)) == 2
 
 
@@ -161,3 +163,12 @@ def test_top_refuses_bad_flags_by_name(proxy):
     for flag, value in (("interval", "1ms"), ("interval", "5"), ("count", "0"), ("count", "x")):
         result = proxy.ctl("top", f"--{flag}", value, check=False)
         assert result.returncode == 2 and flag in result.stderr
+
+
+def test_endpoints_are_listed_with_their_requests(proxy):
+    serve_and_settle(proxy, 3)
+    header, row = (line.split() for line in proxy.ctl("endpoints").stdout.splitlines())
+    shown = dict(zip(header, row))
+    assert shown["URL"] == "http://" + shown["ADDRESS"]
+    assert (shown["UPSTREAM"], shown["REQUESTS"], shown["FAILURES"]) == ("app", "3", "0")
+    assert proxy.metric("outrider_upstream_endpoints", upstream="app", health=shown["HEALTH"]) == 1

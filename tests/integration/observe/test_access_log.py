@@ -55,6 +55,7 @@ class TestEntry:
             "listener": "http",
             "route": "default",
             "upstream": "app",
+            "endpoint": "%s:%d" % app.address,
             "peer": "%s:%d" % client.socket.getsockname(),
             "protocol": "h1",
             "method": "POST",
