@@ -14,8 +14,9 @@ import pytest
 
 from support.application import Endpoint
 from support.certificates import Authority
+from support.fleet import Controller
 from support.grpc_echo import GrpcClient, GrpcServer
-from support.outrider import ROOT, Outrider
+from support.outrider import ROOT
 from support.waiting import PATIENCE, wait_until
 
 MONITORING = ROOT / "k8s/monitoring"
@@ -124,9 +125,9 @@ def busy_proxy(cleanup, start_outrider, start_application, tmp_path):
 def controller(cleanup, tmp_path):
     any_port = "127.0.0.1:0"
     args = ["controller", "--listen", any_port, "--admin", any_port, "--state", tmp_path / "state"]
-    process = Outrider(args, tmp_path)
+    process = Controller(args, tmp_path)
     cleanup.callback(process.stop)
-    wait_until(lambda: process.log(msg="listening", service="admin"), "the controller")
+    process.wait_until_started()
     return process
 
 
