@@ -153,7 +153,7 @@ absl::StatusOr<std::vector<std::string>> AddDrain(Injection& injection, Yaml& po
       undo.Set("from", spec[kGrace]);
       undo.Set("to", spec.Set(kGrace, Yaml::Number(grace.count())));
     }
-    const absl::Status status =
+    absl::Status status =
         FitTimeouts(grace, kRoutingLag + *delay, AddHooks(injection, pod, notes), *options);
     if (!status.ok()) return status;
   }

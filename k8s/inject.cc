@@ -28,16 +28,32 @@ std::string ListOf(const std::vector<Candidate>& ports) {
 }
 
 // Why the workload is not ours to change, or nothing.
-const char* Exemption(const Workload& workload) {
+const char* Exemption(const Workload& workload, bool removes) {
   const Yaml& metadata = (*workload.object)["metadata"];
-  if (metadata["annotations"][kOptOut].text == "false" ||
-      (*workload.pod)["metadata"]["annotations"][kOptOut].text == "false") {
+  if (!removes && (metadata["annotations"][kOptOut].text == "false" ||
+                   (*workload.pod)["metadata"]["annotations"][kOptOut].text == "false")) {
     return "it is annotated outrider.internal/inject: \"false\"";
   }
   const auto controls = [](const Yaml& owner) { return owner["controller"].text == "true"; };
   return std::ranges::any_of(metadata["ownerReferences"].children, controls)
              ? "another object controls it, and would undo the change"
              : nullptr;
+}
+
+// Taking the sidecar out writes the application's ports back as they were when it went in.
+absl::Status CheckPortsUnchanged(const Injection& injection, const Yaml& pod) {
+  for (const Yaml& container : pod["spec"]["containers"].children) {
+    for (const Yaml& declared : container["ports"].children) {
+      for (const HandedPort& port : injection.ports) {
+        if (declared["name"].text == port.DirectName() &&
+            declared["containerPort"].number() != port.application) {
+          return Invalid("its port ", port.DirectName(), " is now ", declared["containerPort"].text,
+                         "; set it back, use --remove, change the port and inject again");
+        }
+      }
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckSettings(const InjectSettings& settings) {
@@ -125,9 +141,13 @@ class Injector {
   }
 
   absl::Status Change(Workload& workload, Notes& notes) {
-    if (const char* reason = Exemption(workload)) {
+    if (const char* reason = Exemption(workload, request_.remove)) {
       notes.push_back(absl::StrCat("left alone, because ", reason));
       return absl::OkStatus();
+    }
+    if (workload.before) {
+      absl::Status status = CheckPortsUnchanged(*workload.before, *workload.pod);
+      if (!status.ok()) return status;
     }
     const Yaml former = workload.before ? RemoveSidecar(*workload.before, *workload.pod) : Yaml();
     workload.after.reset();
@@ -149,8 +169,10 @@ class Injector {
           candidates.empty()
               ? "warning: left alone, because it declares no TCP port; pass --port NUMBER for one "
                 "that it serves, or --outbound for calls that it makes"
-              : absl::StrCat("warning: left alone, because none of its ports is known to be HTTP: ",
-                             ListOf(candidates), "; pass --port NAME[=h2c] for those that are"));
+              : absl::StrCat(
+                    "warning: left alone, because none of its ports is known to be HTTP: ",
+                    ListOf(candidates), "; pass --port NAME[=h2c] for those that are",
+                    settings.outbound.empty() ? "" : ", or inject it alone for --outbound"));
       return absl::OkStatus();
     }
     Injection& after = workload.after.emplace(std::move(injection));

@@ -37,8 +37,10 @@ Yaml Identity(const Yaml& value, const Keys& keys) {
 
 Yaml Difference(const Yaml& was, const Yaml& now, Yaml patch);
 
-// Kustomize merges ports wrongly where some have a protocol and some do not.
-bool IsMergeable(const Yaml& list) {
+// Kustomize merges ports wrongly where two have one number, or only some have a protocol.
+bool IsMergeable(const Yaml& list, const Keys& keys) {
+  const auto is_twin = [&](const Yaml& item) { return Counterpart(item, list, keys) != &item; };
+  if (std::ranges::any_of(list.children, is_twin)) return false;
   const auto is_bare = [](const Yaml& item) { return item["protocol"].is_null(); };
   return std::ranges::all_of(list.children, is_bare) ||
          std::ranges::none_of(list.children, is_bare);
@@ -46,7 +48,7 @@ bool IsMergeable(const Yaml& list) {
 
 Yaml ListDifference(const Yaml& was, const Yaml& now, const Keys& keys) {
   Yaml patch;
-  if (!IsMergeable(was) || !IsMergeable(now)) {
+  if (!IsMergeable(was, keys) || !IsMergeable(now, keys)) {
     patch = now;
     patch.Append(Yaml::Literal("$patch: replace"));
     return patch;

@@ -67,7 +67,7 @@ void CollectNumbers(const Yaml& value, std::set<int64_t>& numbers) {
 
 absl::StatusOr<PortRequest> PortRequest::Parse(absl::string_view text) {
   const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('=', 1));
-  const PortRequest request = {absl::AsciiStrToLower(parts.first), SchemeOf(parts.second)};
+  PortRequest request = {absl::AsciiStrToLower(parts.first), SchemeOf(parts.second)};
   if (request.name.empty() || (request.scheme.empty() && absl::StrContains(text, '='))) {
     return Invalid("--port: expected a port's name or number, alone or with =http or =h2c, not ",
                    Quoted(text));
@@ -87,8 +87,10 @@ std::vector<Candidate> CandidatesOf(const Workload& workload, const std::vector<
       if (get["scheme"].text == "HTTPS") ports[NumberOf(get["port"], pod)].stated.insert("");
     }
   }
-  // A chart's migration often has the labels of the Service, and none of its ports.
-  const bool is_job = absl::EndsWith((*workload.object)["kind"].text, "Job");
+  // A chart's migration or test often has the labels of the Service, and none of its ports.
+  const std::string& restart = pod["spec"]["restartPolicy"].text;
+  const bool is_job = absl::EndsWith((*workload.object)["kind"].text, "Job") ||
+                      restart == "Never" || restart == "OnFailure";
   for (const Yaml* service : objects) {
     if (!workload.IsSelectedBy(*service)) continue;
     for (const Yaml& port : (*service)["spec"]["ports"].children) {

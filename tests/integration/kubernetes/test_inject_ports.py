@@ -169,3 +169,29 @@ def test_a_warning_names_what_is_not_in_the_input():
     for words in ("no Service in the input", "NetworkPolicy", "health-check port", "8080 to 7680"):
         assert words in notes
     assert "headless" in Injected([workload(), service({"port": 8080}, clusterIP="None")]).notes
+
+
+def test_a_charts_test_pod_gets_no_port_of_the_service_that_selects_it():
+    probe = workload(container(ports=()), kind="Pod", name="probe", restartPolicy="Never")
+    result = Injected([workload(), service({"name": "http", "port": 8080}), probe])
+    assert result.objects[2] == probe
+
+
+@pytest.mark.parametrize("flags", [["--remove"], ["--image", "x:2"]])
+def test_a_port_that_was_changed_behind_the_sidecar_is_not_changed_back(flags):
+    result = Injected([workload()])
+    result.app["ports"][-1]["containerPort"] = 9090
+    assert "direct-8080 is now 9090" in refusal(result.objects, *flags)
+
+
+def test_the_sidecar_is_removed_from_a_workload_that_has_opted_out():
+    result = Injected([workload()])
+    result.pod["metadata"]["annotations"]["outrider.internal/inject"] = "false"
+    assert "initContainers" not in Injected(result.objects, "--remove").pod["spec"]
+
+
+def test_a_patch_replaces_ports_of_which_two_have_one_number():
+    app = container(ports=[("http", 8080), ("metrics", 8080)])
+    ports = Injected([workload(app)], "--output", "kustomize").app["ports"]
+    assert {"$patch": "replace"} in ports
+    assert {"name": "direct-8080", "containerPort": 8080} in ports
