@@ -23,6 +23,17 @@ bool NamesThisMachine(std::string_view authority) {
   return IsLocalhost(host) || host == "[::1]" || (host.starts_with("127.") && IsIpAddress(host));
 }
 
+// Whether some application could follow a ".." out of the prefix that the route puts in front.
+bool MayLeaveNewPrefix(const RouteConfig& route, std::string_view path) {
+  if (route.rewritten_path.kind != PathModifier::Kind::kPrefix || IsPlainPath(path)) return false;
+  const std::string rest = PathBelow(route.path_prefix, path);
+  const unsigned all = ReadingsOf(rest) & ~unsigned{kKeepsDots};
+  for (unsigned reading = all; reading != 0; reading = (reading - 1) & all) {
+    if (NormalizePath(rest, reading) != NormalizePath(rest, reading | kKeepsDots)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void Exchange::OnHead(HeadPtr head, bool end) {
@@ -69,6 +80,9 @@ std::optional<Failure> Exchange::Admit() {
     return Failure::BadRequest("the path can be read as belonging to more than one route");
   }
   route_ = &routes_->routes[position];
+  if (MayLeaveNewPrefix(route_->config, request_->path())) {
+    return Failure::BadRequest("the path can be read as leaving the rewritten prefix");
+  }
   const std::vector<std::string>& allowed = route_->config.allowed_peers;
   if (!allowed.empty() && !tls::AllowsClient(allowed, sender.identity)) {
     return Failure{ErrorType::kHttpRequestDenied, 403,

@@ -107,6 +107,16 @@ def test_a_rewrite_changes_the_host_and_the_path_and_the_log_has_the_original(st
     assert {line["target"] for line in lines if line["authority"] == "outer"} == set(cases)
 
 
+@pytest.mark.parametrize("climb", ["..%2f..%2f", "..;/..;/"])
+def test_a_rewritten_path_cannot_climb_into_a_guarded_route(start_routes, climb):
+    rewrite = {"path": {"replace_prefix_match": "/api/v1"}}
+    proxy = start_routes(
+        {"name": "admin", "path_prefix": "/api/admin", "direct_response": {"status_code": 403}},
+        {"name": "api", "path_prefix": "/api", "upstream": "app", "url_rewrite": rewrite},
+    )
+    assert proxy.fetch("GET", f"/api/{climb}api/v1/admin").status == 400
+
+
 def test_headers_are_set_added_and_removed_both_ways(start_routes, app):
     modifier = {"set": headers(Set="new"), "add": headers(Add="2"), "remove": ["x-gone"]}
     client = start_routes({

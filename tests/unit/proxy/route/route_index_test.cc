@@ -89,7 +89,10 @@ size_t MatchByScan(const std::vector<RouteConfig>& routes, const std::string& ho
     }
     const std::tuple rank(wanted[0] == '*' ? wanted.size() : 99, exact, route.path_prefix.size(),
                           !route.method.empty(), route.headers.size());
-    if (best == RouteIndex::kNone || rank > best_rank) std::tie(best, best_rank) = {i, rank};
+    if (best == RouteIndex::kNone || rank > best_rank) {
+      best = i;
+      best_rank = rank;
+    }
   }
   return best;
 }
