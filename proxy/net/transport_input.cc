@@ -70,8 +70,11 @@ void Transport::ReadBatch() {
     if (open()) Gather(received);
     io_.memory.Review();
   }
-  // An application may have answered before it went; a client that is gone needs no answer.
-  if (open() && broken_ && side_ == Side::kDownstream) return Fail(ECONNRESET);
+  // An application may have answered before it went, so its input is read to the end. A client that
+  // is gone needs no answer.
+  if (open() && broken_ &&
+      (side_ == Side::kDownstream || (input_ended_ && protocol_ == Protocol::kTcp)))
+    return Fail(ECONNRESET);
   if (!input_.empty()) input_.Compact();
 }
 

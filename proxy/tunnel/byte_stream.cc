@@ -20,8 +20,12 @@ void ByteStream::SendData(Chain& from, size_t size, bool end) {
   if (end) transport_.EndOutput();
 }
 
-void ByteStream::Close(uint32_t /*reset_code*/) {
+void ByteStream::Close(uint32_t reset_code) {
   handler_ = nullptr;
+  if (reset_code != 0) {
+    transport_.Flush(/*batch_size=*/0);
+    if (transport_.backlog() == 0) return transport_.Reset();
+  }
   transport_.Shutdown();
 }
 

@@ -10,7 +10,7 @@
 namespace outrider {
 
 // A whole connection as one stream of bytes, with no heads or trailers. Its `end` is a half-close.
-// However it is closed, what it was given is still sent.
+// However it is closed, what it was given is still handed to the kernel.
 class ByteStream : public Stream, protected Transport::Handler {
  public:
   void SendHead(const Head& /*head*/, bool /*end*/) final {}

@@ -61,7 +61,13 @@ void Tunnel::OnDataFrom(Side side, Chain& from, size_t size, bool end) {
 
 void Tunnel::OnCreditFrom(Side side) { stream(Opposite(side)).Resume(); }
 
-void Tunnel::OnFailureFrom(Side /*side*/, const Failure& /*failure*/) { Close(); }
+// One side's reset reaches the other as such, or what was cut would pass for whole.
+void Tunnel::OnFailureFrom(Side /*side*/, const Failure& failure) {
+  if (failure.type != ErrorType::kConnectionTerminated) return Close();
+  constexpr uint32_t kConnectError = 0xa;  // RFC 9113 §8.5.
+  for (Stream* stream : streams_) stream->Close(kConnectError);
+  owner_.OnTunnelClosed(*this);
+}
 
 void Tunnel::SendTo(Side side, Chain& from, size_t size, bool end) {
   if (sent_end_to(side)) return from.Drop(size);

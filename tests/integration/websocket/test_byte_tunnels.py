@@ -1,11 +1,14 @@
 """Upgrades to other protocols (RFC 9110 §7.8)."""
 
 import random
+import socket
+import struct
 
 import pytest
 
 from support import http1
 from support.drain import drain_and_wait
+from support.waiting import wait_until
 from support.websocket import meanwhile
 
 SPDY = {"Connection": "Upgrade", "Upgrade": "SPDY/3.1"}
@@ -38,6 +41,29 @@ def test_any_bytes_pass_and_go_on_one_way_after_a_half_close(tunnel, proxy, orde
             assert sink.read_to_end() == data
     proxy.wait_for_metric("outrider_connections", 0, protocol="tcp")
     assert proxy.metric("outrider_websocket_sessions_total") == 0
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["client", "application"])
+def test_reset_arrives_as_a_reset(tunnel, order):
+    source, sink = tunnel[::order]
+    source.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    source.close()
+    with pytest.raises(ConnectionResetError):
+        sink.socket.recv(1)
+
+
+def test_client_that_only_writes_finds_out_that_the_application_has_gone(tunnel, proxy):
+    client, application = tunnel
+    application.close()
+
+    def write_fails():
+        try:
+            client.socket.send(b"line\n")
+        except ConnectionError:
+            return True
+
+    wait_until(write_fails, "a write to fail")
+    proxy.wait_for_metric("outrider_connections", 0, protocol="tcp")
 
 
 def test_drain_adds_no_byte_and_cuts_at_the_deadline(tunnel, proxy):
