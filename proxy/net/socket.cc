@@ -17,6 +17,8 @@ namespace {
 
 // The kernel lowers it to net.core.somaxconn.
 constexpr int kBacklog = std::numeric_limits<int>::max();
+// Or the kernel takes megabytes for each slow client. Bytes in flight are not limited by it.
+constexpr int kMaxUnsentBytes = 512 << 10;
 constexpr int kKeepAliveProbes = 5;
 
 void SetOption(int fd, int level, int name, int value) {
@@ -56,6 +58,8 @@ absl::StatusOr<ListeningSocket> ListeningSocket::Open(const Address& address) {
   Fd fd = NewSocket(address);
   if (fd.valid()) {
     SetOption(fd.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+    if (address.family() != AF_UNIX)
+      SetOption(fd.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, kMaxUnsentBytes);
     if (address.family() == AF_INET6) SetOption(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
   }
   if (!fd.valid() || bind(fd.get(), address.get(), address.size()) != 0 ||
