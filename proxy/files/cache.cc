@@ -73,6 +73,7 @@ std::optional<Lookup> Cache::Find(const std::string& directory, std::string_view
   const bool begun = Offload([this, entry, directory, path = std::string(path)] {
     return [this, entry, lookup = OpenAsset(directory, path)] { OnOpened(*entry, lookup); };
   });
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of AnyInvocable.
   if (!begun) return Lookup{.error = EAGAIN};
   entry->key = key_;
   entry->waiters.PushBack(waiter);
@@ -81,17 +82,16 @@ std::optional<Lookup> Cache::Find(const std::string& directory, std::string_view
 }
 
 bool Cache::Offload(absl::AnyInvocable<Loop::Message()> job) {
-  if (jobs_ == kMaxJobs) return false;
-  const bool begun =
-      RunOnHelperThread([this, way_back = way_back_, job = std::move(job)]() mutable {
-        Loop::Message sequel = job();
-        const std::lock_guard lock(way_back->mutex);
-        if (way_back->loop == nullptr) return;
-        way_back->loop->Post([this, sequel = std::move(sequel)]() mutable {
-          --jobs_;
-          sequel();
-        });
-      });
+  auto work = [this, way_back = way_back_, job = std::move(job)]() mutable {
+    Loop::Message sequel = job();
+    const std::lock_guard lock(way_back->mutex);
+    if (way_back->loop == nullptr) return;
+    way_back->loop->Post([this, sequel = std::move(sequel)]() mutable {
+      --jobs_;
+      sequel();
+    });
+  };
+  const bool begun = jobs_ < kMaxJobs && RunOnHelperThread(std::move(work));
   if (begun) ++jobs_;
   return begun;
 }

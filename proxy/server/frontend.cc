@@ -13,7 +13,8 @@ Frontend::~Frontend() {
 void Frontend::Configure(std::shared_ptr<const RouteTable> routes,
                          std::shared_ptr<tls::ServerCredentials> tls) {
   routes_ = std::move(routes);
-  // A connection that was let in on other terms, such as without a certificate, may not stay.
+  // A connection that was let in on other terms, such as without a certificate, takes no more
+  // requests.
   const auto terms = [](const tls::ServerCredentials* credentials) {
     return credentials != nullptr ? std::optional(credentials->settings().client_ca) : std::nullopt;
   };

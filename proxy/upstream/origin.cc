@@ -1,5 +1,6 @@
 #include "proxy/upstream/origin.h"
 
+#include <algorithm>
 #include <map>
 
 namespace outrider::upstream {
@@ -22,10 +23,11 @@ void Origin::Update(const std::vector<Address>& addresses, Endpoint::Check check
     std::map<Address, std::shared_ptr<Endpoint>> known;
     for (const auto& endpoint : old.endpoints) known[endpoint->addresses[0]] = endpoint;
     for (const Address& address : addresses) {
-      const std::shared_ptr<Endpoint>& kept = known[address];
-      next.endpoints.push_back(
-          kept ? kept
-               : std::make_shared<Endpoint>(destination_, std::vector{address}, workers_, check));
+      std::shared_ptr<Endpoint>& kept = known[address];
+      if (!kept)
+        kept = std::make_shared<Endpoint>(destination_, std::vector{address}, workers_, check);
+      // A hosts file may list an address twice.
+      if (std::ranges::count(next.endpoints, kept) == 0) next.endpoints.push_back(kept);
     }
   } else {
     next.endpoints = {std::make_shared<Endpoint>(destination_, addresses, workers_, check)};
