@@ -27,6 +27,9 @@ constexpr std::chrono::milliseconds kRelayPeriod{200};
 // Counts alone are written no more often than this, since pods come and go all the time.
 constexpr std::chrono::seconds kRecountPeriod{1};
 
+// If the last leader's node went silent, its sidecars find out by their pings, this much later.
+constexpr std::chrono::seconds kSuccessionTime{20};
+
 constexpr int kMaxConflicts = 5;
 
 constexpr metrics::Family kSidecars = {"outrider_controller_sidecars",
@@ -97,17 +100,20 @@ absl::StatusOr<std::string> Controller::Permit(const Caller& caller, const Gate:
 
 void Controller::Run(const std::stop_token& stop) {
   std::optional<Clock::time_point> led_since;
+  Clock::duration handicap{};
   Clock::time_point recounted;
   absl::Status failure;
   while (SleepFor(led_since ? kLeadPeriod : kRelayPeriod, stop)) {
     const Store::Leader leader = store_->leader();
     if (!leader.is_self || !ready()) {
       led_since.reset();
-      if (!leader.address.empty()) link_.Relay(leader.address, roster_);
+      if (leader.address.empty()) continue;
+      handicap = kSuccessionTime;
+      link_.Relay(leader.address, roster_);
       continue;
     }
     const Clock::time_point now = Clock::now();
-    if (!led_since) led_since = now;
+    if (!led_since) led_since = now + handicap;
     const bool recount = now - recounted > kRecountPeriod;
     if (recount) recounted = now;
     const absl::Status status = Lead(absl::FromChrono(now - *led_since), recount);
@@ -219,7 +225,8 @@ absl::StatusOr<v1::OrderSidecarsResponse> Controller::OrderSidecars(
     return Invalid(
         "an order needs a namespace, an action, and an id of up to 63 letters and digits");
   }
-  if (!request.forwarded()) order.set_user(*user);
+  // Only a replica may speak for somebody else.
+  if (!request.forwarded() || !Permit(caller, {"update", "", "status"}).ok()) order.set_user(*user);
   Log(Severity::kInfo, order.has_drain() ? "drain ordered" : "resume ordered",
       {{"namespace", request.namespace_()},
        {"sidecars", std::to_string(request.instance_ids_size())},
@@ -293,7 +300,7 @@ absl::StatusOr<v1::Policy> Controller::RollBackPolicy(const Caller& caller,
     if (!before.ok()) return before.status();
     absl::StatusOr<v1::Policy> after = RollBack(*before, request.revision(), *user, absl::Now());
     if (!after.ok()) return after;
-    const absl::Status status = PutStatus(*before, *after);
+    absl::Status status = PutStatus(*before, *after);
     if (status.ok()) return after;
     if (!absl::IsAborted(status) || conflicts == kMaxConflicts) return status;
     std::this_thread::sleep_for(kLeadPeriod);

@@ -1,7 +1,6 @@
 #include "control/fleet/fleet_server.h"
 
 #include <grpcpp/resource_quota.h>
-#include <openssl/ssl.h>
 
 #include <array>
 #include <chrono>
@@ -25,23 +24,14 @@ namespace {
 // Each operator's call holds a thread. One more gets RESOURCE_EXHAUSTED.
 constexpr int kMaxCalls = 64;
 
-// A follower's whole roster is the largest.
-constexpr int kMaxRequestBytes = 32 << 20;
+// A request is parsed before its caller is known.
+constexpr int kMaxRequestBytes = 1 << 20;
 constexpr size_t kMaxReportBytes = 64 << 10;
 
 // Then a sidecar shows its credentials again, and may land on a replica that is newer.
 constexpr int kMaxConnectionMilliseconds = 60 * 60 * 1000;
 
 constexpr std::chrono::milliseconds kShutdownGrace{200};
-
-// A stream is nearly always idle, and OpenSSL would keep 33 KiB of buffers for each. gRPC has no
-// setting for that, but OpenSSL calls the owner of an ex_data index for each new connection.
-void ReleaseIdleTlsBuffers() {
-  const auto on_new = [](void* ssl, void*, CRYPTO_EX_DATA*, int, long, void*) {
-    SSL_set_mode(static_cast<SSL*>(ssl), SSL_MODE_RELEASE_BUFFERS);
-  };
-  SSL_get_ex_new_index(0, nullptr, on_new, nullptr, nullptr);
-}
 
 Caller CallerOf(const grpc::ServerContextBase& context) {
   Caller caller = {.author = AuthorOf(context)};
@@ -257,7 +247,6 @@ absl::Status FleetServer::Check(const ControlSettings& settings) {
 
 absl::StatusOr<std::unique_ptr<FleetServer>> FleetServer::Start(const ControlSettings& settings,
                                                                 Controller& controller) {
-  ReleaseIdleTlsBuffers();
   auto running = std::make_unique<Running>(controller);
   absl::StatusOr<GrpcServer> started = StartGrpcServer(
       settings, ClientCertificate::kOptional, v1::FleetService::service_full_name(),

@@ -28,6 +28,7 @@ using Event = http1::MessageReader::Event;
 constexpr HeadLimits kHeadLimits = {.max_bytes = 256 << 10, .max_fields = 1000};
 constexpr size_t kReadSize = 16 << 10;
 constexpr size_t kMaxIdleConnections = 8;
+constexpr int kMaxDepth = 24;  // A page of policies has about 15 levels.
 constexpr int kStopCheckMilliseconds = 100;
 constexpr std::chrono::seconds kConnectTimeout{5};
 
@@ -36,6 +37,23 @@ constexpr std::chrono::seconds kKeepAlive{15};
 
 absl::Status SystemFailure() {
   return absl::UnavailableError(std::generic_category().message(errno));
+}
+
+// Whatever lies deeper than kMaxDepth reads as null. The API server stores deeper nesting than
+// protobuf parses, and one such policy must not make a list or a watch of all of them unreadable.
+absl::Status Parse(absl::string_view text, Json& json) {
+  std::string shallow;
+  int depth = 0;
+  bool in_string = false;
+  bool escaped = false;
+  for (const char c : text) {
+    if (!in_string && (c == '{' || c == '[') && ++depth == kMaxDepth + 1) shallow += "null";
+    if (depth <= kMaxDepth) shallow += c;
+    if (!in_string && (c == '}' || c == ']')) --depth;
+    if (c == '"' && !escaped) in_string = !in_string;
+    escaped = c == '\\' && !escaped;
+  }
+  return FromJson(shallow, UnknownFields::kRefuse, json);
 }
 
 // `body` is a Kubernetes Status, unless something in between answered.
@@ -253,7 +271,7 @@ absl::StatusOr<std::string> KubernetesApi::Exchange(const Request& request, Body
   }
   if (response.code / 100 == 2) return std::move(response.body);
   Json body;
-  FromJson(response.body, UnknownFields::kRefuse, body).IgnoreError();
+  Parse(response.body, body).IgnoreError();
   return Refusal(response.code, body);
 }
 
@@ -262,7 +280,7 @@ absl::StatusOr<Json> KubernetesApi::Call(const Request& request) {
       Exchange(request, [](std::string&) { return absl::OkStatus(); });
   if (!body.ok()) return body.status();
   Json json;
-  if (absl::Status status = FromJson(*body, UnknownFields::kRefuse, json); !status.ok()) {
+  if (absl::Status status = Parse(*body, json); !status.ok()) {
     return About("the Kubernetes API's answer", status);
   }
   return json;
@@ -274,7 +292,7 @@ absl::Status KubernetesApi::Watch(const Request& request, absl::FunctionRef<void
     on_open();
     for (size_t end = 0; (end = body.find('\n')) != std::string::npos; body.erase(0, end + 1)) {
       Json event;
-      absl::Status status = FromJson(body.substr(0, end), UnknownFields::kRefuse, event);
+      absl::Status status = Parse(body.substr(0, end), event);
       if (!status.ok()) return status;
       // A watch from too old a version is answered 200, and then this.
       if (Dig(event, {"type"}).string_value() == "ERROR") {

@@ -40,7 +40,7 @@ PolicySet::Key KeyOf(const Json& object) {
 
 absl::StatusOr<v1::Policy> ToPolicy(const Json& object) {
   v1::Policy policy;
-  const absl::Status status = FromJson(ToJson(object), UnknownFields::kIgnore, policy);
+  absl::Status status = FromJson(ToJson(object), UnknownFields::kIgnore, policy);
   if (!status.ok()) return status;
   return policy;
 }

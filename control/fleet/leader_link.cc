@@ -8,6 +8,13 @@
 
 namespace outrider::fleet {
 
+namespace {
+
+// Half of what a request may take. The rest of the changes go with the next relay.
+constexpr size_t kRelayBytes = 512 << 10;
+
+}  // namespace
+
 LeaderLink::LeaderLink(FleetTarget target) : target_(std::move(target)), replica_(NewRandomId()) {
   target_.timeout = std::chrono::seconds(5);
 }
@@ -16,10 +23,11 @@ absl::StatusOr<std::shared_ptr<FleetClient>> LeaderLink::ClientFor(const std::st
   if (leader.empty()) return absl::UnavailableError("one is being elected");
   const std::lock_guard lock(mutex_);
   if (!client_ || target_.target.address != leader) {
+    client_.reset();
     target_.target.address = leader;
     absl::StatusOr<std::unique_ptr<FleetClient>> client = FleetClient::Create(target_);
-    client_ = client.ok() ? *std::move(client) : nullptr;
-    if (!client_) return client.status();
+    if (!client.ok()) return client.status();
+    client_ = *std::move(client);
   }
   return client_;
 }
@@ -36,13 +44,19 @@ void LeaderLink::Relay(const std::string& leader, Roster& roster) {
   v1::RelayRequest request;
   request.set_replica(replica_);
   request.set_whole(leader != relayed_to_);
-  Roster::Streams streams = roster.Local();
-  for (const auto& [stream, sidecar] : streams) {
+  Roster::Streams told;
+  size_t bytes = 0;
+  for (const auto& [stream, sidecar] : roster.Local()) {
     const auto known = relayed_.extract(stream);
-    if (!known || known.mapped() != sidecar) (*request.mutable_changed())[stream] = *sidecar;
+    if (bytes < kRelayBytes && (!known || known.mapped() != sidecar)) {
+      bytes += ((*request.mutable_changed())[stream] = *sidecar).ByteSizeLong();
+      told[stream] = sidecar;
+    } else if (known) {
+      told[stream] = known.mapped();
+    }
   }
   for (const auto& [stream, sidecar] : relayed_) request.add_gone(stream);
-  relayed_ = std::move(streams);
+  relayed_ = std::move(told);
   const absl::StatusOr<v1::RelayResponse> response = Call(leader, request);
   relayed_to_ = response.ok() ? leader : "";
   if (response.ok()) {

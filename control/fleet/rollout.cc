@@ -232,8 +232,11 @@ class Step {
                        world_.now);
       }
     }
-    const bool is_over =
-        done >= status_.canaries() || (done > 0 && HasWaited(absl::FromChrono(plan.pause)));
+    // A canary that is away for a moment, as when it reconnects, is not lost before the pause ends.
+    const absl::Duration pause = absl::FromChrono(plan.pause);
+    const absl::Duration allowance =
+        trying > 0 ? pause : std::max(pause - kPatience, absl::ZeroDuration());
+    const bool is_over = done >= status_.canaries() || (done > 0 && HasWaited(pause));
     if ((is_over || during.errors() >= kMinEarlyErrors) &&
         HasRisen(before, during, plan.max_error_rate)) {
       Abandon(status_, "ErrorRate",
@@ -245,8 +248,7 @@ class Step {
     } else if (is_over) {
       Enter(status_, Status::Spreading, "Progressing",
             Candidate() + " passed its trial, and is going to the rest", world_.now);
-    } else if (done == 0 &&
-               HasWaited(trying == 0 ? absl::Duration() : absl::FromChrono(plan.pause))) {
+    } else if (done == 0 && HasWaited(allowance)) {
       if (status_.attempts() < kMaxCanaryAttempts) return PickCanaries(plan);
       Abandon(status_, "CanariesLost",
               absl::StrCat("the canaries of ", Candidate(), " fell silent or went away ",
@@ -287,6 +289,14 @@ absl::StatusOr<v1::Policy> RollBack(v1::Policy policy, uint32_t revision, const 
   Status& status = *policy.mutable_status();
   // An edit that the leader has not seen yet is taken back with the rest.
   const bool in_rollout = !IsSettled(policy);
+  // Whoever sees a rollout go wrong may ask just too late, and does not mean the good one before
+  // it.
+  if (revision == 0 && !in_rollout && status.phase() != Status::Complete &&
+      ReadyCondition(status).reason() != "Requested") {
+    return absl::FailedPreconditionError(
+        absl::StrCat(policy.metadata().name(), " is rolled back already, and ", StableName(status),
+                     " is in force; --to REVISION goes further back"));
+  }
   uint32_t target = in_rollout && revision == 0 ? status.stable_revision() : 0;
   for (const v1::PolicyRevision& each : status.history()) {
     const bool is_wanted = revision != 0 ? each.number() == revision

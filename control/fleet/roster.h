@@ -34,8 +34,9 @@ class Roster {
 
   static constexpr size_t kMaxStreams = 20'000;
 
-  // A follower's sidecars are forgotten once it has been silent this long.
-  static constexpr absl::Duration kRelayLifetime = absl::Seconds(3);
+  // A follower's sidecars are forgotten once it has been silent this long. By then they have missed
+  // its pings and found another replica, so a rollout never takes them for absent.
+  static constexpr absl::Duration kRelayLifetime = absl::Seconds(35);
 
   // Sends a new assignment to each sidecar whose own has changed.
   void SetPolicies(std::shared_ptr<const PolicySet> policies);

@@ -78,7 +78,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: outrider-contro
 subjects:
 - {kind: ServiceAccount, name: outrider-controller, namespace: $NAMESPACE}
 ---
-# Bind this to those who run `outrider fleet`, in a namespace or in all.
+# Bind this to those who run `outrider fleet`, in a namespace or in all. A policy can expose a
+# pod's token, TLS keys and control API, so grant it as you would the right to create pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: outrider-operator}

@@ -73,6 +73,7 @@ def test_a_rejection_rolls_back_and_reaches_only_the_canary(controller, start_fl
     result = controller.apply(policy(UNUSABLE), check=False)
     assert result.returncode == 1
     assert "rejected revision 2" in result.stderr and "/no.crt" in result.stderr
+    assert "rolled back already" in controller.fleet("rollback", check=False).stderr
     assert ready(controller)["reason"] == "Rejected"
     assert sum(len(sidecar.log(msg="config refused")) for sidecar in sidecars) == 1
     assert {setting(sidecar) for sidecar in sidecars} == {("300", "fleet")}

@@ -222,6 +222,19 @@ TEST_F(RolloutTest, CanariesThatKeepVanishingRollBack) {
   EXPECT_EQ(reason(), "CanariesLost");
 }
 
+TEST_F(RolloutTest, ACanaryThatReconnectsInALongPauseIsNotLost) {
+  Join(2);
+  Edit();
+  v1::Policy policy = *set.Find({"default", "web"});
+  policy.mutable_spec()->mutable_rollout()->set_pause("1h");
+  Put(policy);
+  Step();
+  roster.Leave(Canary().stream);
+  Canary().silent = true;
+  Step(60);
+  EXPECT_EQ(status().attempts(), 1);
+}
+
 TEST_F(RolloutTest, ANewLeaderDoesNotTakeAnEmptyRosterForAnEmptyFleet) {
   led_for = absl::ZeroDuration();
   Edit();
@@ -276,7 +289,7 @@ TEST_F(RolloutTest, ARelayedSidecarCountsOnceAndIsForgottenWithItsFollower) {
   ASSERT_TRUE(roster.Relay(relay, now).ok());
   ASSERT_EQ(roster.All(now).size(), 1);
   EXPECT_EQ(roster.All(now)[0]->sequence(), 9);
-  EXPECT_EQ(roster.All(now + absl::Seconds(4))[0]->sequence(), 0);
+  EXPECT_EQ(roster.All(now + 2 * Roster::kRelayLifetime)[0]->sequence(), 0);
 }
 
 TEST_F(RolloutTest, AnOrderStaysInItsNamespace) {

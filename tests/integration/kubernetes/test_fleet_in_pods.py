@@ -1,0 +1,54 @@
+"""`outrider install` and `inject --controller` on a real kubelet, set up as docs/fleet.md says."""
+
+import json
+
+import pytest
+
+from support.certificates import Authority
+from support.fleet import policy, streams
+from support.manifests import IMAGE, Injected, container, workload
+from support.outrider import run
+from support.waiting import wait_until
+
+
+@pytest.mark.timeout(300)
+def test_installed_replicas_bring_a_policy_to_an_injected_pod(node, cleanup, tmp_path):
+    def succeed(*args, **kwargs):
+        return node.run(*args, **kwargs).stdout
+
+    account = node.get("serviceaccount/default")
+    namespace = account["metadata"]["namespace"]
+    node.apply(run("install", "--image", IMAGE, "--namespace", namespace).stdout)
+    cleanup.callback(succeed, "delete", "deployment/outrider-controller", "--wait=false")
+    ca = Authority(tmp_path)
+    pair = ca.issue("outrider-controller")
+    files = [f"--from-file=tls.crt={pair.certificate}", f"--from-file=tls.key={pair.key}"]
+    trust = f"--from-file=ca.crt={ca.certificate}"
+    succeed("create", "secret", "generic", "outrider-controller-tls", *files, trust)
+    succeed("create", "configmap", "outrider-controller-ca", trust)
+    succeed("rollout", "status", "deployment/outrider-controller", "--timeout=120s")
+    address = "%s:%d" % node.address("outrider-controller")
+    pod = workload(container(ports=(), command=["sleep", "1000"]), kind="Pod")
+    outbound = "--outbound=9000=http://127.0.0.1:9001"
+    node.apply(Injected([pod], "--image", IMAGE, "--controller", address, outbound).text)
+
+    role = ["--clusterrole=outrider-operator", f"--serviceaccount={namespace}:default"]
+    succeed("create", "rolebinding", "ops", *role)
+    (tmp_path / "token").write_text(succeed("create", "token", "default"))
+    flags = ["--controller-token", tmp_path / "token", "-n", namespace]
+    flags += ["--controller-tls-ca", ca.certificate]
+    flags += ["--controller-tls-server-name", "outrider-controller"]
+
+    def sidecars(replica):
+        with node.cluster.network():
+            result = run("fleet", "list", "--json", f"--controller={replica}:7692", *flags)
+        return json.loads(result.stdout or "{}").get("sidecars")
+
+    first, second = node.get("pods", "-l", "app.kubernetes.io/name=outrider-controller")["items"]
+    for replica in (first["status"]["podIP"], second["status"]["podIP"]):
+        (sidecar,) = wait_until(lambda: sidecars(replica), "the pod to be listed", timeout=120)
+        assert (sidecar["name"], sidecar["labels"]["app"]) == ("web", "web")
+    node.apply([policy(streams(321))])
+    succeed("wait", "--for=condition=Ready", "proxypolicy/web", "--timeout=60s")
+    shown = succeed("exec", "web", "--container=outrider", "--", "outrider", "ctl", "get", "http2")
+    assert "http2.max_concurrent_streams 321 fleet" in " ".join(shown.split())
