@@ -99,24 +99,25 @@ absl::StatusOr<std::string> Controller::Permit(const Caller& caller, const Gate:
 }
 
 void Controller::Run(const std::stop_token& stop) {
-  std::optional<Clock::time_point> led_since;
+  bool leading = false;
+  Clock::time_point led_since;
   Clock::duration handicap{};
   Clock::time_point recounted;
   absl::Status failure;
-  while (SleepFor(led_since ? kLeadPeriod : kRelayPeriod, stop)) {
+  while (SleepFor(leading ? kLeadPeriod : kRelayPeriod, stop)) {
     const Store::Leader leader = store_->leader();
     if (!leader.is_self || !ready()) {
-      led_since.reset();
+      leading = false;
       if (leader.address.empty()) continue;
       handicap = kSuccessionTime;
       link_.Relay(leader.address, roster_);
       continue;
     }
     const Clock::time_point now = Clock::now();
-    if (!led_since) led_since = now + handicap;
+    if (!std::exchange(leading, true)) led_since = now + handicap;
     const bool recount = now - recounted > kRecountPeriod;
     if (recount) recounted = now;
-    const absl::Status status = Lead(absl::FromChrono(now - *led_since), recount);
+    const absl::Status status = Lead(absl::FromChrono(now - led_since), recount);
     if (!status.ok() && status != failure) {
       Log(Severity::kError, "cannot write a status", {{"error", std::string(status.message())}});
     }
