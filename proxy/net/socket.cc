@@ -17,8 +17,9 @@ namespace {
 
 // The kernel lowers it to net.core.somaxconn.
 constexpr int kBacklog = std::numeric_limits<int>::max();
-// Or the kernel takes megabytes for each slow client. Bytes in flight are not limited by it.
-constexpr int kMaxUnsentBytes = 512 << 10;
+// Or the kernel takes up to 4 MiB for each slow client. Bytes in flight are not limited by it, and
+// a response of 1 MiB still goes out with no write cut short.
+constexpr int kMaxUnsentBytes = 1152 << 10;
 constexpr int kKeepAliveProbes = 5;
 
 void SetOption(int fd, int level, int name, int value) {
