@@ -53,7 +53,7 @@ void Transport::Handshake() {
     if (io_.loop.now() - io_.loop.woken() > io_.options.http.head_timeout / 4 * 3) {
       CountHit(Limit::kHeadTimeout);
       EndHandshake(HandshakeResult::kShed);
-      return Close();
+      return Fail(ETIMEDOUT);
     }
     readable_ = true;  // It may have left since the poll.
   }

@@ -310,7 +310,8 @@ void Downstream::OnTimeout() {
   if (protocol_) return CloseGently();
   if (first_byte_ == kNever && transport_.has_news()) return;  // `OnInput` is about to run.
   if (first_byte_ == kNever || !transport_.open()) {
-    if (first_byte_ != kNever) transport_.CountHit(Limit::kHeadTimeout);
+    const bool handshaking = transport_.tls() != nullptr && transport_.error() == 0;
+    if (handshaking) transport_.CountHit(Limit::kHeadTimeout);
     return transport_.Close();
   }
   Refuse(Failure::SlowHead());

@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import re
-import signal
 import struct
 import subprocess
 from fcntl import ioctl
@@ -145,7 +144,7 @@ def test_top_on_a_terminal_redraws_in_place_and_fits(top, cleanup):
     drawn = b""
     while drawn.count(b"\x1b[J") < 2:
         drawn += os.read(ours, 4096)
-    process.send_signal(signal.SIGINT)
+    process.terminate()
     process.wait(PATIENCE)
     lines = drawn.split(b"\x1b[H")[1].replace(b"\x1b[K", b"").split(b"\r\n")
     assert len(lines) == 6 and max(map(len, lines)) == 30
