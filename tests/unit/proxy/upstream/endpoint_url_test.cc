@@ -37,7 +37,7 @@ TEST(EndpointUrl, AUnixSocketSpeaksHttp1AsLocalhost) {
 
 TEST(EndpointUrl, ListsTheSchemesWhenItSeesNone) {
   for (const char* url : {"", "app:8080", "grpc://app", "http:/app"}) {
-    EXPECT_THAT(Refusal(url), HasSubstr("http://, h2c://, https:// or unix:"));
+    EXPECT_THAT(Refusal(url), HasSubstr("http://, h2c://, https://, tcp:// or unix:"));
   }
 }
 
