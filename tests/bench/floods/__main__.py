@@ -24,6 +24,10 @@ HONEST_CONNECTIONS = 8
 HONEST_RATE = 500
 ONSET = 0.5  # Seconds in which the flood connects. The honest client runs, and may have no error.
 
+# A send that fills megabytes of the application's own buffer cannot be preempted, and would hold up
+# the honest client, which shares its core. The proxy is still offered more than it takes.
+DOWNLOADS_SEND_BUFFER = 65536
+
 MOST_SLOWDOWN = 3
 HARMLESS_MS = 5
 MOST_MIB = 64
@@ -89,7 +93,7 @@ def measure(pattern: Pattern, core: int, flags: argparse.Namespace) -> Result:
         backend = machine.compiled("backend")
         applications = [
             start("backend", backend, backend_port),
-            start("downloads", "chrt", "--idle", 0, backend, downloads_port),
+            start("downloads", "chrt", "--idle", 0, backend, downloads_port, DOWNLOADS_SEND_BUFFER),
         ]
         proxy = start(
             "outrider", "taskset", "-c", core, flags.outrider, "run", "--workers=1",
