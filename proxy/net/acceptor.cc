@@ -10,7 +10,9 @@
 namespace outrider {
 namespace {
 
-constexpr int kBatchSize = 16;
+// Each new connection gets a first read as normal work, however it behaves, so a flood of them
+// lengthens a turn by this many.
+constexpr int kBatchSize = 8;
 constexpr Duration kRetryInterval = std::chrono::milliseconds(20);
 
 // More than any accept queue holds, so only clients that keep coming are left behind.
