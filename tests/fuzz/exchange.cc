@@ -119,9 +119,12 @@ bool Has(std::string_view line, const std::string& part) { return line.find(part
 
 bool Describes(std::string_view line, const Message& request) {
   const size_t space = request.start.find(' ');
+  // A request that names no host is logged so, and goes on with the endpoint's.
+  const bool lent_host =
+      request.authority.starts_with("127.0.0.1:") && Has(line, Member("authority", ""));
   return Has(line, Member("method", request.start.substr(0, space))) &&
          Has(line, Member("target", request.start.substr(space + 1))) &&
-         Has(line, Member("authority", request.authority)) &&
+         (lent_host || Has(line, Member("authority", request.authority))) &&
          (!request.complete ||
           Has(line, "\"request_bytes\":" + std::to_string(request.body.size()) + ","));
 }
