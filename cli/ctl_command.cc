@@ -181,9 +181,9 @@ absl::Status CtlTop(const CtlFlags& flags, ControlClient& client) {
   });
 }
 
-using Verb = absl::Status (*)(const CtlFlags&, ControlClient&);
+using CtlVerb = absl::Status (*)(const CtlFlags&, ControlClient&);
 
-absl::Status RunVerb(Verb verb, const CtlFlags& flags) {
+absl::Status RunVerb(CtlVerb verb, const CtlFlags& flags) {
   const tls::KeyPairFiles& pair = flags.target.tls.client_certificate;
   if (pair.certificate.empty() != pair.key.empty()) {
     return Invalid("--control-tls-cert and --control-tls-key go together");
@@ -208,10 +208,10 @@ void AddCtlCommand(Command& root) {
               target.server_name);
   ctl.AddSwitch("--json", "Print JSON, one reply a line", flags->json);
 
-  const auto add_verb = [&](const char* name, const char* description, Verb verb) {
+  const auto add_verb = [&](const char* name, const char* description, CtlVerb verb) {
     return ctl.AddCommand(name, description, [flags, verb] { return RunVerb(verb, *flags); });
   };
-  const auto add_change = [&](const char* name, const char* description, Verb verb) {
+  const auto add_change = [&](const char* name, const char* description, CtlVerb verb) {
     Command command = add_verb(name, description, verb);
     command.AddSwitch("--validate-only", "Check it and show the diff, but change nothing",
                       flags->validate_only);

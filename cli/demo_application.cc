@@ -19,7 +19,7 @@ constexpr int kEvents = 5;
 constexpr size_t kDownloadSize = size_t{256} << 20;
 constexpr size_t kPieceSize = size_t{64} << 10;
 
-std::string Describe(const Head& request) {
+std::string Mirror(const Head& request) {
   std::string text = "Hello from the application behind Outrider. It received:\n\n";
   text.append(request.method()).append(" ").append(request.target()).append("\n");
   for (const Head::Field& field : request.fields()) {
@@ -84,7 +84,7 @@ class DemoRequest final : public Stream::Handler {
       head->Add("X-Content-Type-Options", "nosniff");
       SendResponse(stream_, *head,
                    path == "/upload" ? "Received " + std::to_string(received_) + " bytes.\n"
-                                     : Describe(*request_),
+                                     : Mirror(*request_),
                    head_only);
     }
     stream_.Close();

@@ -302,9 +302,9 @@ absl::Status FleetResume(const FleetFlags& flags, FleetClient& client) {
   return OrderSelected(flags, client, order, SIZE_MAX);
 }
 
-using Verb = absl::Status (*)(const FleetFlags&, FleetClient&);
+using FleetVerb = absl::Status (*)(const FleetFlags&, FleetClient&);
 
-absl::Status RunVerb(Verb verb, const FleetFlags& flags) {
+absl::Status RunVerb(FleetVerb verb, const FleetFlags& flags) {
   if (absl::Status status = CheckTarget(flags.controller); !status.ok()) return status;
   if (flags.all_namespaces && !flags.its_namespace.empty()) {
     return Invalid("pass --namespace or --all-namespaces, not both");
@@ -324,10 +324,10 @@ void AddFleetCommand(Command& root) {
   AddCredentialFlags(parent, flags->controller);
   parent.AddFlag("-n,--namespace NAME", "The namespace (default default)", flags->its_namespace);
 
-  const auto add_verb = [&](const char* name, const char* description, Verb verb) {
+  const auto add_verb = [&](const char* name, const char* description, FleetVerb verb) {
     return parent.AddCommand(name, description, [flags, verb] { return RunVerb(verb, *flags); });
   };
-  const auto add_listing = [&](const char* name, const char* description, Verb verb) {
+  const auto add_listing = [&](const char* name, const char* description, FleetVerb verb) {
     Command command = add_verb(name, description, verb);
     command.AddSwitch("-A,--all-namespaces", "In every namespace", flags->all_namespaces);
     command.AddSwitch("--json", "Print JSON, one reply a line", flags->json);

@@ -39,7 +39,7 @@ absl::Status CheckName(const char* flag, absl::string_view name) {
                  " is not an object's name, which has lower-case letters, digits, '-' and '.'");
 }
 
-absl::Status CheckFlags(const InjectFlags& flags) {
+absl::Status CheckCombination(const InjectFlags& flags) {
   const InjectRequest& request = flags.request;
   const InjectSettings& settings = request.settings;
   if (!flags.output.empty() && flags.output != "yaml" && flags.output != "kustomize") {
@@ -67,8 +67,8 @@ absl::Status CheckFlags(const InjectFlags& flags) {
   return status;
 }
 
-absl::Status Run(InjectFlags& flags) {
-  if (absl::Status status = CheckFlags(flags); !status.ok()) return status;
+absl::Status RunInject(InjectFlags& flags) {
+  if (absl::Status status = CheckCombination(flags); !status.ok()) return status;
   const absl::StatusOr<std::string> text =
       ReadBoundedFile(flags.path, kMaxDocumentBytes * kStreamScale);
   if (!text.ok()) return text.status();
@@ -90,7 +90,7 @@ void AddInjectCommand(Command& root) {
   InjectRequest& request = flags->request;
   InjectSettings& settings = request.settings;
   Command inject = root.AddCommand("inject", "Add the sidecar to Kubernetes manifests",
-                                   [flags] { return Run(*flags); });
+                                   [flags] { return RunInject(*flags); });
   inject.AddArgument("FILE", "YAML or JSON; - is standard input", flags->path,
                      Command::Need::kRequired);
   inject.AddFlag("--image REF", "The sidecar's image (default " + request.default_image + ")",

@@ -18,7 +18,7 @@
 namespace outrider {
 namespace {
 
-constexpr std::chrono::milliseconds kDrainPollPeriod{5};
+constexpr std::chrono::milliseconds kExitPollPeriod{5};
 
 sigset_t ServeSignals() {
   sigset_t signals;
@@ -61,7 +61,7 @@ absl::Status DrainToExit(ControlApi& api, int signal) {
       api.DrainToExit({.source = "signal", .by = signal == SIGINT ? "SIGINT" : "SIGTERM"});
   if (!drain.ok()) return drain.status();
   while ((*drain)->progress().phase != DrainPhase::kDrained) {
-    if (IsStop(WaitForSignal(kDrainPollPeriod))) {
+    if (IsStop(WaitForSignal(kExitPollPeriod))) {
       LogThrottled(Severity::kWarning, "exiting at once on a second signal");
       std::_Exit(EXIT_FAILURE);
     }

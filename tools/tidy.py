@@ -30,8 +30,9 @@ def direct_includes(source: Path) -> list[Path]:
     return [folder / name for name in names for folder in folders if (folder / name).is_file()]
 
 
+@functools.cache
 def sources_of(unit: Path) -> set[Path]:
-    """The translation unit and the headers of ours that it reads."""
+    """The translation unit and the files of ours that it reads."""
     found, pending = {unit}, [unit]
     while pending:
         new = set(direct_includes(pending.pop())) - found
@@ -41,28 +42,36 @@ def sources_of(unit: Path) -> set[Path]:
 
 
 def units_for(files: list[Path], built: list[Path]) -> list[Path]:
-    """The units among `files`, and for each header that they miss the smallest that reads it."""
-    units = [file for file in files if file.suffix != ".h"]
-    covered = {source for unit in units for source in sources_of(unit)}
-    for header in files:
-        if header not in covered:
-            readers = [unit for unit in built if header in sources_of(unit)]
-            units.append(min(readers, key=lambda unit: len(sources_of(unit)), default=header))
+    """Units that between them read all of `files`. One that Bazel does not build is its own."""
+    units: list[Path] = []
+    covered: set[Path] = set()
+    for file in sorted(files, key=lambda file: file.suffix == ".h"):
+        if file not in covered:
+            readers = [unit for unit in built if file in sources_of(unit)]
+            units.append(min(readers, key=lambda unit: len(sources_of(unit)), default=file))
             covered |= sources_of(units[-1])
-    return units
+    # The longest first, so that the cores finish together.
+    return sorted(units, key=lambda unit: -len(sources_of(unit)))
+
+
+def settings_of(unit: Path) -> list[Path]:
+    """Nearest first. A unified source has those of the folder that it was made from."""
+    place = Path(*unit.parts[3:]) if unit.parts[0] == "bazel-out" else unit
+    files = (folder / name for name in SETTINGS for folder in place.parents)
+    return list(filter(Path.is_file, files))
 
 
 def fingerprint(unit: Path, context: object) -> str:
     """Holds no absolute path of the checkout, so that a fresh clone finds its results."""
-    settings = {folder / name for folder in unit.parents for name in SETTINGS}
     digest = hashlib.sha256(repr(context).encode())
-    for path in sorted(sources_of(unit) | set(filter(Path.is_file, settings))):
+    for path in sorted(sources_of(unit).union(settings_of(unit))):
         digest.update(bytes(path) + hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()
 
 
 def check(unit: Path, stamp: Path) -> bool:
-    result = subprocess.run([*COMMAND, unit], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    command = [*COMMAND, f"--config-file={settings_of(unit)[0]}", str(unit)]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     if result.returncode == 0:
         stamp.touch()
     else:
@@ -74,7 +83,7 @@ def check(unit: Path, stamp: Path) -> bool:
 def main() -> int:
     database = json.loads(Path("compile_commands.json").read_bytes())
     arguments = {Path(entry["file"]): entry["arguments"] for entry in database}
-    built = sorted(unit for unit in arguments if unit.parts[0] != "bazel-out")
+    built = sorted(arguments)
     units = units_for(list(map(Path, sys.argv[1:])), built)
     version = subprocess.run([COMMAND[0], "--version"], capture_output=True, check=True).stdout
     stamps = {u: CACHE / fingerprint(u, (version, COMMAND, arguments.get(u))) for u in units}

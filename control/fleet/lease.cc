@@ -14,7 +14,7 @@ namespace {
 constexpr char kName[] = "outrider-controller";
 constexpr int kRoundsPerDuration = 5;
 
-const std::string& VersionOf(const Json& lease) {
+const std::string& VersionText(const Json& lease) {
   return Dig(lease, {"metadata", "resourceVersion"}).string_value();
 }
 
@@ -64,7 +64,7 @@ absl::Status Lease::Contend(const std::stop_token& stop) {
   if (absl::IsNotFound(lease.status())) lease = Json();
   if (!lease.ok()) return lease.status();
   // Expiry goes by this replica's clock and not by the times in the Lease, since clocks differ.
-  if (VersionOf(*lease) != VersionOf(seen_)) seen_since_ = Clock::now();
+  if (VersionText(*lease) != VersionText(seen_)) seen_since_ = Clock::now();
   seen_ = *std::move(lease);
   const std::chrono::duration<double> term(
       Dig(seen_, {"spec", "leaseDurationSeconds"}).number_value());
@@ -80,7 +80,7 @@ absl::Status Lease::Write(const std::string& holder) {
   const Clock::time_point began = Clock::now();
   const std::string now =
       absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", absl::Now(), absl::UTCTimeZone());
-  const bool exists = !VersionOf(seen_).empty();
+  const bool exists = !VersionText(seen_).empty();
   const bool renews = holder == HolderOf(seen_);
   absl::StatusOr<Json> written = api_.Call(
       {.method = exists ? "PUT" : "POST",
@@ -88,7 +88,7 @@ absl::Status Lease::Write(const std::string& holder) {
        .body = absl::StrFormat(
            R"({"metadata":{"name":"%s","resourceVersion":%s},"spec":{"holderIdentity":%s,)"
            R"("leaseDurationSeconds":%d,"acquireTime":%s,"renewTime":"%s"}})",
-           kName, ToJson(VersionOf(seen_)), ToJson(holder), settings_.duration.count(),
+           kName, ToJson(VersionText(seen_)), ToJson(holder), settings_.duration.count(),
            ToJson(renews ? Dig(seen_, {"spec", "acquireTime"}).string_value() : now), now),
        .timeout = (settings_.duration + std::chrono::seconds(2)) / 3});
   if (!written.ok()) return written.status();

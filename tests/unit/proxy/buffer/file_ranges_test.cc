@@ -11,7 +11,7 @@ namespace outrider {
 namespace {
 
 // Empties `chain`, showing each file range in brackets.
-std::string Spell(Chain& chain) {
+std::string SpellRanges(Chain& chain) {
   std::string text;
   while (!chain.empty()) {
     const bool range = chain.begin().in_file();
@@ -39,8 +39,8 @@ TEST_F(FileRangeTest, ARangeSurvivesSplittingDroppingSharingAndCompacting) {
   out.ShareFrom(range_);
   out.Append(">");
   out.Compact();
-  EXPECT_EQ(Spell(out), "<[123]|[5678]>");
-  EXPECT_EQ(Spell(range_), "[5678]");
+  EXPECT_EQ(SpellRanges(out), "<[123]|[5678]>");
+  EXPECT_EQ(SpellRanges(range_), "[5678]");
 }
 
 TEST_F(FileRangeTest, OnlyPartsThatMeetAreJoined) {
@@ -50,7 +50,7 @@ TEST_F(FileRangeTest, OnlyPartsThatMeetAreJoined) {
   range_.Drop(1);
   out.MoveFrom(range_, 1);
   out.MoveFrom(range_);
-  EXPECT_EQ(Spell(out), "[1234][678]");
+  EXPECT_EQ(SpellRanges(out), "[1234][678]");
 }
 
 TEST_F(FileRangeTest, ARangeHoldsItsFileAndNoMemory) {
@@ -75,7 +75,7 @@ TEST_F(FileRangeTest, ACopyIsLentAndNeverWrittenTo) {
   out.Compact();
   EXPECT_EQ(out.front().data(), copy.data());
   EXPECT_EQ(out.held(), 3);
-  EXPECT_EQ(Spell(out), std::string(9000, 'c') + "own");
+  EXPECT_EQ(SpellRanges(out), std::string(9000, 'c') + "own");
   EXPECT_EQ(copy, std::string(10000, 'c'));
   EXPECT_EQ(fd_.use_count(), 2);
 }
@@ -84,7 +84,7 @@ TEST_F(FileRangeTest, LoadingAPartLeavesTheRestInPlace) {
   range_.Append(">");
   ASSERT_TRUE(range_.Load(3));
   EXPECT_EQ(range_.size(), 9);
-  EXPECT_EQ(Spell(range_), "123[45678]>");
+  EXPECT_EQ(SpellRanges(range_), "123[45678]>");
 }
 
 TEST_F(FileRangeTest, AFileThatHasShrunkIsFoundOutAndNothingIsLost) {

@@ -9,8 +9,8 @@ namespace {
 
 using Change = ReadSize::Change;
 
-constexpr size_t kKiB = 1024;
-constexpr ReadSize::Bounds kDefaults = {8 * kKiB, 128 * kKiB};
+constexpr size_t kKibibyte = 1024;
+constexpr ReadSize::Bounds kDefaults = {8 * kKibibyte, 128 * kKibibyte};
 
 // Enough reads for the average to settle, whatever its weight. Each brings at most `available`.
 size_t Settle(ReadSize& size, size_t available, ReadSize::Bounds bounds = kDefaults) {
@@ -18,40 +18,40 @@ size_t Settle(ReadSize& size, size_t available, ReadSize::Bounds bounds = kDefau
   return size.Get(bounds);
 }
 
-TEST(ReadSize, StartsAtTheMinimum) { EXPECT_EQ(ReadSize().Get(kDefaults), 8 * kKiB); }
+TEST(ReadSize, StartsAtTheMinimum) { EXPECT_EQ(ReadSize().Get(kDefaults), 8 * kKibibyte); }
 
 TEST(ReadSize, OneFullReadDoesNotGrowIt) {
-  EXPECT_EQ(ReadSize().Record(8 * kKiB, kDefaults), Change::kNone);
+  EXPECT_EQ(ReadSize().Record(8 * kKibibyte, kDefaults), Change::kNone);
 }
 
 TEST(ReadSize, GrowsOnceAverageExceedsNinetyPercent) {
   ReadSize size;
-  EXPECT_EQ(Settle(size, 8 * kKiB * 89 / 100), 8 * kKiB);
-  EXPECT_EQ(Settle(size, 8 * kKiB * 91 / 100), 16 * kKiB);
+  EXPECT_EQ(Settle(size, 8 * kKibibyte * 89 / 100), 8 * kKibibyte);
+  EXPECT_EQ(Settle(size, 8 * kKibibyte * 91 / 100), 16 * kKibibyte);
 }
 
 TEST(ReadSize, ShrinksOnceAverageFallsBelowFortyPercent) {
   ReadSize size;
-  EXPECT_EQ(Settle(size, 1024 * kKiB), 128 * kKiB);
-  EXPECT_EQ(Settle(size, 128 * kKiB * 41 / 100), 128 * kKiB);
-  EXPECT_EQ(Settle(size, 128 * kKiB * 39 / 100), 64 * kKiB);
-  EXPECT_EQ(Settle(size, 100), 8 * kKiB);
+  EXPECT_EQ(Settle(size, 1024 * kKibibyte), 128 * kKibibyte);
+  EXPECT_EQ(Settle(size, 128 * kKibibyte * 41 / 100), 128 * kKibibyte);
+  EXPECT_EQ(Settle(size, 128 * kKibibyte * 39 / 100), 64 * kKibibyte);
+  EXPECT_EQ(Settle(size, 100), 8 * kKibibyte);
 }
 
 TEST(ReadSize, EqualBoundsFixIt) {
   ReadSize size;
-  for (const size_t received : {8 * kKiB, size_t{1}}) {
+  for (const size_t received : {8 * kKibibyte, size_t{1}}) {
     for (int i = 0; i < 50; ++i) {
-      ASSERT_EQ(size.Record(received, {8 * kKiB, 8 * kKiB}), Change::kNone);
+      ASSERT_EQ(size.Record(received, {8 * kKibibyte, 8 * kKibibyte}), Change::kNone);
     }
   }
 }
 
 TEST(ReadSize, NewBoundsApplyAtOnce) {
   ReadSize size;
-  Settle(size, 1024 * kKiB);
-  EXPECT_EQ(size.Get({8 * kKiB, 20'000}), 20'000);
-  EXPECT_EQ(size.Get({256 * kKiB, 512 * kKiB}), 256 * kKiB);
+  Settle(size, 1024 * kKibibyte);
+  EXPECT_EQ(size.Get({8 * kKibibyte, 20'000}), 20'000);
+  EXPECT_EQ(size.Get({256 * kKibibyte, 512 * kKibibyte}), 256 * kKibibyte);
 }
 
 TEST(ReadSize, OnlyDoublesOrHalvesWithinItsBoundsAndSaysWhich) {

@@ -10,19 +10,19 @@ namespace {
 
 using std::chrono::milliseconds;
 using std::chrono::seconds;
-using enum FloodGuard::Waste;
+using Waste = FloodGuard::Waste;
 
-constexpr MonotonicTime kStart = MonotonicTime(seconds(1000));
+constexpr MonotonicTime kOrigin = MonotonicTime(seconds(1000));
 
 // How many it takes in one instant without passing a limit.
-int Tolerated(FloodGuard guard, FloodGuard::Waste waste, MonotonicTime now = kStart) {
+int Tolerated(FloodGuard guard, FloodGuard::Waste waste, MonotonicTime now = kOrigin) {
   int count = -1;
   for (; !guard.exceeded(); ++count) guard.Count(waste, {}, now);
   return count;
 }
 
 void Repeat(FloodGuard& guard, FloodGuard::Waste waste, int count) {
-  while (count-- > 0) guard.Count(waste, {}, kStart);
+  while (count-- > 0) guard.Count(waste, {}, kOrigin);
 }
 
 TEST(FloodGuard, EachKindHasItsOwnRateAndNamesIt) {
@@ -30,16 +30,16 @@ TEST(FloodGuard, EachKindHasItsOwnRateAndNamesIt) {
     FloodGuard::Waste waste;
     int rate;
     Limit limit;
-  } cases[] = {{kFrame, 1000, Limit::kMaxReceivedFrameRate},
-               {kReset, 10, Limit::kMaxResetStreamRate},
-               {kCancel, 500, Limit::kMaxCancelStreamRate}};
+  } cases[] = {{Waste::kFrame, 1000, Limit::kMaxReceivedFrameRate},
+               {Waste::kReset, 10, Limit::kMaxResetStreamRate},
+               {Waste::kCancel, 500, Limit::kMaxCancelStreamRate}};
   FloodGuard full;
   for (const auto& each : cases) Repeat(full, each.waste, each.rate);
   EXPECT_FALSE(full.exceeded());
   for (const auto& each : cases) {
-    EXPECT_EQ(Tolerated(full, each.waste, kStart + seconds(10)), each.rate);
+    EXPECT_EQ(Tolerated(full, each.waste, kOrigin + seconds(10)), each.rate);
     FloodGuard guard = full;
-    guard.Count(each.waste, {}, kStart + milliseconds(9999));
+    guard.Count(each.waste, {}, kOrigin + milliseconds(9999));
     EXPECT_EQ(guard.exceeded(), each.limit);
   }
 }
@@ -49,8 +49,8 @@ TEST(FloodGuard, DataEarnsItsUpdatesAndPingsHoweverLongItGoesOn) {
     FloodGuard guard;
     for (int frame = 0; frame < 1'000'000; ++frame) {
       guard.OnDataSent(size);
-      Repeat(guard, kWindowUpdate, 2);
-      Repeat(guard, kFrame, 1);
+      Repeat(guard, Waste::kWindowUpdate, 2);
+      Repeat(guard, Waste::kFrame, 1);
     }
     EXPECT_EQ(guard.wasted(), 0);
   }
@@ -59,15 +59,15 @@ TEST(FloodGuard, DataEarnsItsUpdatesAndPingsHoweverLongItGoesOn) {
 TEST(FloodGuard, ALargeFrameEarnsManyUpdatesButNoMorePings) {
   FloodGuard guard;
   guard.OnDataSent(16384);
-  EXPECT_EQ(Tolerated(guard, kFrame), 1002);
-  EXPECT_GT(Tolerated(guard, kWindowUpdate), 1064);
+  EXPECT_EQ(Tolerated(guard, Waste::kFrame), 1002);
+  EXPECT_GT(Tolerated(guard, Waste::kWindowUpdate), 1064);
 }
 
 TEST(FloodGuard, ACompletedStreamEarnsOneCancelAndOneMistake) {
   FloodGuard guard;
   for (int stream = 0; stream < 7; ++stream) guard.OnStreamCompleted();
-  EXPECT_EQ(Tolerated(guard, kCancel), 507);
-  EXPECT_EQ(Tolerated(guard, kReset), 17);
+  EXPECT_EQ(Tolerated(guard, Waste::kCancel), 507);
+  EXPECT_EQ(Tolerated(guard, Waste::kReset), 17);
 }
 
 TEST(FloodGuard, SavingsAreBounded) {
@@ -76,12 +76,12 @@ TEST(FloodGuard, SavingsAreBounded) {
     guard.OnStreamOpened();
     guard.OnStreamCompleted();
   }
-  EXPECT_EQ(Tolerated(guard, kFrame), 131'072 + 1000);
-  EXPECT_EQ(Tolerated(guard, kCancel), 10'000 + 500);
+  EXPECT_EQ(Tolerated(guard, Waste::kFrame), 131'072 + 1000);
+  EXPECT_EQ(Tolerated(guard, Waste::kCancel), 10'000 + 500);
 }
 
 TEST(FloodGuard, BlamelessRefusalsAreFreeButNotWithoutEnd) {
-  EXPECT_EQ(Tolerated({}, kRefusal), 4096 + 10);
+  EXPECT_EQ(Tolerated({}, Waste::kRefusal), 4096 + 10);
 }
 
 TEST(FloodGuard, LateDataIsExcusedUpToTheWindowThatItsStreamHad) {
@@ -95,11 +95,12 @@ TEST(FloodGuard, LateDataIsExcusedUpToTheWindowThatItsStreamHad) {
 
 TEST(FloodGuard, AFloodPersistsOnceAThousandOfAnyKindHaveFollowedTheLimit) {
   FloodGuard guard;
-  Repeat(guard, kFrame, 900);
-  Repeat(guard, kReset, 11);
-  for (const auto waste : {kFrame, kReset, kRefusal, kCancel}) Repeat(guard, waste, 250);
+  Repeat(guard, Waste::kFrame, 900);
+  Repeat(guard, Waste::kReset, 11);
+  for (const auto waste : {Waste::kFrame, Waste::kReset, Waste::kRefusal, Waste::kCancel})
+    Repeat(guard, waste, 250);
   EXPECT_FALSE(guard.persists());
-  Repeat(guard, kFrame, 1);
+  Repeat(guard, Waste::kFrame, 1);
   EXPECT_TRUE(guard.persists());
   EXPECT_EQ(guard.exceeded(), Limit::kMaxResetStreamRate);
 }
@@ -115,7 +116,7 @@ constexpr size_t kMuch = 1 << 20;
 
 // Grants, and returns whether a long queue may then move.
 bool Opens(SendWindow& window, int64_t grant, uint64_t threshold = 16384) {
-  EXPECT_TRUE(window.Grant(grant, threshold, kStart));
+  EXPECT_TRUE(window.Grant(grant, threshold, kOrigin));
   return window.Allows(kMuch);
 }
 
@@ -148,7 +149,7 @@ TEST(SendWindow, NeverHoldsBackAPeerThatReturnsHalfOfASmallWindow) {
 TEST(SendWindow, WaitsOnlyOnceForAPeerWhoseWindowHasShrunk) {
   SendWindow window = UsedUp(65535);
   EXPECT_FALSE(Opens(window, 500));
-  EXPECT_EQ(window.patience_end(), kStart + milliseconds(25));
+  EXPECT_EQ(window.patience_end(), kOrigin + milliseconds(25));
   EXPECT_FALSE(window.GiveUpWaiting());
   window.Consume(500);
   EXPECT_TRUE(Opens(window, 250));

@@ -13,8 +13,8 @@
 namespace outrider {
 namespace {
 
-HeadPtr Request(std::string_view authority, std::string_view target,
-                std::string_view method = "GET", const std::vector<Header>& headers = {}) {
+HeadPtr RequestFor(std::string_view authority, std::string_view target,
+                   std::string_view method = "GET", const std::vector<Header>& headers = {}) {
   HeadPtr head = Head::New();
   head->control().method = head->Store(method);
   head->control().authority = head->Store(authority);
@@ -25,7 +25,7 @@ HeadPtr Request(std::string_view authority, std::string_view target,
 
 std::string Match(const std::vector<RouteConfig>& routes, std::string_view authority,
                   std::string_view target) {
-  const size_t found = RouteIndex(routes).Find(*Request(authority, target));
+  const size_t found = RouteIndex(routes).Find(*RequestFor(authority, target));
   if (found == RouteIndex::kAmbiguous) return "ambiguous";
   return found != RouteIndex::kNone ? routes[found].name : "none";
 }
@@ -128,7 +128,7 @@ TEST(RouteIndex, AgreesWithAScanOfAThousandRoutes) {
     const std::string target = "/a" + path() + one_of({"", "/"});
     const std::string method = one_of({"GET", "PUT", "POST"});
     const std::vector<Header> sent = headers();
-    ASSERT_EQ(index.Find(*Request(host, target, method, sent)),
+    ASSERT_EQ(index.Find(*RequestFor(host, target, method, sent)),
               MatchByScan(routes, host, target, method, sent));
   }
 }
