@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -73,6 +74,8 @@ class Chain {
   Iterator begin() const { return Iterator(first_); }
   static Iterator end() { return Iterator(nullptr); }
 
+  bool ends_piped() const { return last_ != nullptr && last_->block->piped(); }
+
   // The first slice's bytes. The chain must not be empty.
   std::string_view front() const { return *begin(); }
 
@@ -88,15 +91,16 @@ class Chain {
   void Append(std::string_view bytes);
 
   // Lends `write` contiguous room for at least `minimum` bytes, at most `BlockPool::kMaxCapacity`,
-  // as a `std::span<char>`. Appends as many as it returns, which may be none.
+  // as a `std::span<char>`. Appends as many as it returns, which may be none. If that takes a new
+  // block, it is one with room for the `expected` bytes of this call and the next few.
   template <typename Writer>
-  size_t Fill(size_t minimum, Writer write) {
+  size_t Fill(size_t minimum, Writer write, size_t expected = 0) {
     if (TailRoom() >= minimum && last_ != nullptr) {
       const size_t written = write(std::span(last_->block->unused(), TailRoom()));
       Extend(written);
       return written;
     }
-    Block* block = BlockPool::Local().Take(NextCapacity(minimum));
+    Block* block = BlockPool::Local().Take(std::max(NextCapacity(minimum), expected));
     const size_t written = write(std::span(block->begin(), block->capacity));
     Adopt(block, written);
     return written;

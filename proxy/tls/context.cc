@@ -10,11 +10,13 @@
 #include "absl/strings/str_cat.h"
 #include "proxy/tls/certificate_chooser.h"
 #include "proxy/tls/peer_names.h"
+#include "proxy/tls/traffic_keys.h"
 
 namespace outrider::tls {
 namespace {
 
 // Only ephemeral key exchange with AEAD, as RFC 9113 §9.2.2 asks. The cheapest comes first.
+// RecordLayer knows these three ciphers alone.
 constexpr const char* kTls12Ciphers = "ECDHE+AES128+AESGCM:ECDHE+AES256+AESGCM:ECDHE+CHACHA20";
 constexpr const char* kTls13Ciphers =
     "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
@@ -65,10 +67,11 @@ absl::StatusOr<Owned<SSL_CTX>> NewContext(const SSL_METHOD* method) {
   if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION) {
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   }
-  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
+  SSL_CTX_set_options(context, SSL_OP_NO_COMPRESSION);
   // Without NO_AUTO_CHAIN, every handshake would try to build a chain for a lone certificate.
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  ConnectionKeys::Enable(context);
   return owner;
 }
 

@@ -4,8 +4,9 @@
 #include <openssl/ssl.h>
 
 #include <algorithm>
-#include <array>
+#include <cstdlib>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -17,7 +18,12 @@
 namespace outrider::tls {
 namespace {
 
-constexpr size_t kRecordSize = SSL3_RT_MAX_PLAIN_LENGTH;
+// In the words that OpenSSL has for it during a handshake.
+std::string PeersAlert(int description) {
+  const char* name =
+      ERR_reason_error_string(ERR_PACK(ERR_LIB_SSL, 0, SSL_AD_REASON_OFFSET + description));
+  return absl::StrCat("the peer sent ", name != nullptr ? name : "an unknown alert");
+}
 
 }  // namespace
 
@@ -28,12 +34,14 @@ Session::Session(SSL* ssl) : ssl_(ssl) {
     return;
   }
   SSL_set_bio(ssl_, bio, bio);
+  records_.keys().Follow(ssl_);
 }
 
 Session::~Session() { SSL_free(ssl_); }
 
 Session::Progress Session::Handshake(bool peer_left) {
   if (fault_ != nullptr) return Progress::kFailed;
+  if (ssl_ == nullptr) return Progress::kDone;
   const bool server = SSL_is_server(ssl_) == 1;
   if (server && SSL_in_before(ssl_) == 1) {
     if (received_.empty()) return Progress::kNeedsInput;
@@ -46,103 +54,63 @@ Session::Progress Session::Handshake(bool peer_left) {
   if (SSL_do_handshake(ssl_) != 1) {
     return AwaitsInput() ? Progress::kNeedsInput : FailAsOpenSslSays();
   }
+  return TakeOver();
+}
+
+Session::Progress Session::TakeOver() {
   // A server asks for a certificate only when it requires a valid one. A ticket carries it over.
-  const X509* client = server ? SSL_get0_peer_certificate(ssl_) : nullptr;
-  if (client != nullptr && client_identity_ == nullptr) {
-    std::optional<std::string> identity = DescribeClient(*client);
+  if (const X509* peer = SSL_get0_peer_certificate(ssl_);
+      peer != nullptr && records_.keys().server) {
+    std::optional<std::string> identity = DescribeClient(*peer);
     if (!identity) return FailAsOpenSslSays();
     client_identity_ = std::make_unique<std::string>(*std::move(identity));
   }
+  // OpenSSL reads no further than the record that it needs, so the rest is still in `received_`.
+  if (!records_.keys().TakeOver(ssl_)) return Fail(Fault::Kind::kProtocol, TakeOpenSslError());
+  const unsigned char* name = nullptr;
+  unsigned size = 0;
+  SSL_get0_alpn_selected(ssl_, &name, &size);
+  alpn_size_ = std::min<size_t>(size, alpn_.size());
+  std::copy_n(name, alpn_size_, alpn_.begin());
+  resumed_ = SSL_session_reused(ssl_) == 1;
+  SSL_free(std::exchange(ssl_, nullptr));
   return Progress::kDone;
 }
 
 Session::Progress Session::Decrypt(Chain& plaintext) {
   if (fault_ != nullptr) return Progress::kFailed;
-  Progress progress = (SSL_get_shutdown(ssl_) & SSL_RECEIVED_SHUTDOWN) != 0 ? Progress::kDone
-                                                                            : Progress::kNeedsInput;
-  const size_t sending_before = sending_.size();
-  size_t expected = received_.size();
-  while (expected > 0 && progress == Progress::kNeedsInput) {
-    bool full = false;
-    plaintext.Fill(std::min(expected, BlockPool::kMaxCapacity), [&](std::span<char> room) {
-      size_t filled = 0;
-      progress = ReadRecords(room, filled);
-      full = filled == room.size();
-      return filled;
-    });
-    // A record that began in an earlier call can bring more than this call received.
-    expected = full ? received_.size() + SSL_pending(ssl_) : 0;
+  if (ssl_ != nullptr) std::abort();  // There are no keys yet.
+  const std::optional<RecordLayer::Alert> alert =
+      close_received_ ? RecordLayer::Alert{SSL_AD_CLOSE_NOTIFY, true}
+                      : records_.Open(received_, plaintext);
+  if (!alert) return Progress::kNeedsInput;
+  if (alert->description == SSL_AD_CLOSE_NOTIFY) {
+    close_received_ = true;
+    received_.Clear();
+    return Progress::kDone;
   }
-  received_.Clear();
-  // In TLS 1.2 a read writes only to decline a renegotiation. That is a mere warning, which a peer
-  // could draw without end, and RFC 9113 §9.2.1 makes the attempt an error.
-  if (sending_.size() != sending_before && fault_ == nullptr &&
-      SSL_version(ssl_) == TLS1_2_VERSION) {
+  if (alert->from_peer) return Fail(Fault::Kind::kProtocol, PeersAlert(alert->description));
+  if (!close_sent_) std::ignore = records_.SealAlert(alert->description, sending_);
+  ERR_clear_error();
+  if (alert->description == SSL_AD_NO_RENEGOTIATION) {
     return Fail(Fault::Kind::kProtocol, "the peer tried to renegotiate");
   }
-  return progress;
-}
-
-Session::Progress Session::ReadRecords(std::span<char> room, size_t& filled) {
-  // Stopping at the last byte saves the read that would only report that there is no more.
-  do {
-    size_t count = 0;
-    if (SSL_read_ex(ssl_, room.data() + filled, room.size() - filled, &count) != 1) {
-      if (AwaitsInput()) break;
-      // A fatal alert counts as a shutdown too, but it puts the state machine back "in init".
-      const bool closed =
-          (SSL_get_shutdown(ssl_) & SSL_RECEIVED_SHUTDOWN) != 0 && SSL_in_init(ssl_) == 0;
-      return closed ? Progress::kDone : FailAsOpenSslSays();
-    }
-    filled += count;
-  } while (filled < room.size() && !received_.empty());
-  return Progress::kNeedsInput;
+  return Fail(Fault::Kind::kProtocol, absl::StrCat("a record from the peer was refused: ",
+                                                   SSL_alert_desc_string_long(alert->description)));
 }
 
 bool Session::Encrypt(Chain& plaintext, size_t limit) {
   if (fault_ != nullptr) return false;
-  for (size_t left = std::min(limit, plaintext.size()); left > 0;) {
-    const std::string_view front = plaintext.front();
-    size_t size = front.size() >= left ? left : front.size() - (front.size() % kRecordSize);
-    if (size > 0) {
-      if (!WriteRecords(front.substr(0, size))) return false;
-    } else {
-      size = std::min(left, kRecordSize);
-      if (!WriteGathered(plaintext, size)) return false;
-    }
-    plaintext.Drop(size);
-    left -= size;
-  }
-  return true;
-}
-
-bool Session::WriteRecords(std::string_view bytes) {
-  size_t written = 0;
-  if (SSL_write_ex(ssl_, bytes.data(), bytes.size(), &written) == 1) return true;
-  FailAsOpenSslSays();
+  if (ssl_ != nullptr) std::abort();  // There are no keys yet.
+  if (records_.Seal(plaintext, std::min(limit, plaintext.size()), sending_)) return true;
+  Fail(Fault::Kind::kProtocol, TakeOpenSslError());
   return false;
 }
 
-// A copy costs far less than the extra record that a slice's edge would otherwise make.
-bool Session::WriteGathered(const Chain& plaintext, size_t size) {
-  alignas(64) std::array<char, kRecordSize> record;
-  return WriteRecords({record.data(), plaintext.CopyTo({record.data(), size})});
-}
-
 void Session::SendCloseNotify() {
-  if (fault_ != nullptr || SSL_in_init(ssl_) == 1) return;
-  if ((SSL_get_shutdown(ssl_) & SSL_SENT_SHUTDOWN) != 0) return;
-  if (SSL_shutdown(ssl_) < 0) FailAsOpenSslSays();
-}
-
-bool Session::resumed() const { return SSL_session_reused(ssl_) == 1; }
-
-std::string_view Session::alpn() const {
-  if (ssl_ == nullptr) return {};
-  const unsigned char* name = nullptr;
-  unsigned size = 0;
-  SSL_get0_alpn_selected(ssl_, &name, &size);
-  return {reinterpret_cast<const char*>(name), size};
+  if (fault_ != nullptr || ssl_ != nullptr || std::exchange(close_sent_, true)) return;
+  if (!records_.SealAlert(SSL_AD_CLOSE_NOTIFY, sending_))
+    Fail(Fault::Kind::kProtocol, TakeOpenSslError());
 }
 
 bool Session::AwaitsHello() const {
@@ -156,7 +124,6 @@ bool Session::AwaitsHello() const {
 // Unlike SSL_get_error, this does not need the thread's error queue cleared before every call.
 bool Session::AwaitsInput() const {
   if (!received_.empty() || !SSL_want_read(ssl_)) return false;
-  if (SSL_in_init(ssl_) == 0) return true;
   // The handshake code "wants to read" after any failed read, even a fatal one. It does clear the
   // queue as it starts.
   return ERR_peek_error() == 0 && (SSL_get_shutdown(ssl_) & SSL_RECEIVED_SHUTDOWN) == 0;
@@ -183,7 +150,7 @@ Session::Progress Session::FailAsOpenSslSays() {
   } else if (reason == 0) {
     text = "the peer broke off the handshake";
   } else if (reason > SSL_AD_REASON_OFFSET && reason <= SSL_AD_REASON_OFFSET + UINT8_MAX) {
-    text = absl::StrCat("the peer sent ", text);
+    text = PeersAlert(reason - SSL_AD_REASON_OFFSET);
   }
   return Fail(Fault::Kind::kProtocol, std::move(text));
 }

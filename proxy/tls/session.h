@@ -1,21 +1,23 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 
 #include "proxy/buffer/chain.h"
+#include "proxy/tls/record_layer.h"
 
 struct ssl_st;
 
 namespace outrider::tls {
 
 // One connection's TLS state. It does no I/O: ciphertext passes through `received()` and
-// `sending()`. Between records it holds no buffer. It belongs to one thread, and may outlive the
-// credentials that made it. Once a call has failed, all later ones do.
+// `sending()`. OpenSSL runs the handshake, and its state is freed after that. A session belongs to
+// one thread, and may outlive the credentials that made it. Once a call has failed, all later ones
+// do.
 class Session {
  public:
   enum class Progress : uint8_t { kNeedsInput, kDone, kFailed };
@@ -46,8 +48,10 @@ class Session {
   // `Decrypt`. A client that has left cannot finish, so its hello is not answered.
   Progress Handshake(bool peer_left = false);
 
-  // Consumes all of `received()` and appends to `plaintext`, whatever it returns. `kDone` means
-  // that the peer has sent close_notify.
+  // The next two are for after the handshake.
+
+  // Consumes the whole records in `received()` and appends to `plaintext`, whatever it returns.
+  // `kDone` means that the peer has sent close_notify.
   Progress Decrypt(Chain& plaintext);
 
   // Moves up to `limit` bytes from `plaintext` into `sending()`, in records as full as they can be.
@@ -57,10 +61,10 @@ class Session {
   // Does nothing the second time, during the handshake or after a failure.
   void SendCloseNotify();
 
-  bool resumed() const;
+  bool resumed() const { return resumed_; }
 
   // The agreed protocol, or empty.
-  std::string_view alpn() const;
+  std::string_view alpn() const { return {alpn_.data(), alpn_size_}; }
 
   // The X-Forwarded-Client-Cert value for a verified client, or else empty.
   std::string_view client_identity() const {
@@ -77,20 +81,24 @@ class Session {
   // Takes ownership. A null `ssl` makes a session that has failed.
   explicit Session(ssl_st* ssl);
 
-  Progress ReadRecords(std::span<char> room, size_t& filled);
-  bool WriteRecords(std::string_view bytes);
-  bool WriteGathered(const Chain& plaintext, size_t size);
+  Progress TakeOver();
   // Whether a server has yet to accept a ClientHello, and so to sign.
   bool AwaitsHello() const;
   bool AwaitsInput() const;
   Progress Fail(Fault::Kind kind, std::string text);
   Progress FailAsOpenSslSays();
 
-  ssl_st* ssl_;
+  ssl_st* ssl_;  // Until the handshake is complete.
+  RecordLayer records_;
   Chain received_;
   Chain sending_;
   std::unique_ptr<const std::string> client_identity_;
   std::unique_ptr<const Fault> fault_;
+  std::array<char, 8> alpn_ = {};  // Ours are no longer than "http/1.1".
+  uint8_t alpn_size_ = 0;
+  bool resumed_ = false;
+  bool close_received_ = false;
+  bool close_sent_ = false;
 };
 
 }  // namespace outrider::tls

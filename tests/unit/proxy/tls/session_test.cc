@@ -67,8 +67,8 @@ TEST_P(SessionTest, DeliversEveryWholeRecordWhereverTheInputIsCut) {
       size = piece - (random() % 2 * (piece / 3));
       session().received().Append(std::string_view(wire).substr(at, size));
       ASSERT_EQ(session().Decrypt(plaintext_), Progress::kNeedsInput);
-      ASSERT_TRUE(session().received().empty());
     }
+    ASSERT_TRUE(session().received().empty());
     ASSERT_TRUE(std::exchange(plaintext_, {}).ToString() == message) << piece;
   }
 }
