@@ -1,5 +1,6 @@
 #include "proxy/event/loop.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -24,6 +25,10 @@ constexpr Duration kBulkSlice = std::chrono::microseconds(250);
 // A handshake takes two or three runs, so those that have begun finish faster than new ones begin.
 constexpr int kMaxPasses = 4;
 
+// Heavy tasks give up one part in this many of their time, at most, to waiting for answers.
+constexpr int kIdleShare = 40;
+constexpr Duration kMaxIdleSavings = std::chrono::milliseconds(5);
+
 constexpr std::chrono::milliseconds kLongestSleep = std::chrono::hours(1);
 
 }  // namespace
@@ -40,6 +45,7 @@ absl::StatusOr<std::unique_ptr<Loop>> Loop::Create() {
 
 void Loop::Run() {
   while (!stopped_) {
+    if (AwaitsAnswer()) AwaitAnswer();
     Poll(PollTimeout());
     const MonotonicTime began = now_;
     RunTimers();
@@ -99,10 +105,25 @@ void Loop::ReadMailbox() {
   for (Message& message : messages) std::exchange(message, nullptr)();
 }
 
-int Loop::PollTimeout() {
+// Besides the heavy queue.
+bool Loop::HasLightWork() const {
   const auto waiting = [](const List<Task>& queue) { return !queue.empty(); };
-  if (std::ranges::any_of(queues_, waiting) || waiting(heavy_ahead_) || waiting(flushes_)) return 0;
-  if (timers_.earliest() <= now_) return 0;
+  return std::any_of(queues_.begin(), queues_.end() - 1, waiting) || waiting(heavy_ahead_) ||
+         waiting(flushes_) || timers_.earliest() <= now_;
+}
+
+// epoll_wait counts in milliseconds, and epoll_pwait2 is missing from older kernels.
+void Loop::AwaitAnswer() {
+  if (queues_.back().empty() || HasLightWork()) return;
+  pollfd events = {.fd = epoll_.get(), .events = POLLIN};
+  const timespec timeout = {.tv_nsec = std::min(answer_due_ - now_, idle_savings_).count()};
+  ppoll(&events, 1, &timeout, nullptr);
+  const MonotonicTime began = std::exchange(now_, MonotonicClock::now());
+  idle_savings_ = std::max(idle_savings_ - (now_ - began), -kMaxIdleSavings);
+}
+
+int Loop::PollTimeout() {
+  if (!queues_.back().empty() || HasLightWork()) return 0;
   const Duration wait = std::min<Duration>(timers_.earliest() - now_, kLongestSleep);
   return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count());
 }
@@ -141,9 +162,16 @@ void Loop::RunHeavy() {
   List<Task>& queue = queues_[static_cast<size_t>(TaskClass::kHeavy)];
   if (queue.empty() && heavy_ahead_.empty()) return;
   if (options_.low_latency) YieldAbove(TaskClass::kHeavy);
-  const bool passes = !heavy_ahead_.empty() && (queue.empty() || passes_ < kMaxPasses);
-  passes_ = passes && !queue.empty() ? passes_ + 1 : 0;
-  RunFirst(passes ? heavy_ahead_ : queue, TaskClass::kHeavy);
+  if (!heavy_ahead_.empty() && (queue.empty() || passes_ < kMaxPasses || AwaitsAnswer())) {
+    passes_ = queue.empty() ? 0 : passes_ + 1;
+    RunFirst(heavy_ahead_, TaskClass::kHeavy);
+  } else if (!AwaitsAnswer()) {
+    const MonotonicTime began = now_;
+    passes_ = 0;
+    RunFirst(queue, TaskClass::kHeavy);
+    idle_savings_ = std::min(idle_savings_ + (now_ - began) / kIdleShare, kMaxIdleSavings);
+    may_await_answer_ = true;
+  }
   RunFlushes();
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
@@ -64,6 +66,13 @@ class Loop final : private Pollable {
   // As heavy, if scheduler.heavy_handshakes says so. One that is `ahead` passes most of the others.
   void ScheduleHandshake(Task& task, bool ahead);
 
+  // A request has been written to an application, or something has been read from one. A signature
+  // cannot be interrupted, so the next may wait briefly for an answer that is about to come.
+  void ExpectAnswer() {
+    if (std::exchange(may_await_answer_, false)) answer_due_ = now_ + kAnswerPatience;
+  }
+  void NoteAnswer() { answer_due_ = {}; }
+
   TimerQueue& timers() { return timers_; }
 
   // Destroys `object` after this turn, when no caller can still be inside it.
@@ -82,6 +91,8 @@ class Loop final : private Pollable {
  private:
   using Retired = std::unique_ptr<void, void (*)(void*)>;
 
+  static constexpr Duration kAnswerPatience = std::chrono::microseconds(500);
+
   Loop(Fd epoll, Fd doorbell) : epoll_(std::move(epoll)), doorbell_(std::move(doorbell)) {}
 
   void Enqueue(Task& task, List<Task>& queue) {
@@ -92,6 +103,9 @@ class Loop final : private Pollable {
 
   void OnEvents(uint32_t events) override;
   void ReadMailbox();
+  bool AwaitsAnswer() const { return now_ < answer_due_ && idle_savings_ > Duration(); }
+  bool HasLightWork() const;
+  void AwaitAnswer();
   int PollTimeout();
   void Poll(int timeout);
   void RunTimers();
@@ -109,7 +123,10 @@ class Loop final : private Pollable {
   MonotonicTime polled_ = now_;
   Options::Scheduler options_;
   bool stopped_ = false;
-  int passes_ = 0;  // Of `heavy_ahead_` over the heavy queue, in a row.
+  bool may_await_answer_ = true;  // Once between two heavy tasks.
+  MonotonicTime answer_due_;
+  Duration idle_savings_{};  // How long the thread may still sleep while heavy tasks wait.
+  int passes_ = 0;           // Of `heavy_ahead_` over the heavy queue, in a row.
   std::array<List<Task>, kTaskClassNames.size()> queues_;
   List<Task> heavy_ahead_;
   List<Task> flushes_;

@@ -52,6 +52,9 @@ class ServerConnection {
 
   // Those whose response has not yet been written whole.
   virtual size_t open_requests() const = 0;
+  // Whether closing it now might lose one. Half a head does not count, or sending heads slowly
+  // would hold a place.
+  virtual bool MayHaveRequest() const { return open_requests() > 0; }
 };
 
 }  // namespace outrider

@@ -41,6 +41,7 @@ class ServerConnection final : public outrider::ServerConnection, private Transp
   void Shed(uint32_t stream) override;
   void OnOptionsChanged() override;
   size_t open_requests() const override;
+  bool MayHaveRequest() const override { return transport_.has_news(); }
 
  private:
   class Request;

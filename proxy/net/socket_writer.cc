@@ -34,8 +34,8 @@ WriteResult WriteGathered(int fd, Chain& from, bool more) {
     offered += bytes.size();
   }
   const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = count};
-  const bool heads_range = at != Chain::end() && at.in_file();
-  const int flags = MSG_NOSIGNAL | (more || heads_range ? MSG_MORE : 0);
+  const bool heads_unseen = at != Chain::end() && !at.in_memory();
+  const int flags = MSG_NOSIGNAL | (more || heads_unseen ? MSG_MORE : 0);
   const ssize_t sent =
       count == 1 ? send(fd, parts[0].iov_base, offered, flags) : sendmsg(fd, &message, flags);
   if (sent < 0) return ResultOf(sent);

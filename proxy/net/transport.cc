@@ -30,11 +30,26 @@ TaskName WriteTaskName(Side side) {
 
 }  // namespace
 
+Transport::Work::Work(Transport& owner)
+    : read_task(
+          owner.state_ == State::kHandshaking ? TaskName::kHandshake : ReadTaskName(owner.side_),
+          Callback::To<&Transport::RunTask<&Transport::RunRead>>(&owner)),
+      flush_task(WriteTaskName(owner.side_),
+                 Callback::To<&Transport::RunTask<&Transport::RunFlush>>(&owner)) {}
+
+template <void (Transport::*kStep)()>
+void Transport::RunTask() {
+  (this->*kStep)();
+  const Work& left = *work_;
+  if (left.input.empty() && left.output.empty() && !left.read_task.linked() &&
+      !left.flush_task.linked()) {
+    work_.reset();
+  }
+}
+
 Transport::Transport(IoContext& io, Fd fd, Side side, Handler& handler)
     : io_(io),
       handler_(&handler),
-      read_task_(ReadTaskName(side), Callback::To<&Transport::RunRead>(this)),
-      flush_task_(WriteTaskName(side), Callback::To<&Transport::RunFlush>(this)),
       fd_(std::move(fd)),
       state_(side == Side::kUpstream ? State::kConnecting : State::kOpen),
       side_(side) {
@@ -80,7 +95,7 @@ void Transport::OnEvents(uint32_t events) {
   if (readable_ || state_ == State::kConnecting) ScheduleRead();
   if (!writable_ && (broken_ || (events & EPOLLOUT))) {
     writable_ = true;
-    io_.loop.ScheduleFlush(flush_task_);
+    ScheduleFlush();
   }
 }
 
@@ -96,8 +111,8 @@ void Transport::RunRead() {
     case State::kLingering:
       return Discard();
     case State::kClosed:
-      input_.Clear();
-      output_.Clear();
+      input().Clear();
+      output().Clear();
       return handler_->OnClosed();
   }
 }
@@ -121,8 +136,8 @@ void Transport::Shutdown() {
   EndOutput();
   if (!open()) return;
   state_ = State::kFlushing;
-  io_.loop.ScheduleFlush(flush_task_);
-  if (readable_ || !input_.empty()) ScheduleRead();
+  ScheduleFlush();
+  if (readable_ || !input().empty()) ScheduleRead();
 }
 
 void Transport::BeginLinger() {
@@ -172,9 +187,9 @@ void Transport::CloseSocket(bool abortive) {
   state_ = State::kClosed;
   activity_.reset();
   fd_.Close();
-  flush_task_.Cancel();
-  read_task_.Cancel();
-  io_.loop.Schedule(read_task_, TaskClass::kNormal);
+  work().flush_task.Cancel();
+  work().read_task.Cancel();
+  io_.loop.Schedule(work().read_task, TaskClass::kNormal);
 }
 
 void Transport::Fail(int error) {

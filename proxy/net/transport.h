@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "proxy/buffer/chain.h"
+#include "proxy/buffer/free_list.h"
 #include "proxy/buffer/read_size.h"
 #include "proxy/event/loop.h"
 #include "proxy/net/io_context.h"
@@ -57,22 +58,25 @@ class Transport final : private Pollable {
   // Runs a handshake, beginning with what `input()` holds.
   void StartTls(std::unique_ptr<tls::Session> session);
 
-  Chain& input() { return input_; }
+  // The references that `input` and `output` return last until the task that is running ends.
+  Chain& input() { return work().input; }
   bool input_ended() const { return input_ended_; }
   void ResumeInput();
   // The same as bulk work: for input that the handler has left so that others go first.
   void YieldInput();
   // Whether the peer has sent anything, a close included, that the handler has not yet seen.
-  bool has_news() const { return readable_ || input_ended_ || !input_.empty(); }
+  bool has_news() const { return readable_ || input_ended_ || (work_ && !work_->input.empty()); }
 
   // What is added once the transport is no longer `open` may never be sent.
-  Chain& output() { return output_; }
+  Chain& output() { return work().output; }
   // Sends `output()` at the end of the turn, or now if it has reached `batch_size`.
   void Flush(size_t batch_size = kUnlimited);
   // Whether `output()` may be given slices that are not in memory: of pipes or files.
   bool takes_unseen() const { return tls_ == nullptr; }
   // Bytes that the kernel has not yet taken.
-  size_t backlog() const { return output_.size() + (tls_ ? tls_->sending().size() : 0); }
+  size_t backlog() const {
+    return (work_ ? work_->output.size() : 0) + (tls_ ? tls_->sending().size() : 0);
+  }
 
   // Bytes that it holds, in either direction, the kernel's included.
   size_t held() const;
@@ -105,6 +109,16 @@ class Transport final : private Pollable {
  private:
   struct Activity;
 
+  // What it needs only while bytes or tasks wait. An idle connection is much smaller without it.
+  struct Work final : FreeListed<Work> {
+    explicit Work(Transport& owner);
+
+    Chain input;
+    Chain output;
+    Task read_task;
+    Task flush_task;
+  };
+
   enum class State : uint8_t { kConnecting, kHandshaking, kOpen, kFlushing, kLingering, kClosed };
 
   static TaskName ReadTaskName(Side side) {
@@ -117,6 +131,14 @@ class Transport final : private Pollable {
   TransportStats::Cells& cells() const {
     return io_.stats.cells[static_cast<size_t>(protocol_)][static_cast<size_t>(side_)];
   }
+
+  Work& work() {
+    if (!work_) work_ = std::make_unique<Work>(*this);
+    return *work_;
+  }
+  template <void (Transport::*kStep)()>
+  void RunTask();
+  void ScheduleFlush() { io_.loop.ScheduleFlush(work().flush_task); }
 
   Activity& Activate();
   void OnEvents(uint32_t events) override;
@@ -133,7 +155,9 @@ class Transport final : private Pollable {
   void Gather(size_t received);
   void Decrypt();
   void Discard();
-  bool Receive(Chain& into, size_t limit, uint64_t pipeable = 0);
+  bool Receive(Chain& into, size_t limit);
+  bool Splice(Block* pipe, size_t limit);
+  bool NoteRead(ssize_t result, int error, size_t asked);
 
   void RunFlush();
   void Write(bool more = false);
@@ -148,10 +172,7 @@ class Transport final : private Pollable {
   IoContext& io_;
   Handler* handler_;
   std::unique_ptr<tls::Session> tls_;
-  Chain input_;
-  Chain output_;
-  Task read_task_;
-  Task flush_task_;
+  std::unique_ptr<Work> work_;
   std::unique_ptr<Activity> activity_;
   ReadSize read_size_;
   Fd fd_;
@@ -173,6 +194,7 @@ class Transport final : private Pollable {
   bool tail_held_ : 1 = false;   // The kernel may be holding the tail of a write for the next.
   bool corked_ : 1 = false;      // The same by TCP_CORK, until the end of the turn.
   bool in_backlog_ : 1 = false;  // A client's handshake has yet to begin.
+  bool spliced_ : 1 = false;     // The last read was.
 };
 
 }  // namespace outrider

@@ -38,8 +38,9 @@ Transport::Activity& Transport::Activate() {
 }
 
 size_t Transport::held() const {
-  const size_t output = output_.held() + (tls_ ? tls_->sending().size() : 0);
-  return input_.size() + output + (activity_ ? activity_->socket_bytes : 0);
+  const size_t plaintext = work_ ? work_->input.size() + work_->output.held() : 0;
+  const size_t ciphertext = tls_ ? tls_->received().size() + tls_->sending().size() : 0;
+  return plaintext + ciphertext + (activity_ ? activity_->socket_bytes : 0);
 }
 
 }  // namespace outrider

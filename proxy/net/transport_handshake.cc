@@ -9,11 +9,11 @@ namespace outrider {
 
 void Transport::StartTls(std::unique_ptr<tls::Session> session) {
   tls_ = std::move(session);
-  tls_->received() = std::move(input_);
+  tls_->received() = std::move(input());
   input_ended_ = false;
   state_ = State::kHandshaking;
-  read_task_.Cancel();
-  read_task_.Rename(TaskName::kHandshake);
+  work().read_task.Cancel();
+  work().read_task.Rename(TaskName::kHandshake);
   if (side_ == Side::kDownstream) {
     if (io_.stats.waiting_handshakes.value() >= io_.options.scheduler.max_waiting_handshakes) {
       CountHit(Limit::kMaxWaitingHandshakes);
@@ -27,11 +27,11 @@ void Transport::StartTls(std::unique_ptr<tls::Session> session) {
 }
 
 void Transport::ScheduleHandshake() {
-  if (in_backlog_ && !read_task_.linked()) io_.stats.waiting_handshakes.Add(1);
-  if (!in_backlog_ || !hung_up_) return io_.loop.ScheduleHandshake(read_task_, !in_backlog_);
+  if (in_backlog_ && !work().read_task.linked()) io_.stats.waiting_handshakes.Add(1);
+  if (!in_backlog_ || !hung_up_) return io_.loop.ScheduleHandshake(work().read_task, !in_backlog_);
   // Seeing off a client that has left is light work, and frees its place.
-  read_task_.Cancel();
-  io_.loop.Schedule(read_task_, TaskClass::kNormal);
+  work().read_task.Cancel();
+  io_.loop.Schedule(work().read_task, TaskClass::kNormal);
 }
 
 void Transport::LeaveBacklog() {
@@ -39,10 +39,10 @@ void Transport::LeaveBacklog() {
 }
 
 void Transport::EndHandshake(HandshakeResult result) {
-  if (read_task_.linked()) LeaveBacklog();
+  if (work().read_task.linked()) LeaveBacklog();
   in_backlog_ = false;
   state_ = State::kOpen;
-  read_task_.Rename(ReadTaskName(side_));
+  work().read_task.Rename(ReadTaskName(side_));
   io_.stats.handshakes[static_cast<size_t>(side_)][static_cast<size_t>(result)].Add();
 }
 
@@ -62,7 +62,7 @@ void Transport::Handshake() {
   const tls::Session::Progress progress = tls_->Handshake(/*peer_left=*/hung_up_ || socket_ended_);
   if (!tls_->sending().empty()) {
     in_backlog_ = false;
-    io_.loop.ScheduleFlush(flush_task_);
+    ScheduleFlush();
   }
   if (progress == tls::Session::Progress::kNeedsInput) {
     if (socket_ended_) return Fail(ECONNRESET);
@@ -72,7 +72,7 @@ void Transport::Handshake() {
   if (progress == tls::Session::Progress::kFailed) {
     EndHandshake(HandshakeResult::kFailed);
     const std::unique_ptr<tls::Session> failed = std::move(tls_);
-    output_ = std::move(failed->sending());
+    output() = std::move(failed->sending());
     return handler_->OnHandshakeFailed(failed->fault());
   }
   EndHandshake(tls_->resumed() ? HandshakeResult::kResumed : HandshakeResult::kFull);

@@ -30,14 +30,16 @@ void Transport::ResumeInput() {
 void Transport::YieldInput() {
   if (!open()) return;
   resumed_ = true;
-  read_task_.Cancel();
-  io_.loop.Schedule(read_task_, TaskClass::kBulk);
+  work().read_task.Cancel();
+  io_.loop.Schedule(work().read_task, TaskClass::kBulk);
 }
 
 void Transport::ScheduleRead() {
   if (state_ == State::kHandshaking) return ScheduleHandshake();
-  const bool bulk = read_size() >= kBulkReadSize && !handler_->AwaitsHead();
-  io_.loop.Schedule(read_task_, bulk ? TaskClass::kBulk : TaskClass::kNormal);
+  // Nobody waits for input that is only discarded.
+  const bool bulk = state_ == State::kFlushing || state_ == State::kLingering ||
+                    (read_size() >= kBulkReadSize && !handler_->AwaitsHead());
+  io_.loop.Schedule(work().read_task, bulk ? TaskClass::kBulk : TaskClass::kNormal);
 }
 
 void Transport::ReadBatch() {
@@ -48,19 +50,28 @@ void Transport::ReadBatch() {
   // A large read that was let in as normal work is the only one.
   const bool trial = read_size() >= kBulkReadSize && handler_->AwaitsHead();
   for (uint32_t left = trial ? 1 : io_.options.buffer.reads_per_turn;
-       open() && readable_ && !input_ended_; --left) {
+       open() && readable_ && !input_ended_;) {
     const size_t wanted = handler_->InputWanted();
     if (wanted == 0) {
       if (open()) Activate();  // The kernel holds what we do not read.
       break;
     }
-    if (left == 0) return io_.loop.Schedule(read_task_, TaskClass::kBulk);
-    const bool may_pipe = !tls_ && input_.empty() && read_size() >= kMinPipedSize;
+    if (left == 0) return io_.loop.Schedule(work().read_task, TaskClass::kBulk);
+    const size_t size = read_size();
+    const bool may_pipe = !tls_ && input().empty() && size >= kMinPipedSize;
     const uint64_t pipeable = may_pipe ? handler_->PipeableInput() : 0;
-    Chain& into = tls_ ? tls_->received() : input_;
+    Block* pipe = pipeable >= kMinPipedSize ? BlockPool::Local().TakePipe() : nullptr;
+    Chain& into = tls_ ? tls_->received() : input();
     const size_t before = into.size();
-    if (!Receive(into, wanted, pipeable)) break;
+    // A splice needs no buffer, so one call may do for all the reads that are left. What follows a
+    // spliced payload is likely to be a header and then another, so little of that is copied.
+    const bool got = pipe != nullptr
+                         ? Splice(pipe, std::min({size * left, wanted, pipeable}))
+                         : Receive(into, spliced_ ? std::min(wanted, bounds().min) : wanted);
+    if (!got) break;
+    spliced_ = pipe != nullptr;
     const size_t received = into.size() - before;
+    left -= std::max<size_t>((received + size - 1) / size, 1);
     if (tls_) {
       Decrypt();
     } else {
@@ -75,7 +86,8 @@ void Transport::ReadBatch() {
   if (open() && broken_ &&
       (side_ == Side::kDownstream || (input_ended_ && protocol_ == Protocol::kTcp)))
     return Fail(ECONNRESET);
-  if (!input_.empty()) input_.Compact();
+  if (!input().empty()) input().Compact();
+  if (tls_ && !tls_->received().empty()) tls_->received().Compact();
 }
 
 void Transport::Gather(size_t received) {
@@ -91,8 +103,8 @@ void Transport::Gather(size_t received) {
 }
 
 void Transport::Decrypt() {
-  const tls::Session::Progress progress = tls_->Decrypt(input_);
-  if (!tls_->sending().empty()) io_.loop.ScheduleFlush(flush_task_);
+  const tls::Session::Progress progress = tls_->Decrypt(input());
+  if (!tls_->sending().empty()) ScheduleFlush();
   if (progress == tls::Session::Progress::kFailed) {
     Write();  // The alert.
     return Fail(EPROTO);
@@ -107,35 +119,44 @@ void Transport::Decrypt() {
 }
 
 void Transport::Discard() {
-  input_.Clear();
+  input().Clear();
   for (uint32_t left = io_.options.buffer.reads_per_turn; readable_ && !socket_ended_; --left) {
-    if (left == 0) return io_.loop.Schedule(read_task_, TaskClass::kBulk);
-    if (!Receive(input_, kUnlimited)) return;
-    input_.Clear();
+    if (left == 0) return io_.loop.Schedule(work().read_task, TaskClass::kBulk);
+    if (!Receive(input(), kUnlimited)) return;
+    input().Clear();
     heard_ = true;
   }
   if (socket_ended_ && state_ == State::kLingering) Close();
 }
 
-// One read. Returns whether it brought bytes or the end of them.
-bool Transport::Receive(Chain& into, size_t limit, uint64_t pipeable) {
-  const size_t size = read_size();
-  Block* pipe = pipeable >= kMinPipedSize ? BlockPool::Local().TakePipe() : nullptr;
-  const size_t asked = std::min({size, limit, pipe != nullptr ? pipeable : size});
+// These make one read, and return whether it brought bytes or the end of them.
+
+bool Transport::Receive(Chain& into, size_t limit) {
+  const size_t asked = std::min(read_size(), limit);
   ssize_t result = 0;
   int error = 0;
-  const auto note = [&](ssize_t returned) {
-    result = returned;
+  into.Fill(asked, [&](std::span<char> room) {
+    result = recv(fd_.get(), room.data(), asked, 0);
     if (result < 0) error = errno;
     return static_cast<size_t>(std::max<ssize_t>(result, 0));
-  };
-  const auto copy = [&](std::span<char> room) {
-    return note(recv(fd_.get(), room.data(), asked, 0));
-  };
-  const auto move = [&](int to) {
-    return note(splice(fd_.get(), nullptr, to, nullptr, asked, SPLICE_F_NONBLOCK));
-  };
-  const size_t received = pipe != nullptr ? into.FillPipe(pipe, move) : into.Fill(asked, copy);
+  });
+  return NoteRead(result, error, asked);
+}
+
+bool Transport::Splice(Block* pipe, size_t limit) {
+  ssize_t result = 0;
+  int error = 0;
+  input().FillPipe(pipe, [&](int to) {
+    result = splice(fd_.get(), nullptr, to, nullptr, limit, SPLICE_F_NONBLOCK);
+    if (result < 0) error = errno;
+    return static_cast<size_t>(std::max<ssize_t>(result, 0));
+  });
+  const bool got = NoteRead(result, error, limit);
+  if (result > 0) readable_ = true;  // A short splice may only mean that the pipe is full.
+  return got;
+}
+
+bool Transport::NoteRead(ssize_t result, int error, size_t asked) {
   if (result < 0) {
     readable_ = false;
     if (error != EAGAIN) Fail(error);
@@ -148,12 +169,14 @@ bool Transport::Receive(Chain& into, size_t limit, uint64_t pipeable) {
     if (error_ == ECONNRESET) Fail(error_);
     return state_ != State::kClosed;
   }
-  // A short splice may only mean that the pipe is full.
-  readable_ = received == asked || hung_up_ || pipe != nullptr;
+  if (side_ == Side::kUpstream) io_.loop.NoteAnswer();
+  const auto received = static_cast<size_t>(result);
+  const size_t size = read_size();
+  readable_ = received == asked || hung_up_;
   cells().read_sizes.Observe(size);
   // A read that the limit cut short says nothing about the traffic.
-  if (received < asked || asked == size) {
-    const ReadSize::Change change = read_size_.Record(received, bounds());
+  if (received < asked || asked >= size) {
+    const ReadSize::Change change = read_size_.Record(std::min(received, size), bounds());
     if (change == ReadSize::Change::kGrew) io_.stats.read_size_grew.Add();
     if (change == ReadSize::Change::kShrank) io_.stats.read_size_shrank.Add();
   }

@@ -21,30 +21,33 @@ constexpr size_t kLargeWrite = size_t{16} << 10;
 
 void Transport::Flush(size_t batch_size) {
   if (!open()) return;
-  // A write is seldom a whole number of segments. Its tail can wait until this turn's next write.
-  if (output_.size() >= batch_size) Write(/*more=*/true);
-  io_.loop.ScheduleFlush(flush_task_);
+  // A write is seldom a whole number of segments. Its tail can wait until this turn's next write,
+  // unless it is spliced: then there is seldom another.
+  if (output().size() >= batch_size) Write(/*more=*/!output().ends_piped());
+  ScheduleFlush();
 }
 
 void Transport::RunFlush() {
   if (open()) handler_->OnWritable();
   // Nothing may follow close_notify or FIN.
-  if (fin_sent_ || (output_ended_ && tls_)) output_.Clear();
+  if (fin_sent_ || (output_ended_ && tls_)) output().Clear();
   while (writable_ && backlog() > 0 && state_ != State::kClosed) {
-    Write();
+    // The last bytes can share a segment with the FIN.
+    Write(/*more=*/output_ended_);
+    if (side_ == Side::kUpstream && open()) io_.loop.ExpectAnswer();
     if (open() && backlog() == 0) handler_->OnWritable();
   }
   // Whatever the handler has added since this task began has been dealt with.
-  flush_task_.Cancel();
+  work().flush_task.Cancel();
   if (state_ == State::kClosed) return;
   if (corked_) {
     SetCork(fd_.get(), false);
-  } else if (tail_held_) {
+  } else if (tail_held_ && (!output_ended_ || backlog() > 0)) {
     PushPending(fd_.get());
   }
   corked_ = tail_held_ = false;
   if (backlog() > 0) {
-    output_.Compact();
+    output().Compact();
     if (!Activate().progress_timer.armed() && (side_ == Side::kDownstream || !open()))
       WatchProgress();
   } else if (state_ == State::kFlushing) {
@@ -61,10 +64,10 @@ void Transport::SendFin() {
 }
 
 void Transport::Write(bool more) {
-  Chain& wire = tls_ ? tls_->sending() : output_;
+  Chain& wire = tls_ ? tls_->sending() : output();
   while (writable_ && state_ != State::kClosed) {
-    if (tls_ && !output_.empty() && wire.size() < kEncryptBatch &&
-        !tls_->Encrypt(output_, kEncryptBatch)) {
+    if (tls_ && !output().empty() && wire.size() < kEncryptBatch &&
+        !tls_->Encrypt(output(), kEncryptBatch)) {
       return Fail(EPROTO);
     }
     if (wire.empty()) return;
@@ -84,7 +87,7 @@ void Transport::Write(bool more) {
       // The reading side ends the connection, once it has taken what the peer sent first.
       broken_ = hung_up_ = readable_ = true;
       wire.Clear();
-      output_.Clear();
+      output().Clear();
       return ScheduleRead();
     }
   }
@@ -94,10 +97,10 @@ void Transport::EndOutput() {
   if (!open() || output_ended_) return;
   output_ended_ = true;
   if (tls_ && !broken_) {
-    if (!tls_->Encrypt(output_, kUnlimited)) return Fail(EPROTO);
+    if (!tls_->Encrypt(output(), kUnlimited)) return Fail(EPROTO);
     tls_->SendCloseNotify();
   }
-  io_.loop.ScheduleFlush(flush_task_);
+  ScheduleFlush();
 }
 
 }  // namespace outrider

@@ -1,25 +1,18 @@
 #include "proxy/server/downstream.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <utility>
 
 #include "proxy/http/upgrade.h"
 #include "proxy/http2/server_connection.h"
-#include "proxy/log/log.h"
 #include "proxy/server/frontend.h"
+#include "proxy/server/protocol_detector.h"
 #include "proxy/tunnel/byte_connections.h"
 #include "proxy/websocket/session.h"
 
 namespace outrider {
 namespace {
-
-// Enough of HTTP/2's preface to tell it from any HTTP/1 request.
-constexpr std::string_view kPrefaceStart = "PRI * HTTP/2.0";
-
-// For a connection that has sent nothing when a drain closes its listener.
-constexpr Duration kSilentGrace = std::chrono::seconds(1);
 
 // For the last words of a connection that has been cut, or has had to give way.
 constexpr Duration kCutGrace = std::chrono::milliseconds(250);
@@ -34,14 +27,18 @@ Duration WithJitter(Duration age, uint64_t id) {
 }  // namespace
 
 Downstream::Downstream(Frontend& frontend, Fd fd, const PeerAddress& peer, uint64_t id)
+    : Downstream(frontend, std::move(fd), peer, id,
+                 std::make_unique<ProtocolDetector>(*this, frontend.io())) {}
+
+Downstream::Downstream(Frontend& frontend, Fd fd, const PeerAddress& peer, uint64_t id,
+                       std::unique_ptr<ProtocolDetector> detector)
     : frontend_(frontend),
-      transport_(frontend.io(), std::move(fd), Side::kDownstream, *this),
-      timer_(frontend.io().loop.timers(), Callback::To<&Downstream::OnTimeout>(this)),
+      transport_(frontend.io(), std::move(fd), Side::kDownstream, *detector),
+      protocol_(std::move(detector)),
       id_(id),
       accepted_(now()),
       peer_(peer) {
   BeginIdling();
-  SetTimer();
 }
 
 Downstream::~Downstream() {
@@ -51,7 +48,7 @@ Downstream::~Downstream() {
 ConnectionInfo Downstream::Describe() const {
   return {.id = id_,
           .peer = peer_.ToString(),
-          .protocol = protocol_ ? kProtocolNames[static_cast<size_t>(transport_.protocol())] : "",
+          .protocol = detecting_ ? "" : kProtocolNames[static_cast<size_t>(transport_.protocol())],
           .tls = transport_.tls() != nullptr,
           .draining = Stage() != DrainStage::kNone,
           .streams = exchanges_,
@@ -61,7 +58,7 @@ ConnectionInfo Downstream::Describe() const {
 
 void Downstream::OnOptionsChanged() {
   transport_.OnOptionsChanged();
-  if (protocol_) protocol_->OnOptionsChanged();
+  protocol_->OnOptionsChanged();
   for (Tunnel& tunnel : tunnels_) tunnel.OnOptionsChanged();
   SetTimer();
 }
@@ -74,66 +71,33 @@ void Downstream::BeginIdling() {
 }
 
 bool Downstream::IsQuiet() const {
-  if (transport_.backlog() > 0) return false;
-  // Half a head does not count, or sending heads slowly would hold a place.
-  return transport_.protocol() == Protocol::kHttp1 ? !transport_.has_news()
-                                                   : protocol_->open_requests() == 0;
+  return transport_.backlog() == 0 && !protocol_->MayHaveRequest();
 }
 
 // With no time to linger, since the descriptor is wanted.
 void Downstream::Evict() {
   ListNode<IdleTag>::Unlink();
   transport_.CountHit(Limit::kMaxConnections);
-  if (protocol_ && protocol_->open_requests() == 0) protocol_->Cut();
+  if (protocol_->open_requests() == 0) protocol_->Cut();
   cut_ = true;
-  timer_.Set(now() + kEvictionGrace);
+  WakeAt(now() + kEvictionGrace);
 }
 
-// Finding the protocol.
-
-void Downstream::OnInput() {
-  const Chain& input = transport_.input();
-  if (input.empty()) {
-    if (transport_.input_ended()) transport_.Close();
-    return;
-  }
-  if (first_byte_ == kNever) {
-    first_byte_ = now();
-    SetTimer();
-    if (frontend_.tls() != nullptr) return transport_.StartTls(frontend_.tls()->NewSession());
-  }
-  std::array<char, kPrefaceStart.size()> buffer;
-  const std::string_view start(buffer.data(), input.CopyTo(buffer));
-  if (start == kPrefaceStart) return Speak(Protocol::kHttp2);
-  if (!kPrefaceStart.starts_with(start) || transport_.input_ended()) Speak(Protocol::kHttp1);
-}
-
-void Downstream::OnOpen() {
-  Speak(transport_.tls()->alpn() == "h2" ? Protocol::kHttp2 : Protocol::kHttp1);
-}
-
-void Downstream::OnHandshakeFailed(const tls::Session::Fault& fault) {
-  if (fault.kind == tls::Session::Fault::Kind::kClearHttp) {
-    return Refuse(Failure::BadRequest("this port speaks TLS; use https:// in the URL"));
-  }
-  LogThrottled(Severity::kInfo, "TLS handshake failed",
-               {{"peer", peer_.ToString()}, {"error", fault.text}});
-  transport_.Shutdown();
-}
+// Protocols.
 
 void Downstream::Refuse(const Failure& failure) {
   auto connection =
       std::make_unique<http1::ServerConnection>(transport_, static_cast<Host&>(*this));
   connection->Refuse(failure);
-  protocol_ = std::move(connection);
+  OnSwitched(std::move(connection));
 }
 
 void Downstream::Speak(Protocol protocol) {
   Host& host = *this;
   if (protocol == Protocol::kHttp2) {
-    protocol_ = std::make_unique<http2::ServerConnection>(transport_, host);
+    OnSwitched(std::make_unique<http2::ServerConnection>(transport_, host));
   } else {
-    protocol_ = std::make_unique<http1::ServerConnection>(transport_, host);
+    OnSwitched(std::make_unique<http1::ServerConnection>(transport_, host));
   }
   Advance();
 }
@@ -142,6 +106,7 @@ void Downstream::SpeakTcp(const Address& local) {
   auto connection = std::make_unique<ByteServerConnection>(transport_, static_cast<Host&>(*this));
   tcp_exchange_ = Accept(*connection);
   protocol_ = std::move(connection);
+  detecting_ = false;
   SetTimer();
   static_cast<Exchange&>(*tcp_exchange_).ConnectTcp(local);
 }
@@ -156,6 +121,7 @@ bool Downstream::UpgradeToHttp2(HeadPtr& request, std::string_view settings) {
 }
 
 void Downstream::OnSwitched(std::unique_ptr<ServerConnection> next) {
+  detecting_ = false;
   transport_.io().loop.Retire(std::exchange(protocol_, std::move(next)));
 }
 
@@ -197,7 +163,7 @@ void Downstream::OnTunnelClosed(Tunnel& tunnel) {
 }
 
 void Downstream::OnConnectionClosed() {
-  timer_.Cancel();
+  WakeAt(kNever);
   for (const Membership& member : drains_) --member.order.drain->open_connections;
   drains_.clear();
   frontend_.Remove(*this);
@@ -234,21 +200,10 @@ DrainStage Downstream::Stage() const {
 }
 
 void Downstream::Advance() {
-  if (protocol_) protocol_->Drain(Stage());
+  protocol_->Drain(Stage());
   for (Membership& member : drains_) {
-    const DrainStage stage = member.order.stage;
-    std::optional<Duration> allowed;
-    if (protocol_) {
-      allowed = protocol_->TimeAllowed(stage);
-    } else if (stage == DrainStage::kClosing) {
-      allowed = options().http1.shutdown_timeout;
-    }
+    const std::optional<Duration> allowed = protocol_->TimeAllowed(member.order.stage);
     if (allowed && member.time_up == kNever) member.time_up = now() + *allowed;
-  }
-  if (!protocol_ && Stage() == DrainStage::kClosing) {
-    silent_until_ = std::min(silent_until_, now() + kSilentGrace);
-  } else {
-    silent_until_ = kNever;
   }
   for (Tunnel& tunnel : tunnels_) tunnel.Drain(TunnelDeadline());
   SetTimer();
@@ -256,26 +211,20 @@ void Downstream::Advance() {
 
 void Downstream::Cut() {
   cut_ = true;
-  const auto open = static_cast<int64_t>(protocol_ ? protocol_->open_requests() : 0);
+  const auto open = static_cast<int64_t>(protocol_->open_requests());
   for (const Membership& member : drains_) {
     member.order.drain->cut_requests += open;
     // These had their whole answer from the application, but the client had not yet taken it.
     member.order.drain->finished_requests -= std::max<int64_t>(open - exchanges_, 0);
   }
-  if (protocol_) return protocol_->Cut();
-  transport_.Close();
+  protocol_->Cut();
 }
 
 // Deadlines.
 
-// For the first bytes, or else for the connection's age.
-MonotonicTime Downstream::OwnDeadline() const {
+MonotonicTime Downstream::AgeDeadline() const {
   const Options::Http& http = options().http;
-  if (!protocol_) {
-    if (first_byte_ != kNever) return first_byte_ + http.head_timeout;
-    return std::min(accepted_ + http.idle_timeout, silent_until_);
-  }
-  if (closing_gently_ || !http.max_connection_age) return kNever;
+  if (detecting_ || closing_gently_ || !http.max_connection_age) return kNever;
   return accepted_ + WithJitter(*http.max_connection_age, id_);
 }
 
@@ -298,24 +247,22 @@ MonotonicTime Downstream::TunnelDeadline() const {
 }
 
 void Downstream::SetTimer() {
-  if (!cut_) timer_.Set(std::min(OwnDeadline(), CutTime()));
+  if (!cut_) WakeAt(std::min(AgeDeadline(), CutTime()));
+}
+
+void Downstream::WakeAt(MonotonicTime time) {
+  if (!timer_ && time != kNever) {
+    timer_ = std::make_unique<Timer>(transport_.io().loop.timers(),
+                                     Callback::To<&Downstream::OnTimeout>(this));
+  }
+  if (timer_) timer_->Set(time);
 }
 
 void Downstream::OnTimeout() {
   if (cut_) return transport_.Close();
-  if (now() >= CutTime()) {
-    timer_.Set(now() + kCutGrace);
-    return Cut();
-  }
-  if (protocol_) return CloseGently();
-  if (first_byte_ == kNever && transport_.has_news()) return;  // `OnInput` is about to run.
-  if (first_byte_ == kNever || !transport_.open()) {
-    const bool handshaking = transport_.tls() != nullptr && transport_.error() == 0;
-    if (handshaking) transport_.CountHit(Limit::kHeadTimeout);
-    return transport_.Close();
-  }
-  Refuse(Failure::SlowHead());
-  SetTimer();
+  if (now() < CutTime()) return CloseGently();
+  WakeAt(now() + kCutGrace);
+  Cut();
 }
 
 }  // namespace outrider

@@ -15,13 +15,13 @@
 namespace outrider {
 
 class Frontend;
+class ProtocolDetector;
 struct IdleTag;
 
-// One client's connection, from accept to close: it finds out the protocol, holds the transport
-// across a switch, and keeps the deadlines of age and of drains.
+// One client's connection, from accept to close: it holds the transport as one protocol follows
+// another, and keeps the deadlines of age and of drains.
 class Downstream final : public ListNode<Downstream>,
                          public ListNode<IdleTag>,
-                         private Transport::Handler,
                          private http1::ServerConnection::Host,
                          private Exchange::Client,
                          private Tunnel::Owner {
@@ -42,8 +42,7 @@ class Downstream final : public ListNode<Downstream>,
 
   void OnOptionsChanged();
 
-  // Null until the protocol is known.
-  ServerConnection* protocol() const { return protocol_.get(); }
+  ServerConnection& protocol() const { return *protocol_; }
 
   // These are for a connection that has no request; see Occupancy.
   void BeginIdling();
@@ -53,12 +52,10 @@ class Downstream final : public ListNode<Downstream>,
   void Evict();
 
  private:
-  // Until the protocol is known.
-  void OnOpen() override;
-  void OnHandshakeFailed(const tls::Session::Fault& fault) override;
-  size_t InputWanted() override { return Transport::kUnlimited; }
-  void OnInput() override;
-  void OnClosed() override { OnConnectionClosed(); }
+  friend class ProtocolDetector;
+
+  Downstream(Frontend& frontend, Fd fd, const PeerAddress& peer, uint64_t id,
+             std::unique_ptr<ProtocolDetector> detector);
 
   std::unique_ptr<Stream::Handler> Accept(Stream& stream) override;
   bool UpgradeToHttp2(HeadPtr& request, std::string_view settings) override;
@@ -72,6 +69,7 @@ class Downstream final : public ListNode<Downstream>,
                   Stream& application) override;
   void OnTunnelClosed(Tunnel& tunnel) override;
 
+  Frontend& frontend() const { return frontend_; }
   const Options& options() const { return transport_.io().options; }
   MonotonicTime now() const { return transport_.io().loop.now(); }
 
@@ -80,10 +78,11 @@ class Downstream final : public ListNode<Downstream>,
   DrainStage Stage() const;
   void Advance();
   void Cut();
-  MonotonicTime OwnDeadline() const;
+  MonotonicTime AgeDeadline() const;
   MonotonicTime CutTime() const;
   MonotonicTime TunnelDeadline() const;
   void SetTimer();
+  void WakeAt(MonotonicTime time);
   void OnTimeout();
 
   // A drain that this connection is in.
@@ -97,17 +96,16 @@ class Downstream final : public ListNode<Downstream>,
   std::unique_ptr<ServerConnection> protocol_;
   std::unique_ptr<Stream::Handler> tcp_exchange_;  // Until its tunnel is open.
   List<Tunnel> tunnels_;                           // Owned.
-  Timer timer_;
+  std::unique_ptr<Timer> timer_;  // Once there is a deadline, which most never have.
   std::forward_list<Membership> drains_;
   const uint64_t id_;
   const MonotonicTime accepted_;
   MonotonicTime idle_since_;
-  MonotonicTime first_byte_ = kNever;
-  MonotonicTime silent_until_ = kNever;
   const PeerAddress peer_;
-  uint32_t exchanges_ = 0;
-  bool closing_gently_ = false;
-  bool cut_ = false;
+  uint32_t exchanges_ : 24 = 0;
+  bool detecting_ : 1 = true;
+  bool closing_gently_ : 1 = false;
+  bool cut_ : 1 = false;
 };
 
 }  // namespace outrider

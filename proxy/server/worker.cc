@@ -108,9 +108,7 @@ std::vector<ConnectionInfo> Worker::Connections() {
 
 void Worker::ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit) {
   for (auto& [identity, frontend] : frontends_) {
-    for (const Downstream& connection : frontend.connections()) {
-      if (connection.protocol() != nullptr) visit(*connection.protocol());
-    }
+    for (const Downstream& connection : frontend.connections()) visit(connection.protocol());
   }
 }
 

@@ -61,10 +61,10 @@ Failure TlsFailure(const tls::Session::Fault& fault) {
 
 Link::Link(Pool& pool, size_t address, size_t attempt)
     : pool_(pool),
-      address_(address),
-      attempt_(attempt),
       deadline_(pool.io_.loop.now() + pool.terms_.connect_timeout),
-      timer_(pool.io_.loop.timers(), Callback::To<&Link::OnTimeout>(this)) {
+      timer_(pool.io_.loop.timers(), Callback::To<&Link::OnTimeout>(this)),
+      address_(address),
+      attempt_(attempt) {
   Connect();
 }
 
@@ -80,7 +80,7 @@ void Link::Connect() {
                        static_cast<Transport::Handler&>(*this));
     return timer_.Set(deadline_);
   }
-  connect_error_ = errno;
+  connect_error_ = static_cast<int16_t>(errno);
   timer_.Set(pool_.io_.loop.now() + (IsShortage(connect_error_) ? kRetryInterval : Duration()));
 }
 
@@ -104,7 +104,7 @@ void Link::OnTimeout() {
 }
 
 void Link::FailToConnect(int error) {
-  if (connected_ || attempt_ + 1 == pool_.endpoint().addresses.size()) {
+  if (connected_ || attempt_ + 1U == pool_.endpoint().addresses.size()) {
     return FailDial(ConnectFailure(error));
   }
   if (!std::exchange(dialing_, false)) return;

@@ -47,14 +47,14 @@ class Link final : public ListNode<Link>,
   void OnSwitched(std::unique_ptr<ClientConnection> next) override;
 
   Pool& pool_;
-  const size_t address_;
-  const size_t attempt_;
   const MonotonicTime deadline_;
   std::optional<Transport> transport_;
   std::unique_ptr<ClientConnection> connection_;
   Timer timer_;
   metrics::Gauge* tunnels_ = nullptr;  // If it counts there.
-  int connect_error_ = 0;
+  const uint16_t address_;
+  const uint16_t attempt_;
+  int16_t connect_error_ = 0;
   bool connected_ = false;
   bool dialing_ = true;
 };
