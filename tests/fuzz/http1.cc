@@ -18,12 +18,6 @@ using Type = http1::MessageReader::Event::Type;
 // Low, so that short inputs reach them.
 constexpr HeadLimits kLimits = {.max_bytes = 1024, .max_fields = 40};
 
-std::string Text(const std::vector<Message>& messages) {
-  std::string text;
-  for (const Message& message : messages) text += message.Text();
-  return text;
-}
-
 // Reads one message, and its interim heads, and writes them out again.
 class Relay {
  public:

@@ -7,7 +7,7 @@
 namespace outrider::fuzz {
 namespace {
 
-std::string_view Text(const uint8_t* data, size_t size) {
+std::string_view Bytes(const uint8_t* data, size_t size) {
   return {reinterpret_cast<const char*>(data), size};
 }
 
@@ -21,13 +21,13 @@ Http2Witness::Http2Witness(std::string status) : status_(std::move(status)) {
   nghttp2_session_callbacks_set_on_header_callback(
       callbacks, [](nghttp2_session*, const nghttp2_frame* frame, const uint8_t* name,
                     size_t name_size, const uint8_t* value, size_t size, uint8_t, void* witness) {
-        Of(witness).OnField(*frame, Text(name, name_size), Text(value, size));
+        Of(witness).OnField(*frame, Bytes(name, name_size), Bytes(value, size));
         return 0;
       });
   nghttp2_session_callbacks_set_on_data_chunk_recv_callback(
       callbacks,
       [](nghttp2_session*, uint8_t, int32_t id, const uint8_t* data, size_t size, void* witness) {
-        Of(witness).MessageOn(id).body += Text(data, size);
+        Of(witness).MessageOn(id).body += Bytes(data, size);
         return 0;
       });
   nghttp2_session_callbacks_set_on_frame_recv_callback(
@@ -54,7 +54,7 @@ std::string Http2Witness::Feed(std::string_view bytes) {
   for (ssize_t size = 0; (size = nghttp2_session_mem_send(session_, &frame)) > 0;) {
     Require(size < 4 || (frame[3] != NGHTTP2_GOAWAY && frame[3] != NGHTTP2_RST_STREAM),
             "nghttp2 has no complaint");
-    output += Text(frame, size);
+    output += Bytes(frame, size);
   }
   return output;
 }

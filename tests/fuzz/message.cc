@@ -51,4 +51,10 @@ std::string Message::Text() const {
          body + "\n" + trailers + (complete ? "complete\n" : "incomplete\n");
 }
 
+std::string Text(const std::vector<Message>& messages) {
+  std::string text;
+  for (const Message& message : messages) text += message.Text();
+  return text;
+}
+
 }  // namespace outrider::fuzz

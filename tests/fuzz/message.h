@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "proxy/http/head.h"
 
@@ -30,5 +31,7 @@ struct Message {
   std::string upgrade;
   std::string websocket_key;
 };
+
+std::string Text(const std::vector<Message>& messages);
 
 }  // namespace outrider::fuzz
