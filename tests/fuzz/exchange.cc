@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <ctime>
 #include <fstream>
 #include <future>
 #include <list>
@@ -162,3 +163,6 @@ void Check(std::string_view input) {
 }
 
 }  // namespace outrider::fuzz
+
+// The access log's writer sleeps to gather lines, and every input would wait for its last sleep.
+extern "C" int nanosleep(const timespec* /*duration*/, timespec* /*left*/) { return 0; }
