@@ -8,6 +8,7 @@ import pytest
 
 from support.bulk import GIB, Sender
 from support.http1 import CHUNKED, request
+from support.waiting import wait_until
 
 FAMILIES = {
     "outrider_read_buffer_size_bytes": ("histogram", {"protocol", "side"}),
@@ -82,11 +83,14 @@ def test_proxys_own_replies_are_counted_with_their_reason(proxy, client, app):
     ],
     ids=["head", "target", "fields", "body", "slow head", "slow body", "slow application"],
 )
-def test_limit_that_is_hit_is_counted_by_its_options_name(start_outrider, app, limit, value, sent):
+def test_limit_that_is_hit_is_counted_and_logged_by_name(start_outrider, app, limit, value, sent):
     proxy = start_outrider(upstream=app, options={limit: value})
-    proxy.connect().send(sent)
+    client = proxy.connect()
+    client.send(sent)
     proxy.wait_for_metric("outrider_limit_hits_total", 1, limit=limit)
     assert proxy.metric("outrider_limit_hits_total") == 1
+    (line,) = wait_until(lambda: proxy.log(limit=limit), "the hit to be logged")
+    assert line["peer"] == "%s:%d" % client.socket.getsockname()
 
 
 def test_gauges_rise_and_fall_with_requests_and_connections(proxy, app):
@@ -104,6 +108,8 @@ def test_gauges_rise_and_fall_with_requests_and_connections(proxy, app):
     for client in clients:
         client.close()
     proxy.wait_for_metric("outrider_connections", 0)
+    assert proxy.metric("outrider_connections_opened_total", side="downstream") == 3
+    assert proxy.metric("outrider_connections_opened_total", side="upstream") >= 3
 
 
 def test_buffer_memory_shows_what_a_stalled_client_holds(proxy, client, app):
@@ -113,8 +119,10 @@ def test_buffer_memory_shows_what_a_stalled_client_holds(proxy, client, app):
     incoming.connection.send(b"%x\r\n" % GIB)
     Sender(incoming.connection, GIB).wait_until_stalled()
     assert proxy.metric("outrider_buffer_memory_bytes", state="in_use") > 0
+    wait_until(lambda: proxy.metric("outrider_socket_memory_bytes") > 0, "a sample of the sockets")
     client.close()
     proxy.wait_for_metric("outrider_buffer_memory_bytes", 0, state="in_use")
+    proxy.wait_for_metric("outrider_socket_memory_bytes", 0)
 
 
 def test_time_is_split_between_the_application_and_the_proxy(proxy, client, app):
@@ -142,6 +150,18 @@ def test_tasks_are_timed_by_name_and_class(proxy, client, app):
         classes = {labels["class"] for labels, _ in metrics.series(family + "_count")}
         assert classes and classes <= {"urgent", "normal", "bulk", "heavy"}
         assert metrics.total(family + "_sum") > 0
+
+
+def test_worker_is_busy_for_its_turns_and_not_while_it_waits(start_outrider, app):
+    began = time.monotonic()
+    proxy = start_outrider(upstream=app)
+    client = proxy.connect()
+    serve(client, app)
+    assert client.is_silent(0.5)
+    metrics = proxy.metrics()
+    busy = metrics.total("outrider_worker_busy_seconds_total", worker=0)
+    assert 0 < busy < time.monotonic() - began - 0.4
+    assert busy == pytest.approx(metrics.total("outrider_loop_turn_seconds_sum"), abs=0.1)
 
 
 def test_no_label_takes_its_value_from_a_request(proxy, client, app):
