@@ -137,10 +137,18 @@ class Process:
             if line.split(":")[0] in fields
         )
 
+    def reset_peak(self) -> None:
+        for pid in self.pids():
+            Path(f"/proc/{pid}/clear_refs").write_text("5")  # proc(5)
+
     def peak_kib(self) -> int:
-        """The most that each process has had resident, summed."""
-        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in self.pids())
-        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses)
+        """The most that each process has had resident since `reset_peak`, less mapped files, summed."""
+
+        def total(field: str) -> int:
+            return sum(int(status.partition(f"{field}:")[2].split()[0]) for status in statuses)
+
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in self.pids()]
+        return total("VmHWM") - total("RssFile")
 
     def cores(self) -> set[int]:
         found: set[int] = set()
