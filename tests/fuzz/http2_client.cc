@@ -19,6 +19,7 @@ enum Choice : uint8_t {
   kSlowReaders = 2,   // Handlers want one byte for each piece of the input.
   kEarlyLeavers = 4,  // Handlers close at a body's first bytes.
   kOwnSettings = 8,   // The input has the application's first SETTINGS too.
+  kLowRates = 16,     // A short input can pass the flood limits.
 };
 
 // SETTINGS_ENABLE_CONNECT_PROTOCOL, and SETTINGS_INITIAL_WINDOW_SIZE.
@@ -186,6 +187,10 @@ class Client final : ClientConnection::Owner {
 
 void CheckHttp2Client(size_t choice, std::string_view frames) {
   Http2Wire wire(Side::kUpstream);
+  if ((choice & kLowRates) != 0) {
+    Options::Http2& options = wire.transport().io().options.http2;
+    options.max_received_frame_rate.count = options.max_reset_stream_rate.count = 1;
+  }
   Client client(wire.transport(), choice);
   if ((choice & kOwnSettings) == 0) {
     wire.Say(kFirstSettings);

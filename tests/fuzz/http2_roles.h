@@ -9,7 +9,7 @@ namespace outrider::fuzz {
 void CheckHttp2Server(std::string_view frames);
 
 // Gives a client connection an application's frames, while requests of several kinds are open. The
-// low bits of `choice` vary the application's SETTINGS and how the responses are read.
+// low bits of `choice` vary the application's SETTINGS, our limits and how responses are read.
 void CheckHttp2Client(size_t choice, std::string_view frames);
 
 }  // namespace outrider::fuzz
