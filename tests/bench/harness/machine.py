@@ -142,7 +142,7 @@ class Process:
             Path(f"/proc/{pid}/clear_refs").write_text("5")  # proc(5)
 
     def peak_kib(self) -> int:
-        """The most that each process has had resident since `reset_peak`, less mapped files, summed."""
+        """The most that the processes have had resident since `reset_peak`, less mapped files."""
 
         def total(field: str) -> int:
             return sum(int(status.partition(f"{field}:")[2].split()[0]) for status in statuses)
