@@ -1,7 +1,4 @@
-#include <unistd.h>
-
 #include <cstdio>
-#include <cstdlib>
 #include <limits>
 #include <memory>
 #include <string>
@@ -9,11 +6,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "api/plain_options.h"
+#include "cli/client_flags.h"
 #include "cli/commands.h"
 #include "cli/ctl_activity.h"
 #include "cli/ctl_output.h"
 #include "cli/environment.h"
+#include "cli/message_text.h"
 #include "cli/terminal.h"
 #include "control/config/config_file.h"
 #include "control/config/option.h"
@@ -131,9 +129,9 @@ absl::Status CtlDrain(const CtlFlags& flags, ControlClient& client) {
     request.set_connection(id);
   }
   if (!flags.deadline.empty()) {
-    const absl::StatusOr<Duration> deadline = ParseDuration(flags.deadline);
-    if (!deadline.ok()) return About("--deadline", deadline.status());
-    *request.mutable_deadline() = ToMessage(*deadline);
+    absl::Status status =
+        ReadDurationFlag("--deadline", flags.deadline, *request.mutable_deadline());
+    if (!status.ok()) return status;
   }
   return client.RunDrain(request, flags.wait, [&](const v1::DrainResponse& progress) {
     Print(flags.json ? ToJsonLine(progress) : Describe(progress));
@@ -167,9 +165,9 @@ absl::Status CtlProfile(const CtlFlags& flags, ControlClient& client) {
 absl::Status CtlTop(const CtlFlags& flags, ControlClient& client) {
   v1::WatchActivityRequest request;
   if (!flags.interval.empty()) {
-    const absl::StatusOr<Duration> interval = ParseDuration(flags.interval);
-    if (!interval.ok()) return About("--interval", interval.status());
-    *request.mutable_interval() = ToMessage(*interval);
+    absl::Status status =
+        ReadDurationFlag("--interval", flags.interval, *request.mutable_interval());
+    if (!status.ok()) return status;
   }
   absl::StatusOr<int64_t> left = std::numeric_limits<int64_t>::max();
   if (!flags.count.empty()) left = ParseCount(flags.count);
@@ -184,9 +182,8 @@ absl::Status CtlTop(const CtlFlags& flags, ControlClient& client) {
 using CtlVerb = absl::Status (*)(const CtlFlags&, ControlClient&);
 
 absl::Status RunVerb(CtlVerb verb, const CtlFlags& flags) {
-  const tls::KeyPairFiles& pair = flags.target.tls.client_certificate;
-  if (pair.certificate.empty() != pair.key.empty()) {
-    return Invalid("--control-tls-cert and --control-tls-key go together");
+  if (absl::Status status = CheckClientTlsFlags("--control", flags.target); !status.ok()) {
+    return status;
   }
   const absl::StatusOr<std::unique_ptr<ControlClient>> client = ControlClient::Create(flags.target);
   return client.ok() ? verb(flags, **client) : client.status();
@@ -200,12 +197,7 @@ void AddCtlCommand(Command& root) {
   ControlTarget& target = flags->target;
   ctl.AddFlag("--control ADDR", "Its control API (default $OUTRIDER_CONTROL, else 127.0.0.1:7691)",
               target.address);
-  ctl.AddFlag("--control-tls-cert FILE", "Client certificate to present",
-              target.tls.client_certificate.certificate);
-  ctl.AddFlag("--control-tls-key FILE", "Its key", target.tls.client_certificate.key);
-  ctl.AddFlag("--control-tls-ca FILE", "The CA that signed the proxy's certificate", target.tls.ca);
-  ctl.AddFlag("--control-tls-server-name NAME", "Name to verify in place of ADDR's host",
-              target.server_name);
+  AddClientTlsFlags(ctl, "--control", target);
   ctl.AddSwitch("--json", "Print JSON, one reply a line", flags->json);
 
   const auto add_verb = [&](const char* name, const char* description, CtlVerb verb) {

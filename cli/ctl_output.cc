@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
+#include "cli/message_text.h"
 #include "cli/terminal.h"
 #include "control/config/enum_word.h"
 #include "control/config/quantity.h"
-#include "google/protobuf/util/json_util.h"
 
 namespace outrider {
 namespace {
@@ -29,17 +29,15 @@ std::string Age(const google::protobuf::Duration& age) {
 }  // namespace
 
 std::string Describe(const v1::GetStatusResponse& status) {
-  const absl::Time started = absl::FromUnixSeconds(status.start_time().seconds());
-  std::vector<TableRow> summary = {
-      {"Phase", Word(status.phase())},
-      {"Ready", YesOrNo(status.ready())},
-      {"Config",
-       absl::StrCat("version ", status.config_version(), ", hash ", status.config_hash())},
-      {"Instance", status.instance_id()},
-      {"Release", status.release()},
-      {"Started", absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", started, absl::UTCTimeZone())},
-      {"Workers", to_string(status.workers())},
-      {"Admin", status.admin_address()}};
+  std::vector<TableRow> summary = {{"Phase", Word(status.phase())},
+                                   {"Ready", YesOrNo(status.ready())},
+                                   {"Config", absl::StrCat("version ", status.config_version(),
+                                                           ", hash ", status.config_hash())},
+                                   {"Instance", status.instance_id()},
+                                   {"Release", status.release()},
+                                   {"Started", TimeText(status.start_time())},
+                                   {"Workers", to_string(status.workers())},
+                                   {"Admin", status.admin_address()}};
   if (!status.config_file_error().empty()) {
     summary.push_back({"File", "refused: " + status.config_file_error()});
   }
@@ -79,8 +77,8 @@ std::string Describe(const v1::ListConnectionsResponse& list) {
                                  "READ_SIZE", "AGE", "WORKER", "DRAINING"}};
   for (const v1::Connection& connection : list.connections()) {
     rows.push_back({to_string(connection.id()), connection.listener(), connection.peer(),
-                    connection.protocol().empty() ? "-" : connection.protocol(),
-                    YesOrNo(connection.tls()), to_string(connection.streams()),
+                    OrDash(connection.protocol()), YesOrNo(connection.tls()),
+                    to_string(connection.streams()),
                     FormatSize(static_cast<int64_t>(connection.read_size())), Age(connection.age()),
                     to_string(connection.worker()), YesOrNo(connection.draining())});
   }
@@ -91,10 +89,10 @@ std::string Describe(const v1::ListEndpointsResponse& list) {
   std::vector<TableRow> rows = {
       {"UPSTREAM", "URL", "ADDRESS", "HEALTH", "ACTIVE", "REQUESTS", "FAILURES", "LAST_ERROR"}};
   for (const v1::EndpointState& endpoint : list.endpoints()) {
-    rows.push_back({endpoint.upstream(), endpoint.url(),
-                    endpoint.address().empty() ? "-" : endpoint.address(), endpoint.health(),
-                    to_string(endpoint.active_requests()), to_string(endpoint.requests()),
-                    to_string(endpoint.failures()), endpoint.last_error()});
+    rows.push_back({endpoint.upstream(), endpoint.url(), OrDash(endpoint.address()),
+                    endpoint.health(), to_string(endpoint.active_requests()),
+                    to_string(endpoint.requests()), to_string(endpoint.failures()),
+                    endpoint.last_error()});
   }
   return FormatTable(rows);
 }
@@ -110,16 +108,6 @@ std::string DescribeChange(const google::protobuf::RepeatedPtrField<v1::Change>&
   }
   return absl::StrCat(text, validate_only ? "Valid, and not applied. " : "", "Config version ",
                       version, " is in force.\n");
-}
-
-std::string ToJsonLine(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  // It fails only on a duration beyond ten thousand years, which no reply holds.
-  google::protobuf::util::MessageToJsonString(message, &json, options);
-  return json + "\n";
 }
 
 }  // namespace outrider

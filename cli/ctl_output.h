@@ -18,7 +18,4 @@ std::string Describe(const v1::ListEndpointsResponse& list);
 std::string DescribeChange(const google::protobuf::RepeatedPtrField<v1::Change>& changes,
                            uint64_t version, bool validate_only);
 
-// One line in protobuf's JSON mapping, with the fields named as in the schema.
-std::string ToJsonLine(const google::protobuf::Message& message);
-
 }  // namespace outrider

@@ -5,6 +5,7 @@
 #include <array>
 #include <climits>
 
+#include "cli/client_flags.h"
 #include "control/config/wording.h"
 #include "control/fleet/policy.h"
 #include "proxy/net/address.h"
@@ -12,20 +13,13 @@
 namespace outrider {
 
 void AddCredentialFlags(Command& command, fleet::FleetTarget& target) {
-  tls::ClientSettings& tls = target.target.tls;
-  command.AddFlag("--controller-tls-ca FILE", "The CA that signed its certificate", tls.ca);
-  command.AddFlag("--controller-tls-server-name NAME", "Name to verify in place of ADDR's host",
-                  target.target.server_name);
-  command.AddFlag("--controller-tls-cert FILE", "Client certificate to present",
-                  tls.client_certificate.certificate);
-  command.AddFlag("--controller-tls-key FILE", "Its key", tls.client_certificate.key);
+  AddClientTlsFlags(command, "--controller", target.target);
   command.AddFlag("--controller-token FILE", "A Kubernetes token to present", target.token_file);
 }
 
 absl::Status CheckTarget(const fleet::FleetTarget& target) {
-  const tls::KeyPairFiles& pair = target.target.tls.client_certificate;
-  if (pair.certificate.empty() != pair.key.empty()) {
-    return Invalid("--controller-tls-cert and --controller-tls-key go together");
+  if (absl::Status status = CheckClientTlsFlags("--controller", target.target); !status.ok()) {
+    return status;
   }
   if (!target.token_file.empty() && !target.target.UsesTls()) {
     return Invalid("a token is sent only over TLS; pass --controller-tls-ca FILE");

@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/time/time.h"
+#include "cli/message_text.h"
 #include "cli/terminal.h"
 #include "control/config/enum_word.h"
 #include "control/config/paths.h"
@@ -25,8 +25,6 @@ using std::to_string;
 using Values = std::map<std::string, std::string>;  // By path.
 
 constexpr char kRemoved[] = "(removed)";
-
-std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
 
 std::string StateWord(const v1::Sidecar& sidecar) {
   return EnumWord(v1::SidecarState_descriptor(), sidecar.state());
@@ -177,11 +175,8 @@ std::string DescribeHistory(const v1::ListPoliciesResponse& list) {
       std::string outcome = fleet::PhaseWord(revision.outcome());
       if (revision.number() == policy.status().candidate_revision()) outcome = Phase(policy);
       if (revision.number() == policy.status().stable_revision()) outcome = "in_force";
-      rows.push_back(
-          {FullName(policy), to_string(revision.number()),
-           absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixSeconds(revision.time().seconds()),
-                            absl::UTCTimeZone()),
-           outcome, OrDash(absl::StrJoin(changed, ", ")), revision.message()});
+      rows.push_back({FullName(policy), to_string(revision.number()), TimeText(revision.time()),
+                      outcome, OrDash(absl::StrJoin(changed, ", ")), revision.message()});
     }
   }
   return FormatTable(rows);

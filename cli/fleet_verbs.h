@@ -1,0 +1,58 @@
+// The verbs of `outrider fleet`.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "cli/environment.h"
+#include "control/fleet/fleet_client.h"
+#include "control/fleet/policy.h"
+#include "control/fleet/store.h"
+
+namespace outrider {
+
+struct FleetFlags {
+  // Empty for all.
+  std::string Namespace() const {
+    if (all_namespaces) return "";
+    return its_namespace.empty() ? fleet::kDefaultNamespace : its_namespace;
+  }
+
+  fleet::FleetTarget controller = {
+      .target = {.address = Environment("OUTRIDER_CONTROLLER", fleet::kDefaultControllerAddress),
+                 .user = LocalUser()}};
+  std::string its_namespace;
+  bool all_namespaces = false;
+  bool json = false;
+  std::string argument;
+  std::string selector;
+  bool wait = false;
+  std::string revision;
+
+  // Of drain.
+  std::string max_parallel = "1";
+  std::string deadline;
+  bool yes = false;
+};
+
+// In fleet_policy_verbs.cc.
+absl::Status FleetDiff(const FleetFlags& flags, fleet::FleetClient& client);
+absl::Status FleetApply(const FleetFlags& flags, fleet::FleetClient& client);
+absl::Status FleetDelete(const FleetFlags& flags, fleet::FleetClient& client);
+absl::Status FleetStatus(const FleetFlags& flags, fleet::FleetClient& client);
+absl::Status FleetHistory(const FleetFlags& flags, fleet::FleetClient& client);
+absl::Status FleetRollback(const FleetFlags& flags, fleet::FleetClient& client);
+
+// In fleet_sidecar_verbs.cc.
+absl::Status FleetList(const FleetFlags& flags, fleet::FleetClient& client);
+absl::Status FleetExplain(const FleetFlags& flags, fleet::FleetClient& client);
+absl::Status FleetDrain(const FleetFlags& flags, fleet::FleetClient& client);
+absl::Status FleetResume(const FleetFlags& flags, fleet::FleetClient& client);
+
+// What both kinds share. In a request, an empty namespace or name stands for all.
+absl::StatusOr<uint32_t> ParsePositive(const char* flag, const std::string& text);
+v1::ListSidecarsRequest SidecarsIn(const std::string& its_namespace);
+v1::ListPoliciesRequest PoliciesCalled(const fleet::PolicySet::Key& key);
+
+}  // namespace outrider
