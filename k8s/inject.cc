@@ -5,10 +5,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "control/config/config_file.h"
 #include "control/config/wording.h"
+#include "k8s/advice.h"
 #include "k8s/hand_over.h"
 #include "k8s/merge_patch.h"
 #include "k8s/port_choice.h"
@@ -20,12 +20,6 @@ namespace {
 
 constexpr char kOptOut[] = "outrider.internal/inject";
 constexpr char kConfigKey[] = "config.yaml";
-
-std::string ListOf(const std::vector<Candidate>& ports) {
-  return absl::StrJoin(ports, ", ", [](std::string* text, const Candidate& port) {
-    absl::StrAppend(text, port.number, port.names.empty() ? "" : " (" + port.names[0] + ")");
-  });
-}
 
 // Why the workload is not ours to change, or nothing.
 const char* Exemption(const Workload& workload, bool removes) {
@@ -83,7 +77,7 @@ class Injector {
     for (Workload& workload : workloads_) {
       Notes notes;
       const absl::Status status = Change(workload, notes);
-      for (const std::string& note : notes) Say(*workload.object, note);
+      Say(*workload.object, notes);
       if (!status.ok()) return About(Describe(*workload.object), status);
     }
     if (absl::Status status = CheckOutcome(); !status.ok()) return status;
@@ -115,8 +109,9 @@ class Injector {
   }
 
  private:
-  void Say(const Yaml& object, const std::string& note) {
-    notes_.push_back(absl::StrCat(Describe(object), ": ", note));
+  void Say(const Yaml& object, const Notes& notes) {
+    for (const std::string& note : notes)
+      notes_.push_back(absl::StrCat(Describe(object), ": ", note));
   }
 
   absl::Status Read() {
@@ -133,8 +128,9 @@ class Injector {
         if (!injection.ok()) return About(Describe(*object), injection.status());
         workloads_.push_back({object, *pod, *injection, *injection});
       } else if (!(*object)["spec"]["template"]["spec"]["containers"].is_null()) {
-        Say(*object, absl::StrCat("warning: left alone, because inject does not know this kind in ",
-                                  Quoted((*object)["apiVersion"].text)));
+        Say(*object,
+            {absl::StrCat("warning: left alone, because inject does not know this kind in ",
+                          Quoted((*object)["apiVersion"].text))});
       }
     }
     return absl::OkStatus();
@@ -153,7 +149,7 @@ class Injector {
     workload.after.reset();
     if (request_.remove) {
       notes.push_back(workload.before ? "the sidecar is removed" : "it has no sidecar");
-      if (workload.before) WarnOfUnseen(workload, *workload.before, notes);
+      if (workload.before) WarnOfUnseen(workload, objects_, notes);
       return absl::OkStatus();
     }
     const bool is_alone = workloads_.size() == 1;
@@ -165,14 +161,7 @@ class Injector {
     const bool calls_out = !settings.outbound.empty() && (is_alone || candidates.empty());
     const bool brings_listeners = !settings.config_map.empty() && is_alone && candidates.empty();
     if (injection.ports.empty() && !calls_out && !brings_listeners && !workload.before) {
-      notes.push_back(
-          candidates.empty()
-              ? "warning: left alone, because it declares no TCP port; pass --port NUMBER for one "
-                "that it serves, or --outbound for calls that it makes"
-              : absl::StrCat(
-                    "warning: left alone, because none of its ports is known to be HTTP: ",
-                    ListOf(candidates), "; pass --port NAME[=h2c] for those that are",
-                    settings.outbound.empty() ? "" : ", or inject it alone for --outbound"));
+      ExplainNoSidecar(candidates, settings, notes);
       return absl::OkStatus();
     }
     Injection& after = workload.after.emplace(std::move(injection));
@@ -186,8 +175,8 @@ class Injector {
     if (status.ok()) status = NumberPorts(workload, candidates);
     if (status.ok()) status = AddSidecar(after, image, former, *workload.pod, notes);
     if (!status.ok()) return status;
-    Summarize(after, candidates, notes);
-    WarnOfUnseen(workload, after, notes);
+    SummarizePorts(after, candidates, notes);
+    WarnOfUnseen(workload, objects_, notes);
     return absl::OkStatus();
   }
 
@@ -214,37 +203,6 @@ class Injector {
     return absl::OkStatus();
   }
 
-  static void Summarize(const Injection& injection, std::vector<Candidate> others, Notes& notes) {
-    for (const HandedPort& port : injection.ports) {
-      notes.push_back(absl::StrCat(
-          "the proxy takes ", injection.settings.tls_secret.empty() ? "" : "TLS on ", "port ",
-          port.proxy, " for ", port.application, " (", port.name, ", ", port.scheme, ")"));
-    }
-    std::erase_if(others, [&](const Candidate& port) {
-      return injection.Find(&HandedPort::application, port.number) != nullptr;
-    });
-    if (!others.empty()) notes.push_back("these ports are left alone: " + ListOf(others));
-  }
-
-  void WarnOfUnseen(const Workload& workload, const Injection& injection, Notes& notes) const {
-    if (injection.ports.empty()) return;
-    const std::string moves =
-        absl::StrJoin(injection.ports, ", ", [this](std::string* text, const HandedPort& port) {
-          absl::StrAppend(text, request_.remove ? port.proxy : port.application, " to ",
-                          request_.remove ? port.application : port.proxy);
-        });
-    const bool has_service = std::ranges::any_of(
-        objects_, [&](const Yaml* object) { return workload.IsSelectedBy(*object); });
-    notes.push_back(absl::StrCat(
-        "warning: ", has_service ? "" : "no Service in the input selects it; ",
-        "any Service or NetworkPolicy outside the input, and a load balancer's health-check port, "
-        "must follow if it goes by number: ",
-        moves,
-        request_.remove ? ""
-                        : absl::StrCat(". A NetworkPolicy must also admit Prometheus to ",
-                                       injection.admin_port)));
-  }
-
   absl::Status CheckOutcome() const {
     if (workloads_.empty()) {
       return Invalid("the input has no Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod");
@@ -266,35 +224,16 @@ class Injector {
   }
 
   absl::Status Follow(const Yaml& was, Yaml& object) {
-    const bool is_service = IsKind(object, "v1", "Service");
-    if (is_service) {
+    if (IsKind(object, "v1", "Service")) {
       if (absl::Status status = RetargetService(workloads_, object); !status.ok()) return status;
     } else if (IsKind(object, "networking.k8s.io/v1", "NetworkPolicy")) {
       for (const Workload& workload : workloads_) RetargetPolicy(workload, object);
     } else {
       return absl::OkStatus();
     }
-    const auto is_behind = [&](const Workload& workload) {
-      return workload.HasPortsHandedOver() && workload.IsSelectedBy(object);
-    };
-    if (object["spec"]["clusterIP"].text == "None" && std::ranges::any_of(workloads_, is_behind)) {
-      Say(object,
-          "warning: it is headless, so its clients reach the proxy only if they dial the "
-          "proxy's port");
-    }
-    if (was == object) return absl::OkStatus();
-    if (is_service) {
-      Say(object,
-          absl::StrCat(
-              "warning: its targetPort is a number, so a live workload needs two steps: apply the "
-              "output of --first-step, ",
-              request_.remove ? "which moves only the Service" : "wait for the rollout to finish",
-              ", then apply the output without that flag"));
-    } else if (request_.remove) {
-      Say(object,
-          "warning: it no longer admits the proxy's ports; apply it once no pod that it "
-          "covers has the sidecar");
-    }
+    Notes notes;
+    AdviseOnFollower(was, object, workloads_, request_.remove, notes);
+    Say(object, notes);
     return absl::OkStatus();
   }
 
