@@ -40,6 +40,27 @@ void SummarizePorts(const Injection& injection, std::vector<Candidate> candidate
   if (!candidates.empty()) notes.push_back("these ports are left alone: " + ListOf(candidates));
 }
 
+void WarnOfSharedLabels(const Workload& workload, const std::vector<Candidate>& candidates,
+                        const std::vector<Workload>& workloads, const std::vector<Yaml*>& objects,
+                        Notes& notes) {
+  std::vector<Candidate> doubtful = candidates;
+  std::erase_if(doubtful, [&](const Candidate& port) {
+    return !port.only_a_service_says || workload.InFrontOf(port.number) == port.number;
+  });
+  const auto is_shared = [&](const Yaml* service) {
+    return workload.IsSelectedBy(*service) &&
+           std::ranges::any_of(workloads, [&](const Workload& other) {
+             return &other != &workload && other.IsSelectedBy(*service);
+           });
+  };
+  if (doubtful.empty() || std::ranges::none_of(objects, is_shared)) return;
+  notes.push_back(absl::StrCat(
+      "warning: it does not declare port ", ListOf(doubtful),
+      ", and shares its Service with another workload. If it does not listen there, its pods "
+      "will never be ready with the sidecar; then annotate it ",
+      kOptOutAnnotation, ": \"false\""));
+}
+
 void WarnOfUnseen(const Workload& workload, const std::vector<Yaml*>& objects, Notes& notes) {
   const bool removes = !workload.after;
   const Injection& injection = removes ? *workload.before : *workload.after;

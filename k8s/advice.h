@@ -16,6 +16,12 @@ void ExplainNoSidecar(const std::vector<Candidate>& candidates, const InjectSett
 // Which of the `candidates` the proxy takes, and which it leaves.
 void SummarizePorts(const Injection& injection, std::vector<Candidate> candidates, Notes& notes);
 
+// A worker may have the labels of its web server, and a canary may declare no port. The manifests
+// do not tell the two apart, and without the sidecar the canary would lose its requests.
+void WarnOfSharedLabels(const Workload& workload, const std::vector<Candidate>& candidates,
+                        const std::vector<Workload>& workloads, const std::vector<Yaml*>& objects,
+                        Notes& notes);
+
 // Of what else may reach the workload's ports by number. `objects` are those of the input.
 void WarnOfUnseen(const Workload& workload, const std::vector<Yaml*>& objects, Notes& notes);
 

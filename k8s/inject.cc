@@ -18,14 +18,13 @@
 namespace outrider {
 namespace {
 
-constexpr char kOptOut[] = "outrider.internal/inject";
 constexpr char kConfigKey[] = "config.yaml";
 
 // Why the workload is not ours to change, or nothing.
 const char* Exemption(const Workload& workload, bool removes) {
   const Yaml& metadata = (*workload.object)["metadata"];
-  if (!removes && (metadata["annotations"][kOptOut].text == "false" ||
-                   (*workload.pod)["metadata"]["annotations"][kOptOut].text == "false")) {
+  if (!removes && (metadata["annotations"][kOptOutAnnotation].text == "false" ||
+                   (*workload.pod)["metadata"]["annotations"][kOptOutAnnotation].text == "false")) {
     return "it is annotated outrider.internal/inject: \"false\"";
   }
   const auto controls = [](const Yaml& owner) { return owner["controller"].text == "true"; };
@@ -176,6 +175,7 @@ class Injector {
     if (status.ok()) status = AddSidecar(after, image, former, *workload.pod, notes);
     if (!status.ok()) return status;
     SummarizePorts(after, candidates, notes);
+    if (!workload.before) WarnOfSharedLabels(workload, candidates, workloads_, objects_, notes);
     WarnOfUnseen(workload, objects_, notes);
     return absl::OkStatus();
   }

@@ -14,6 +14,9 @@ namespace outrider {
 // Lines for the person who runs the command.
 using Notes = std::vector<std::string>;
 
+// With the value "false", on a workload or its pod, it keeps the sidecar out.
+inline constexpr char kOptOutAnnotation[] = "outrider.internal/inject";
+
 // The flags that a pod keeps. Empty or false stands for one that was not given.
 struct InjectSettings {
   // Takes each flag that `later` has. Options add up.

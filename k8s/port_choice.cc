@@ -102,9 +102,12 @@ std::vector<Candidate> CandidatesOf(const Workload& workload, const std::vector<
         evidence.stated.insert(SchemeOf(port["appProtocol"].text));
     }
   }
+  std::set<int64_t> own;
+  CollectNumbers(pod["spec"]["containers"], own);
   std::vector<Candidate> candidates;
   for (const auto& [number, evidence] : ports) {
-    if (number > 0) candidates.push_back({number, evidence.names, evidence.Scheme()});
+    if (number > 0)
+      candidates.push_back({number, evidence.names, evidence.Scheme(), !own.contains(number)});
   }
   return candidates;
 }

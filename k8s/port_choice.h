@@ -22,8 +22,9 @@ struct PortRequest {
 // A TCP port that a pod declares, or that a Service sends to.
 struct Candidate {
   int64_t number = 0;
-  std::vector<std::string> names;  // The containers', then the Services'.
-  std::string scheme;              // Empty unless the manifests say that it is HTTP.
+  std::vector<std::string> names;    // The containers', then the Services'.
+  std::string scheme;                // Empty unless the manifests say that it is HTTP.
+  bool only_a_service_says = false;  // The pod itself neither declares it nor probes it.
 };
 
 // Of a pod without the sidecar.

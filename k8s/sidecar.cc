@@ -220,11 +220,13 @@ absl::Status CheckPod(const Yaml& spec) {
   if (spec["hostNetwork"].text == "true") {
     return Invalid(
         "with hostNetwork, clients reach the application's port on the node, so no "
-        "port can be handed over");
+        "port can be handed over; to skip it, annotate it ",
+        kOptOutAnnotation, ": \"false\"");
   }
   if (spec["os"]["name"].text == "windows" ||
       spec["nodeSelector"]["kubernetes.io/os"].text == "windows") {
-    return Invalid("the sidecar runs only on Linux");
+    return Invalid("the sidecar runs only on Linux; to skip it, annotate it ", kOptOutAnnotation,
+                   ": \"false\"");
   }
   if (std::ranges::any_of(spec["containers"].children, IsSidecar) ||
       std::ranges::any_of(spec["initContainers"].children, IsSidecar)) {

@@ -177,6 +177,21 @@ def test_a_charts_test_pod_gets_no_port_of_the_service_that_selects_it():
     assert result.objects[2] == probe
 
 
+def test_a_workload_that_may_only_share_a_services_labels_is_pointed_out():
+    def beside_web(port, **kwargs):
+        worker = workload(container(ports=()), name="worker", **kwargs)
+        result = Injected([workload(), service({"name": "http", **port}), worker])
+        return result.objects[2] != worker, result.notes
+
+    has_sidecar, notes = beside_web({"port": 8080})
+    assert has_sidecar and 'Deployment "worker": warning: it does not declare port 8080' in notes
+    assert notes.count("never be ready") == 1
+    assert not beside_web({"port": 8080}, annotations={"outrider.internal/inject": "false"})[0]
+    assert not beside_web({"port": 80, "targetPort": "http"})[0]
+    alone = Injected([workload(container(ports=())), service({"name": "http", "port": 8080})])
+    assert alone.routes == {7680: ("http", 8080)} and "never be ready" not in alone.notes
+
+
 @pytest.mark.parametrize("flags", [["--remove"], ["--image", "x:2"]])
 def test_a_port_that_was_changed_behind_the_sidecar_is_not_changed_back(flags):
     result = Injected([workload()])
