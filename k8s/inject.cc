@@ -13,6 +13,7 @@
 #include "k8s/merge_patch.h"
 #include "k8s/port_choice.h"
 #include "k8s/sidecar.h"
+#include "k8s/spelling.h"
 #include "k8s/splice.h"
 
 namespace outrider {
@@ -247,8 +248,9 @@ class Injector {
 
 }  // namespace
 
-absl::StatusOr<std::string> Inject(const std::string& source, absl::string_view text,
+absl::StatusOr<std::string> Inject(const std::string& source, absl::string_view input,
                                    const InjectRequest& request, Notes& notes) {
+  const std::string text = Respell(input);
   std::vector<Yaml> was;
   if (const auto roots = ParseDocuments(text); roots.ok()) {
     for (const YamlNode::Pointer& root : *roots) was.push_back(Yaml::From(*root));

@@ -20,8 +20,8 @@ struct InjectRequest {
   bool as_patch = false;
 };
 
-// `source` names the text in errors.
-absl::StatusOr<std::string> Inject(const std::string& source, absl::string_view text,
+// `source` names the input in errors.
+absl::StatusOr<std::string> Inject(const std::string& source, absl::string_view input,
                                    const InjectRequest& request, Notes& notes);
 
 }  // namespace outrider

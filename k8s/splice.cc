@@ -14,8 +14,6 @@
 namespace outrider {
 namespace {
 
-constexpr absl::string_view kByteOrderMark = "\xef\xbb\xbf";
-
 // A child that stays has both; one that comes or goes has one.
 struct Step {
   const Yaml* was;
@@ -221,7 +219,7 @@ std::string Splice(absl::string_view text, const std::vector<Yaml>& was,
       absl::StrAppend(&result, "---\n", Emit(root, Notation::kYaml), "\n");
     return result;
   }
-  Splicer splicer(absl::StripPrefix(text, kByteOrderMark));
+  Splicer splicer(text);
   for (size_t i = 0; i < was.size(); ++i) splicer.AddDocument(was[i], now[i], rewritten);
   return splicer.Finish();
 }

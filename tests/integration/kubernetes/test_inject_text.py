@@ -96,6 +96,23 @@ def test_line_ends_and_byte_order_marks_change_nothing():
     assert load(inject_bytes(WRITTEN.encode("utf-16"))) == load(expected)
 
 
+@pytest.mark.parametrize("joint", ["\ufeff---\n", "---\n\ufeff"])
+def test_each_of_several_joined_files_may_have_a_byte_order_mark(joint):
+    text = joint.join(dump([each]) for each in (workload(), service({"port": 8080})))
+    assert Injected("\ufeff" + text).text == Injected(text.replace("\ufeff", "")).text
+
+
+def test_json_may_escape_a_character_as_a_surrogate_pair():
+    notes = {"face": "é 😀😀", "path": "\\😀", "json": json.dumps("😀")}
+    pod = json.loads(Injected(json.dumps(workload(kind="Pod", annotations=notes))).text)
+    assert notes.items() <= pod["metadata"]["annotations"].items()
+
+
+def test_such_an_escape_stays_where_it_is_only_text():
+    rest = '\n---\nkind: ConfigMap\ndata:\n  a.json: |\n    "\\ud83d\\ude00"\n'
+    assert Injected(json.dumps(workload()) + rest).text.endswith(rest)
+
+
 @pytest.mark.parametrize("indent", [None, 4, "\t"])
 def test_a_json_list_stays_json(indent):
     items = [workload(container(lifecycle={"preStop": {"sleep": {"seconds": 3}}})),
