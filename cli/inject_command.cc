@@ -2,8 +2,11 @@
 #include <cstdio>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "cli/commands.h"
 #include "cli/config_flags.h"
 #include "cli/terminal.h"
@@ -39,6 +42,15 @@ absl::Status CheckName(const char* flag, absl::string_view name) {
                  " is not an object's name, which has lower-case letters, digits, '-' and '.'");
 }
 
+// NAME[:KEY].
+absl::Status CheckConfigMap(const std::string& text) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
+  const auto fits = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("-_.", c); };
+  if (std::ranges::all_of(parts.second, fits)) return CheckName("--config-map", parts.first);
+  return Invalid("--config-map: ", Quoted(parts.second),
+                 " is not a key, which has letters, digits, '-', '_' and '.'");
+}
+
 absl::Status CheckCombination(const InjectFlags& flags) {
   const InjectRequest& request = flags.request;
   const InjectSettings& settings = request.settings;
@@ -50,12 +62,10 @@ absl::Status CheckCombination(const InjectFlags& flags) {
     return Invalid("--remove goes only with --first-step and --output");
   }
   absl::Status status = CheckWord("--image", request.image);
-  status.Update(CheckWord("--config-map", settings.config_map));
   for (const std::string& peer : settings.allowed_peers)
     status.Update(CheckWord("--allow-peer", peer));
   for (const std::string& call : settings.outbound) status.Update(CheckWord("--outbound", call));
-  const std::string config_map = settings.config_map.substr(0, settings.config_map.find(':'));
-  if (!settings.config_map.empty()) status.Update(CheckName("--config-map", config_map));
+  if (!settings.config_map.empty()) status.Update(CheckConfigMap(settings.config_map));
   if (!settings.tls_secret.empty()) status.Update(CheckName("--tls-secret", settings.tls_secret));
   if (!settings.outbound_secret.empty()) {
     status.Update(CheckName("--outbound-secret", settings.outbound_secret));

@@ -118,9 +118,6 @@ class Builder {
       container_.Ensure("ports").Append(
           Yaml::Literal(absl::StrCat("{containerPort: ", port.proxy, ", protocol: TCP}")));
     }
-    if (spec_["securityContext"]["runAsUser"].text == "0") {
-      container_.Ensure("securityContext").Set("runAsUser", Yaml::Number(kImageUser));
-    }
     return std::move(container_);
   }
 
@@ -269,6 +266,11 @@ absl::Status AddSidecar(Injection& injection, const std::string& image, const Ya
   Yaml container = Builder(injection, spec).Build(*options, undeclared);
   KeepChanges(former, container);
   container.Set("image", Yaml::String(image));
+  if (spec["securityContext"]["runAsUser"].text == "0" &&
+      container["securityContext"]["runAsNonRoot"].text == "true" &&
+      container["securityContext"]["runAsUser"].is_null()) {
+    container.Ensure("securityContext").Set("runAsUser", Yaml::Number(kImageUser));
+  }
   for (const char* probe : {"startupProbe", "readinessProbe", "livenessProbe"}) {
     Yaml* get = container.Ensure(probe).Find("httpGet");
     if (get != nullptr) get->Set("port", Yaml::Number(injection.admin_port));

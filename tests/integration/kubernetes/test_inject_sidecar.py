@@ -118,6 +118,9 @@ def test_the_proxy_calls_loopback_only_when_told_to():
 def test_the_sidecar_of_a_pod_that_runs_as_root_does_not():
     result = Injected([workload(securityContext={"runAsUser": 0})])
     assert result.sidecar["securityContext"]["runAsUser"] == 65532
+    later = Injected([workload()])
+    later.pod["spec"]["securityContext"] = {"runAsUser": 0}
+    assert Injected(later.objects).sidecar == result.sidecar
 
 
 def test_a_config_map_in_the_input_is_checked():
@@ -147,6 +150,8 @@ def test_a_config_map_in_the_input_is_checked():
     ({}, ["--lb-delay", "soon"], "--lb-delay"),
     ({}, ["--tls-secret", "My Secret"], "--tls-secret"),
     ({"containers": [container(ports=())]}, ["--outbound=1=http://a", "--tls-secret=a"], "--port"),
+    ({}, ["--config-map", "proxy:a:b"], "is not a key"),
+    ({}, ["--config-map", "proxy:conf/a.yaml"], "is not a key"),
     ({}, ["--mutual-tls"], "needs --tls-secret"),
     ({}, ["--outbound", "orders"], "--outbound"),
     ({}, ["--controller", "http://x"], "--controller"),
