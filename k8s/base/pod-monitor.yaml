@@ -12,3 +12,17 @@ spec:
     interval: 15s
     relabelings:
     - {action: replace, targetLabel: job, replacement: outrider}  # The alerts look for it.
+---
+# Scrapes the fleet controller's replicas, if `outrider install` has made any.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: outrider-controller
+spec:
+  namespaceSelector: {any: true}
+  selector:
+    matchLabels: {app.kubernetes.io/name: outrider-controller}
+  podMetricsEndpoints:
+  - port: admin
+    path: /metrics
+    interval: 15s
