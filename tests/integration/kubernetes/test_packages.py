@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import tarfile
 import urllib.request
@@ -12,6 +13,8 @@ import pytest
 
 from support import outrider
 from support.manifests import IMAGE
+
+BUNDLE = "etc/ssl/certs/ca-certificates.crt"
 
 
 def output(*command, **kwargs):
@@ -30,11 +33,18 @@ def read_image(archive):
         return json.load(blob(manifest["config"]))["config"], names
 
 
-def test_the_image_is_small_and_holds_only_the_binary_and_its_libraries(image_archive):
+def test_the_image_is_small_and_holds_only_the_binary_its_libraries_and_the_cas(image_archive):
     config, names = read_image(image_archive)
     assert image_archive.stat().st_size < 30_000_000
-    assert {name for name in names if ".so" not in name} == {"usr/bin/outrider"}
+    assert {name for name in names if ".so" not in name} == {"usr/bin/outrider", BUNDLE}
     assert config["User"] == "65532:65532"
+    assert f"SSL_CERT_FILE=/{BUNDLE}" in config["Env"]
+
+
+def test_the_images_cas_are_the_public_ones(release_binary, tmp_path):
+    output(outrider.ROOT / "tools/image_root", release_binary, tmp_path)
+    trusted = ssl.create_default_context(cafile=tmp_path / BUNDLE).cert_store_stats()["x509"]
+    assert trusted == len(os.listdir("/usr/share/ca-certificates/mozilla")) > 0
 
 
 def test_the_containerfile_makes_the_same_image(release_binary, image_archive, tmp_path):
