@@ -1,7 +1,6 @@
 """A real Kubernetes cluster, from tools/cluster. Import the fixtures into a conftest.py."""
 
 import contextlib
-import ctypes
 import fcntl
 import json
 import os
@@ -11,11 +10,11 @@ import uuid
 
 import pytest
 
+from support.namespaces import launcher_into, network_of
 from support.outrider import ROOT
 
 _SCRIPT = ROOT / "tools/cluster"
 _UNABLE = 77  # The script's exit status on a machine that cannot run a cluster.
-_CLONE_NEWNET = 0x40000000
 
 
 def program(name):
@@ -23,11 +22,6 @@ def program(name):
     folder = subprocess.check_output([f"{_SCRIPT}_programs", "--path"], text=True).strip()
     path = shutil.which(name, path=folder + os.pathsep + os.environ["PATH"])
     return path or pytest.skip(f"{name} is missing; run tools/cluster_programs")
-
-
-def _enter(namespace):
-    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNET) != 0:
-        raise OSError(ctypes.get_errno(), "setns")
 
 
 class Cluster:
@@ -73,23 +67,17 @@ class Cluster:
                 self.run("ctr", "images", "import", make_archive())
 
     @property
-    def _network(self):
-        return f"/proc/{int((self.directory / 'pid').read_text())}/ns/net"
+    def _pid(self):
+        return int((self.directory / "pid").read_text())
 
     @property
     def launcher(self):
         """A command that execs its arguments in the cluster's network."""
-        return ["nsenter", f"--net={self._network}"]
+        return launcher_into(self._pid)
 
-    @contextlib.contextmanager
     def network(self):
         """Sockets, threads and processes that this thread makes meanwhile are in that network."""
-        with open("/proc/thread-self/ns/net") as outside, open(self._network) as inside:
-            _enter(inside)
-            try:
-                yield
-            finally:
-                _enter(outside)
+        return network_of(self._pid)
 
 
 def _shared_cluster(tmp_path_factory, name, *flags):

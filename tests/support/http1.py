@@ -2,11 +2,11 @@
 
 import contextlib
 import dataclasses
-import re
 import select
 import socket
 import struct
 
+from support.fields import HasFields, as_pairs
 from support.waiting import PATIENCE
 
 
@@ -14,8 +14,7 @@ class Truncated(Exception):
     """The peer closed the connection before the end of what was being read."""
 
 
-def _head(start_line, fields):
-    pairs = fields.items() if isinstance(fields, dict) else fields
+def _head(start_line, pairs):
     lines = [start_line, *(f"{name}: {value}" for name, value in pairs), "", ""]
     return "\r\n".join(lines).encode("latin-1")
 
@@ -23,7 +22,7 @@ def _head(start_line, fields):
 def request(method="GET", target="/", fields=(), body=None, host="example.test", version="1.1"):
     """A request's bytes. `fields` is a dict or pairs; a `body` brings its Content-Length."""
     pairs = [("Host", host)] if host is not None else []
-    pairs += fields.items() if isinstance(fields, dict) else fields
+    pairs += as_pairs(fields)
     if body is not None:
         pairs.append(("Content-Length", len(body)))
     return _head(f"{method} {target} HTTP/{version}", pairs) + (body or b"")
@@ -31,7 +30,7 @@ def request(method="GET", target="/", fields=(), body=None, host="example.test",
 
 def response(status=200, fields=(), body=b"ok", reason="Reason", version="1.1"):
     """A response's bytes. With `body=None` it is a head, with no framing but that in `fields`."""
-    pairs = list(fields.items() if isinstance(fields, dict) else fields)
+    pairs = as_pairs(fields)
     if body is not None:
         pairs.append(("Content-Length", len(body)))
     return _head(f"HTTP/{version} {status} {reason}", pairs) + (body or b"")
@@ -52,7 +51,7 @@ def _parse_field(line):
 
 
 @dataclasses.dataclass
-class Message:
+class Message(HasFields):
     """A request or a response, as it arrived on `connection`."""
 
     connection: "Connection" = dataclasses.field(repr=False)
@@ -73,17 +72,6 @@ class Message:
     def values(self, name):
         """The value of each field line called `name`, in any case."""
         return [value for key, value in self.fields if key.lower() == name.lower()]
-
-    def get(self, name):
-        """The combined value of the field, or None."""
-        values = self.values(name)
-        return ", ".join(values) if values else None
-
-    @property
-    def proxy_error(self):
-        """RFC 9209's error type when the proxy made this response itself, else None."""
-        match = re.match(r"outrider; error=(\w+)", self.get("Proxy-Status") or "")
-        return match and match[1]
 
     def read_body(self):
         """Reads the body by the head's framing (RFC 9112 §6.3), and returns it."""

@@ -13,9 +13,10 @@ import hpack
 
 from support import http1
 from support import http2_frames as frames
+from support.fields import as_pairs
 from support.http2_frames import ACK, END_HEADERS, END_STREAM, Error, Setting, Type
 from support.http2_link import Link
-from support.http2_stream import Stream, as_pairs
+from support.http2_stream import Stream
 from support.waiting import PATIENCE
 
 _INITIAL_SETTINGS = {

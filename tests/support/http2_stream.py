@@ -1,17 +1,13 @@
 """One HTTP/2 stream, for either role: what has arrived on it, and what waits to be sent."""
 
 import collections
-import re
 
 from support import http2_frames as frames
+from support.fields import HasFields, as_pairs
 from support.http2_frames import Error, Setting, Type
 
 
-def as_pairs(fields):
-    return list(fields.items() if isinstance(fields, dict) else fields)
-
-
-class Stream:
+class Stream(HasFields):
     """Sending never blocks: heads and data queue in order, and leave as the windows allow."""
 
     def __init__(self, connection, stream_id):
@@ -40,20 +36,9 @@ class Stream:
     def values(self, name):
         return [value for key, value in self.fields if key == name]
 
-    def get(self, name):
-        """The combined value of the head's field, or None."""
-        values = self.values(name)
-        return ", ".join(values) if values else None
-
     @property
     def status(self):
         return int(self.get(":status"))
-
-    @property
-    def proxy_error(self):
-        """RFC 9209's error type when the proxy made this response itself, else None."""
-        match = re.match(r"outrider; error=(\w+)", self.get("proxy-status") or "")
-        return match and match[1]
 
     def send_fields(self, fields, end=False):
         """Queues a head or trailers: a dict or pairs, sent just as they are."""

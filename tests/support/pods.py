@@ -4,8 +4,6 @@ Each namespace is held by a process and has no name, so nothing of it outlasts t
 packet can leave it.
 """
 
-import contextlib
-import ctypes
 import os
 import shutil
 import signal
@@ -13,21 +11,17 @@ import subprocess
 
 import pytest
 
-CLONE_NEWNET = 0x40000000
+from support.namespaces import launcher_into, network_of
+
 DOMAIN = "svc.cluster.local"
 NODE_ADDRESS = "10.77.0.1"
-
-
-def _set_namespace(descriptor):
-    if ctypes.CDLL(None, use_errno=True).setns(descriptor, CLONE_NEWNET) != 0:
-        raise OSError(ctypes.get_errno(), "setns")
 
 
 class Namespace:
     def __init__(self, cleanup):
         self._cleanup = cleanup
         self.pid = self._spawn("unshare", "--net", "sh", "-c", "echo; exec cat").pid
-        self.launcher = ["nsenter", f"--net=/proc/{self.pid}/ns/net"]
+        self.launcher = launcher_into(self.pid)
         self.ip("link set lo up")
 
     def _spawn(self, *command):
@@ -49,15 +43,8 @@ class Namespace:
         script = "\n".join(commands)
         subprocess.run([*self.launcher, "ip", "-batch", "-"], input=script, text=True, check=True)
 
-    @contextlib.contextmanager
     def entered(self):
-        """Moves this thread here, and with it the sockets, threads and processes that it makes."""
-        with open("/proc/thread-self/ns/net") as old, open(f"/proc/{self.pid}/ns/net") as new:
-            _set_namespace(new.fileno())
-            try:
-                yield
-            finally:
-                _set_namespace(old.fileno())
+        return network_of(self.pid)
 
 
 class Node:
