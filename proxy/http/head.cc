@@ -55,6 +55,16 @@ HeadPtr Head::New() {
 
 void Head::ReleaseFree() { FreeHeads().clear(); }
 
+HeadPtr Head::CopyFields() const {
+  HeadPtr copy = New();
+  for (Field field : fields_) {
+    field.name = copy->Store(View(field.name));
+    field.value = copy->Store(View(field.value));
+    copy->Add(field);
+  }
+  return copy;
+}
+
 bool Head::ExpectsContinue() const {
   return Has(FieldId::kExpect) && control_.version != HttpVersion::k10 &&
          ListContains(Value(FieldId::kExpect), "100-continue");

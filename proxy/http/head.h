@@ -56,6 +56,9 @@ class Head {
   // Empties that list.
   static void ReleaseFree();
 
+  // A new head with these fields and nothing else: a trailer section that must wait.
+  HeadPtr CopyFields() const;
+
   Control& control() { return control_; }
   const Control& control() const { return control_; }
 

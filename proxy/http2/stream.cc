@@ -63,12 +63,7 @@ void Stream::SendTrailers(const Head& trailers) {
   if (reset_) return;
   if (outbox_.empty()) return SendHead(trailers, /*end=*/true);
   end_queued_ = true;
-  unsent_trailers_ = Head::New();
-  for (Head::Field field : trailers.fields()) {
-    field.name = unsent_trailers_->Store(trailers.View(field.name));
-    field.value = unsent_trailers_->Store(trailers.View(field.value));
-    unsent_trailers_->Add(field);
-  }
+  unsent_trailers_ = trailers.CopyFields();
 }
 
 bool Stream::TakesFileRanges() const { return is_server(); }

@@ -79,12 +79,7 @@ void Call::SendData(Chain& from, size_t size, bool end) {
 
 void Call::SendTrailers(const Head& trailers) {
   OnRequestEnded();
-  trailers_ = Head::New();
-  for (Head::Field field : trailers.fields()) {
-    field.name = trailers_->Store(trailers.View(field.name));
-    field.value = trailers_->Store(trailers.View(field.value));
-    trailers_->Add(field);
-  }
+  trailers_ = trailers.CopyFields();
   if (stream_ != nullptr) return stream_->SendTrailers(trailers);
   if (gather_ > 0) Dispatch();
 }

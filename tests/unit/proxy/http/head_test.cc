@@ -55,6 +55,16 @@ TEST(Head, RemoveTakesEveryCopyAndNothingElse) {
   EXPECT_TRUE(head->Has(FieldId::kCookie));
 }
 
+TEST(Head, ACopyOfItsFieldsOutlastsItAndKeepsWhatMayNotBeIndexed) {
+  HeadPtr head = HeadWith({{"Via", "a"}});
+  head->Add({head->Store("token"), head->Store("b"), FieldId::kOther, /*never_indexed=*/true});
+  const HeadPtr copy = head->CopyFields();
+  head = HeadWith({{"other", "fields"}});
+  EXPECT_EQ(Fields(*copy), "Via=a|token=b|");
+  EXPECT_TRUE(copy->Has(FieldId::kVia));
+  EXPECT_TRUE(copy->fields().back().never_indexed);
+}
+
 TEST(Head, ARecycledOneKeepsNothingOfTheLastRequest) {
   HeadPtr head = HeadWith({{"cookie", "secret"}});
   head->control() = {.method = head->Store("POST"), .content_length = 5};
