@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "proxy/http/date.h"
 #include "proxy/http/named_fields.h"
+#include "proxy/http/own_response.h"
 
 namespace outrider::files {
 namespace {
@@ -91,19 +92,6 @@ std::optional<Range> RangeOf(const Head& request, const File& file) {
   return std::nullopt;
 }
 
-HeadPtr NewHead(uint16_t status) {
-  HeadPtr head = Head::New();
-  head->control().status = status;
-  head->Add("Date", CurrentDate());
-  return head;
-}
-
-void SetLength(Head& head, uint64_t size) {
-  head.control().content_length = size;
-  const absl::AlphaNum digits(size);
-  head.Add("Content-Length", {digits.data(), digits.size()});
-}
-
 }  // namespace
 
 Answer AnswerWith(const Asset& asset, const Head& request, std::string_view cache_control) {
@@ -119,7 +107,7 @@ Answer AnswerWith(const Asset& asset, const Head& request, std::string_view cach
     return {std::move(head)};
   }
 
-  Answer answer = {NewHead(not_modified ? 304 : range ? 206 : 200), &file};
+  Answer answer = {NewDatedResponse(not_modified ? 304 : range ? 206 : 200), &file};
   Head& head = *answer.head;
   head.Add("ETag", file.etag);
   head.Add("Cache-Control", cache_control);
@@ -136,14 +124,14 @@ Answer AnswerWith(const Asset& asset, const Head& request, std::string_view cach
     answer.offset = range->first;
     answer.size = last + 1 - range->first;
   }
-  SetLength(head, answer.size);
+  AddContentLength(head, answer.size);
   if (request.method() == "HEAD") answer.size = 0;
   return answer;
 }
 
 HeadPtr EmptyResponse(uint16_t status) {
-  HeadPtr head = NewHead(status);
-  SetLength(*head, 0);
+  HeadPtr head = NewDatedResponse(status);
+  AddContentLength(*head, 0);
   return head;
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
-#include "proxy/http/date.h"
+#include "proxy/http/own_response.h"
 #include "proxy/http/status.h"
 #include "proxy/upstream/grpc.h"
 
@@ -36,16 +36,13 @@ void AddGrpcStatus(Head& head, const Failure& failure, std::string_view paramete
 }  // namespace
 
 HeadPtr NewResponse(uint16_t status, std::string_view content_type) {
-  HeadPtr head = Head::New();
-  head->control().status = status;
-  head->Add("Date", CurrentDate());
+  HeadPtr head = NewDatedResponse(status);
   head->Add("Content-Type", content_type);
   return head;
 }
 
 size_t SendResponse(Stream& stream, Head& head, std::string_view body, bool to_head_request) {
-  head.control().content_length = body.size();
-  head.Add("Content-Length", std::to_string(body.size()));
+  AddContentLength(head, body.size());
   stream.SendHead(head, to_head_request || body.empty());
   if (to_head_request || body.empty()) return 0;
   Chain bytes(body);
