@@ -6,19 +6,9 @@ namespace outrider {
 
 std::optional<std::string_view> ValueOf(const Head& head, std::string_view name) {
   for (const Head::Field& field : head.fields()) {
-    if (EqualsIgnoringCase(head.View(field.name), name)) return head.View(field.value);
+    if (IsField(head, field, name)) return head.View(field.value);
   }
   return std::nullopt;
-}
-
-void ForEachElement(const Head& head, std::string_view name,
-                    absl::FunctionRef<void(std::string_view)> visit) {
-  for (const Head::Field& field : head.fields()) {
-    if (!EqualsIgnoringCase(head.View(field.name), name)) continue;
-    for (std::string_view list = head.View(field.value); !list.empty();) {
-      visit(TakeListElement(list));
-    }
-  }
 }
 
 float WeightOf(const Head& request, std::string_view name, std::string_view choice) {

@@ -1,20 +1,38 @@
-// Reading fields that have no FieldId, by their names in any letter case.
+// Reading fields' values and lists. A field that has no FieldId goes by its name, in any case.
 #pragma once
 
 #include <optional>
 #include <string_view>
+#include <type_traits>
 
-#include "absl/functional/function_ref.h"
 #include "proxy/http/head.h"
 
 namespace outrider {
 
+inline bool IsField(const Head& /*head*/, const Head::Field& field, FieldId id) {
+  return field.id == id;
+}
+inline bool IsField(const Head& head, const Head::Field& field, std::string_view name) {
+  return EqualsIgnoringCase(head.View(field.name), name);
+}
+
 // The first such field's value.
 std::optional<std::string_view> ValueOf(const Head& head, std::string_view name);
 
-// Calls `visit` with each element of a list, which may span several field lines.
-void ForEachElement(const Head& head, std::string_view name,
-                    absl::FunctionRef<void(std::string_view)> visit);
+// Calls `visit` with each non-empty element of a list, which may span several field lines
+// (RFC 9110 §5.6.1). `which` is a FieldId or a name.
+template <typename Which, typename Visitor>
+void ForEachElement(const Head& head, Which which, Visitor visit) {
+  if constexpr (std::is_same_v<Which, FieldId>) {
+    if (!head.Has(which)) return;
+  }
+  for (const Head::Field& field : head.fields()) {
+    if (!IsField(head, field, which)) continue;
+    for (std::string_view list = head.View(field.value); !list.empty();) {
+      if (const std::string_view element = TakeListElement(list); !element.empty()) visit(element);
+    }
+  }
+}
 
 // The weight that a field like Accept-Encoding gives `choice`, by name or else by `*`. Zero if it
 // refuses it or does not mention it (RFC 9110 §12.4.2).

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/http/named_fields.h"
 #include "proxy/http/upgrade.h"
 
 namespace outrider::http1 {
@@ -18,18 +19,6 @@ bool TakePrefix(std::string_view& text, std::string_view prefix) {
   if (!EqualsIgnoringCase(text.substr(0, prefix.size()), prefix)) return false;
   text.remove_prefix(prefix.size());
   return true;
-}
-
-// Calls `visit` with each non-empty element of every such field.
-template <typename Visitor>
-void ForEachElement(const Head& head, FieldId id, Visitor visit) {
-  if (!head.Has(id)) return;
-  for (const Head::Field& field : head.fields()) {
-    if (field.id != id) continue;
-    for (std::string_view list = head.View(field.value); !list.empty();) {
-      if (const std::string_view element = TakeListElement(list); !element.empty()) visit(element);
-    }
-  }
 }
 
 bool HasElement(const Head& head, FieldId id, std::string_view wanted) {

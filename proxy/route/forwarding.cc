@@ -65,10 +65,9 @@ std::string NewPseudonym() {
 }
 
 bool HasLooped(const Head& request, std::string_view pseudonym) {
-  if (!request.Has(FieldId::kVia)) return false;
   size_t hops = 0;
   bool seen = false;
-  ForEachElement(request, "via", [&](std::string_view hop) {
+  ForEachElement(request, FieldId::kVia, [&](std::string_view hop) {
     hops += hop.find(kProxyName) != std::string_view::npos ? 1 : 0;
     seen = seen || (!pseudonym.empty() && hop.ends_with(pseudonym));
   });

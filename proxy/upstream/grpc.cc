@@ -57,9 +57,8 @@ void SetGrpcTimeout(Head& request, Duration timeout) {
   const auto* unit = std::ranges::find_if(kUnits, [&](const auto& each) {
     return static_cast<uint64_t>(timeout / each.second) <= kMaxTimeoutValue;
   });
-  request.RemoveIf([&](const Head::Field& field) {
-    return EqualsIgnoringCase(request.View(field.name), kTimeoutField);
-  });
+  request.RemoveIf(
+      [&](const Head::Field& field) { return IsField(request, field, kTimeoutField); });
   request.Add(kTimeoutField, std::to_string(timeout / unit->second) + unit->first);
 }
 

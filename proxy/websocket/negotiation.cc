@@ -24,15 +24,11 @@ std::string_view TakeUntil(char separator, std::string_view& text) {
   return TrimBlanks(taken);
 }
 
-bool ListsExtensions(const Head& head, const Head::Field& field) {
-  return EqualsIgnoringCase(head.View(field.name), kField);
-}
-
 // Each with its parameters.
 std::vector<std::string_view> ListedExtensions(const Head& head) {
   std::vector<std::string_view> extensions;
   for (const Head::Field& field : head.fields()) {
-    if (!ListsExtensions(head, field)) continue;
+    if (field.id != FieldId::kSecWebSocketExtensions) continue;
     for (std::string_view list = head.View(field.value); !list.empty();) {
       const std::string_view extension = TakeUntil(',', list);
       if (!extension.empty()) extensions.push_back(extension);
@@ -103,7 +99,7 @@ std::optional<DeflateTerms> TakeDeflateOffer(Head& request, const Options::Webso
       terms = Consider(offer, options);
     }
   }
-  request.RemoveIf([&](const Head::Field& field) { return ListsExtensions(request, field); });
+  request.Remove(FieldId::kSecWebSocketExtensions);
   if (!others.empty()) request.Add(kField, others);
   return terms;
 }
@@ -124,7 +120,7 @@ void AcceptDeflateOffer(const DeflateTerms& terms, Head& response) {
   if (terms.names_client_window) {
     answer += "; client_max_window_bits=" + std::to_string(terms.client.window_bits);
   }
-  response.RemoveIf([&](const Head::Field& field) { return ListsExtensions(response, field); });
+  response.Remove(FieldId::kSecWebSocketExtensions);
   response.Add(kField, answer);
 }
 
