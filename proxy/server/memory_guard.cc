@@ -17,8 +17,11 @@ constexpr int64_t kRelievedPercent = 70;
 constexpr size_t kLargeHolding = size_t{16} << 10;
 constexpr size_t kLeastHolding = size_t{2} << 10;
 
-// For what was shed to be freed, and because each round visits every connection.
+// Rounds of shedding are this far apart, for what was shed to be freed. Each measures every busy
+// socket, or it would shed for bytes that have gone, and visits every connection. So a long round
+// is followed by a longer pause, and shedding takes at most a fifth of the worker's time.
 constexpr Duration kShedInterval = std::chrono::milliseconds(5);
+constexpr int kPausePerRound = 4;
 
 struct Holding {
   auto rank() const { return std::tuple(stream != 0 && bytes >= kLargeHolding, bytes); }
@@ -35,7 +38,7 @@ MemoryGuard::MemoryGuard(IoContext& io, ProcessMemory& process,
     : io_(io),
       process_(process),
       for_each_connection_(std::move(for_each_connection)),
-      shed_timer_(io.loop.timers(), Callback::To<&MemoryGuard::Shed>(this)) {
+      shed_timer_(io.loop.timers(), Callback::To<&MemoryGuard::RunRound>(this)) {
   io_.memory.Watch(Callback::To<&MemoryGuard::Review>(this));
 }
 
@@ -69,12 +72,15 @@ int64_t MemoryGuard::Excess() const {
   return std::min(held - relieved, own - relieved / process_.workers);
 }
 
-void MemoryGuard::Shed() {
-  next_shed_ = io_.loop.now() + kShedInterval;
+void MemoryGuard::RunRound() {
   Tick();
-  int64_t excess = Excess();
   shed_timer_.Cancel();
-  if (excess <= 0) return;
+  if (const int64_t excess = Excess(); excess > 0) Shed(excess);
+  const MonotonicTime end = MonotonicClock::now();
+  next_shed_ = end + std::max(kShedInterval, (end - io_.loop.now()) * kPausePerRound);
+}
+
+void MemoryGuard::Shed(int64_t excess) {
   std::vector<Holding> holdings;
   for_each_connection_([&](ServerConnection& connection) {
     connection.VisitHoldings([&](uint32_t stream, size_t bytes) {

@@ -33,7 +33,8 @@ class MemoryGuard {
   int64_t limit() const;
   void Review();
   int64_t Excess() const;
-  void Shed();
+  void RunRound();
+  void Shed(int64_t excess);
 
   IoContext& io_;
   ProcessMemory& process_;
