@@ -77,6 +77,11 @@ void RestoreWindow(decltype(inflateSetDictionary) set, z_stream& stream, std::st
 
 }  // namespace
 
+std::string SavedWindow::Exchange(std::string bytes) {
+  BlockPool::Local().CountHeld(std::ssize(bytes) - std::ssize(bytes_));
+  return std::exchange(bytes_, std::move(bytes));
+}
+
 Deflater::Deflater(DeflateContext context, uint8_t level) : context_(context), level_(level) {}
 
 Deflater::~Deflater() { End(); }
@@ -93,7 +98,7 @@ void Deflater::Wake(int window_bits) {
   const int memory_level = window_bits - 7;
   Require(deflateInit2(stream_.get(), level_, Z_DEFLATED, -window_bits, memory_level,
                        Z_DEFAULT_STRATEGY));
-  RestoreWindow(deflateSetDictionary, *stream_, std::move(window_));
+  RestoreWindow(deflateSetDictionary, *stream_, window_.Exchange({}));
 }
 
 Chain Deflater::Deflate(Chain& from, size_t size, Boundary boundary) {
@@ -123,7 +128,7 @@ void Deflater::Run(std::string_view bytes, int flush, Chain& out) {
 }
 
 void Deflater::Hibernate() {
-  if (stream_) window_ = SaveWindow(deflateGetDictionary, *stream_);
+  if (stream_) window_.Exchange(SaveWindow(deflateGetDictionary, *stream_));
   End();
 }
 
@@ -142,7 +147,7 @@ void Inflater::Wake() {
   stream_ = NewStream(held_);
   // Asked for 8 bits, a peer's zlib may have used 9.
   Require(inflateInit2(stream_.get(), -std::max<int>(context_.window_bits, kMinWindowBits)));
-  RestoreWindow(inflateSetDictionary, *stream_, std::move(window_));
+  RestoreWindow(inflateSetDictionary, *stream_, window_.Exchange({}));
 }
 
 Inflater::Result Inflater::Inflate(Chain& from, bool last, Chain& out, size_t limit) {
@@ -178,7 +183,7 @@ Inflater::Result Inflater::EndMessage() {
 }
 
 void Inflater::Hibernate() {
-  if (stream_) window_ = SaveWindow(inflateGetDictionary, *stream_);
+  if (stream_) window_.Exchange(SaveWindow(inflateGetDictionary, *stream_));
   End();
 }
 

@@ -20,6 +20,22 @@ struct DeflateContext {
   bool takeover = false;
 };
 
+// What context takeover keeps while zlib's state is gone. It counts with the buffers too.
+class SavedWindow {
+ public:
+  SavedWindow() = default;
+  SavedWindow(const SavedWindow&) = delete;
+  SavedWindow& operator=(const SavedWindow&) = delete;
+  ~SavedWindow() { Exchange({}); }
+
+  // Keeps `bytes`, and returns those that it had.
+  std::string Exchange(std::string bytes);
+  size_t size() const { return bytes_.size(); }
+
+ private:
+  std::string bytes_;
+};
+
 // Without context takeover it holds nothing between messages.
 class Deflater {
  public:
@@ -38,8 +54,8 @@ class Deflater {
   // For between messages: keeps the window's bytes, and lets zlib's state go.
   void Hibernate();
 
-  // The bytes of zlib's state.
-  size_t held() const { return held_; }
+  // The bytes of zlib's state, or else of the window.
+  size_t held() const { return held_ + window_.size(); }
 
  private:
   void Wake(int window_bits);
@@ -48,7 +64,7 @@ class Deflater {
 
   std::unique_ptr<z_stream_s> stream_;
   size_t held_ = 0;
-  std::string window_;
+  SavedWindow window_;
   DeflateContext context_;
   uint8_t level_;
 };
@@ -66,7 +82,7 @@ class Inflater {
   Result Inflate(Chain& from, bool last, Chain& out, size_t limit);
 
   void Hibernate();
-  size_t held() const { return held_; }
+  size_t held() const { return held_ + window_.size(); }
 
  private:
   void Wake();
@@ -75,7 +91,7 @@ class Inflater {
 
   std::unique_ptr<z_stream_s> stream_;
   size_t held_ = 0;
-  std::string window_;
+  SavedWindow window_;
   DeflateContext context_;
   uint8_t tail_taken_ = 0;
   bool unfinished_ = false;  // It has begun a block, and no final one has ended since.

@@ -79,8 +79,8 @@ def test_context_takeover_survives_hibernation_which_frees_zlib(start_rig):
         payload = client.read_message().payload
         assert inflate(payload, decompressor) == NOISE[:5000]
         sizes.append(len(payload))
-        if hibernates:
-            rig.wait_for_no_buffer()
+        if hibernates:  # Two windows are left, with two messages in each.
+            rig.proxy.wait_for_metric("outrider_buffer_memory_bytes", 4 * 5000, state="in_use")
     assert sizes[0] > 5000 and max(sizes[1:]) < 500
 
 
@@ -178,6 +178,23 @@ def test_clients_that_stop_in_a_compressed_message_are_shed_at_the_memory_limit(
         "some to be shed",
     )
     assert_carries(*idle)
+
+
+def test_the_windows_of_idle_websockets_are_shed_at_the_memory_limit(start_rig):
+    rig = start_rig(compression="terminate", compression_context_takeover="true")
+    count, window = 150, bytes(2 ** 15)
+    for _ in range(count):
+        client, app = rig.open(OFFER)
+        client.send(BINARY, deflate(window), reserved=RSV1)
+        app.send(BINARY, app.read_message().payload)
+        client.read_message()
+    held = count * 2 * len(window)
+    rig.proxy.wait_for_metric("outrider_buffer_memory_bytes", held, state="in_use")
+    rig.proxy.ctl("set", "buffer.memory_limit=8MiB")
+    wait_until(
+        lambda: count / 2 < rig.proxy.metric("outrider_websocket_sessions") < count * 2 / 3,
+        "a part to be shed",
+    )
 
 
 @each_version

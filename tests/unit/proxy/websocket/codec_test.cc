@@ -216,10 +216,12 @@ TEST(Deflate, MessagesSurviveEveryWindowAndHibernationAndLeaveNoState) {
         ASSERT_EQ(BlockBytesInUse() > 0, takeover);
         deflater.Hibernate();
         inflater.Hibernate();
-        ASSERT_EQ(BlockBytesInUse(), 0);
+        ASSERT_EQ(BlockBytesInUse(), deflater.held() + inflater.held());
+        ASSERT_LE(BlockBytesInUse(), takeover ? 2 << bits : 0);
       }
     }
   }
+  EXPECT_EQ(BlockBytesInUse(), 0);
 }
 
 TEST(Deflater, KeepsItsWindowThroughHibernation) {
@@ -227,6 +229,7 @@ TEST(Deflater, KeepsItsWindowThroughHibernation) {
   const std::string message = Random(2000);
   EXPECT_GT(Deflated(deflater, message).size(), 2000);
   deflater.Hibernate();
+  EXPECT_EQ(deflater.held(), message.size());
   EXPECT_LT(Deflated(deflater, message).size(), 100);
 }
 
