@@ -10,6 +10,7 @@
 #include "proxy/route/local_reply.h"
 #include "proxy/route/path.h"
 #include "proxy/route/route_index.h"
+#include "proxy/route/tcp_listeners.h"
 #include "proxy/tls/peer_names.h"
 
 namespace outrider {
@@ -173,8 +174,9 @@ void Exchange::ConnectTcp(const Address& local) {
   route_ = &routes_->routes.front();
   stream_.Switch(*this, Protocol::kTcp);
   upstream::Cluster& cluster = route_->NextCluster();
-  if (cluster.Reaches(local)) {
-    return OnFailure({ErrorType::kProxyLoopDetected, 502, "the listener is its own endpoint"});
+  if (routes_->tcp_listeners->LeadBack(local, cluster)) {
+    return OnFailure(
+        {ErrorType::kProxyLoopDetected, 502, "an endpoint leads back to the listener"});
   }
   // The call is not the `responder_`, so nothing is read until the tunnel is open.
   call_.emplace(cluster, route_->config.retry, *request_, /*gather=*/0, response_handler_)

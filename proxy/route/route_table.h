@@ -13,6 +13,7 @@
 namespace outrider {
 
 class RouteIndex;
+class TcpListeners;
 
 struct RouteStats {
   static uint32_t Key(Protocol protocol, uint16_t status) {
@@ -66,7 +67,8 @@ struct RouteTable {
   std::string pseudonym;  // What an outbound listener calls itself in Via, to know a loop by.
   std::shared_ptr<ListenerStats> stats;
   std::shared_ptr<const RouteIndex> index;
-  std::vector<Route> routes;  // In the index's order.
+  std::vector<Route> routes;                          // In the index's order.
+  std::shared_ptr<const TcpListeners> tcp_listeners;  // If it is one of them.
 };
 
 }  // namespace outrider

@@ -14,24 +14,24 @@ absl::StatusOr<Ports::Change> Ports::Bind(const Snapshot& snapshot, IsOpen is_op
     const Entry* old = FindPredecessor(snapshot, listener, change);
     const bool open = is_open(*listener.identity);
     Entry entry = {.listener = listener.identity};
+    Address bound = old != nullptr ? old->listener->bound : Address();
     if (old != nullptr && (old->id != 0 || !open)) {
-      entry.bound = old->bound;
       entry.id = open ? old->id : 0;
     } else {
-      absl::StatusOr<ListeningSocket> socket = old != nullptr
-                                                   ? ListeningSocket::Open(old->bound)
-                                                   : ListeningSocket::Open(listener.address);
+      absl::StatusOr<ListeningSocket> socket =
+          old != nullptr ? ListeningSocket::Open(bound) : ListeningSocket::Open(listener.address);
       if (!socket.ok()) {
         return absl::Status(socket.status().code(),
                             absl::StrCat("listener \"", listener.identity->name,
                                          "\": ", socket.status().message()));
       }
-      entry.bound = socket->address;
+      bound = socket->address;
       if (open) {
         entry.id = ++last_id_;
         entry.new_socket = *std::move(socket);
       }
     }
+    if (old == nullptr || old->listener != listener.identity) listener.identity->bound = bound;
     change.push_back(std::move(entry));
   }
   return change;
@@ -46,7 +46,8 @@ const Ports::Entry* Ports::FindPredecessor(const Snapshot& snapshot,
   const bool any_port = listener.address.unix_path.empty() && listener.address.port == 0;
   for (const Entry& entry : entries_) {
     const std::string& wanted = listener.identity->address;
-    if (any_port || (entry.listener->address != wanted && entry.bound.ToString() != wanted))
+    if (any_port ||
+        (entry.listener->address != wanted && entry.listener->bound.ToString() != wanted))
       continue;
     const bool stays =
         std::ranges::count(snapshot.listeners, entry.listener, &Snapshot::Listener::identity) > 0;
@@ -62,7 +63,7 @@ void Ports::Commit(Change change, Workers& workers) {
     if (entry.id == 0) continue;
     if (entry.new_socket) {
       Log(Severity::kInfo, "listening",
-          {{"listener", entry.listener->name}, {"address", entry.bound.ToString()}});
+          {{"listener", entry.listener->name}, {"address", entry.listener->bound.ToString()}});
     }
     open.push_back({entry.id, entry.listener, std::exchange(entry.new_socket, std::nullopt)});
   }
@@ -76,11 +77,6 @@ void Ports::CloseUnless(IsOpen is_open, Workers& workers) {
     if (!is_open(*entry.listener)) entry.id = 0;
   }
   Commit(std::move(change), workers);
-}
-
-const Address& Ports::bound(const ListenerIdentity& listener) const {
-  const auto same = [&](const Entry& entry) { return entry.listener.get() == &listener; };
-  return std::ranges::find_if(entries_, same)->bound;
 }
 
 }  // namespace outrider

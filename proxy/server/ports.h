@@ -17,7 +17,6 @@ namespace outrider {
 class Ports {
   struct Entry {
     std::shared_ptr<ListenerIdentity> listener;
-    Address bound;
     uint64_t id = 0;  // Zero while closed.
     std::optional<ListeningSocket> new_socket;
   };
@@ -32,9 +31,6 @@ class Ports {
 
   // Closes the sockets of the listeners that are no longer open.
   void CloseUnless(IsOpen is_open, Workers& workers);
-
-  // `listener` must be one of the last commit's.
-  const Address& bound(const ListenerIdentity& listener) const;
 
  private:
   const Entry* FindPredecessor(const Snapshot& snapshot, const Snapshot::Listener& listener,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "proxy/route/tcp_listeners.h"
+
 namespace outrider {
 
 void Routing::Adopt(const Snapshot& snapshot) {
@@ -22,13 +24,21 @@ void Routing::Adopt(const Snapshot& snapshot) {
       monitors_[origin.get()]->SetHealthCheck(upstream.policy.health_check);
     }
   }
+  auto tcp_listeners = std::make_shared<TcpListeners>();
+  for (const Snapshot::Listener& listener : snapshot.listeners) {
+    if (!listener.identity->tcp) continue;
+    const BackendRef& backend = listener.routes.front().config.backends.front();
+    tcp_listeners->Add(listener.identity->bound, by_name_.at(backend.upstream));
+  }
+  tcp_listeners_ = std::move(tcp_listeners);
 }
 
 std::shared_ptr<const RouteTable> Routing::TableFor(const Snapshot::Listener& listener) const {
   RouteTable table = {.listener = listener.identity->name,
                       .pseudonym = listener.identity->pseudonym,
                       .stats = listener.stats[worker_],
-                      .index = listener.index};
+                      .index = listener.index,
+                      .tcp_listeners = listener.identity->tcp ? tcp_listeners_ : nullptr};
   table.routes.reserve(listener.routes.size());
   for (const auto& [config, stats] : listener.routes) {
     Route& route = table.routes.emplace_back(Route{config, stats[worker_]});
@@ -56,6 +66,7 @@ void Routing::Tidy() {
 void Routing::Clear() {
   monitors_.clear();
   io_.loop.FreeRetired();
+  tcp_listeners_.reset();
   by_name_.clear();
   clusters_.clear();
 }

@@ -39,6 +39,7 @@ class Routing {
   std::map<std::string, std::shared_ptr<upstream::Cluster>> by_name_;
   std::vector<std::shared_ptr<upstream::Cluster>> clusters_;  // Those, and any that have gone.
   std::map<const upstream::Origin*, std::unique_ptr<upstream::Monitor>> monitors_;
+  std::shared_ptr<const TcpListeners> tcp_listeners_;
 };
 
 }  // namespace outrider

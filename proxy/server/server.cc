@@ -219,7 +219,7 @@ ServerStatus Server::Status() {
     int64_t active = 0;
     for (const auto& stats : listener.stats) active += stats->active_requests.value();
     status.listeners.push_back({.name = identity.name,
-                                .address = parts_->ports.bound(identity).ToString(),
+                                .address = identity.bound.ToString(),
                                 .tls = listener.tls != nullptr,
                                 .phase = parts_->drains.PhaseOf(identity),
                                 .connections = static_cast<uint64_t>(identity.connections),

@@ -30,6 +30,7 @@ struct ListenerIdentity {
   const std::string address;
   const std::string pseudonym;  // See RouteTable.
   const bool tcp = false;
+  Address bound;  // Set once, by `Ports::Bind`, before another thread sees the listener.
   std::atomic<int64_t> connections = 0;
   std::atomic<MonotonicTime> last_accepted = MonotonicTime();
 };

@@ -84,15 +84,12 @@ bool Cluster::InUse() {
   return std::ranges::any_of(members_, [](const auto& member) { return IsBusy(*member); });
 }
 
-bool Cluster::Reaches(const Address& local) const {
-  const std::string name = local.ToString();
-  const std::string port = name.substr(name.rfind(':') + 1);
-  return std::ranges::any_of(current(), [&](const auto& member) {
-    return std::ranges::any_of(member->endpoint.addresses, [&](const Address& address) {
-      const std::string text = address.ToString();
-      return text == name || text == "0.0.0.0:" + port || text == "[::]:" + port;
-    });
-  });
+std::vector<Address> Cluster::Addresses() const {
+  std::vector<Address> all;
+  for (const auto& member : current()) {
+    all.insert(all.end(), member->endpoint.addresses.begin(), member->endpoint.addresses.end());
+  }
+  return all;
 }
 
 void Cluster::OnOptionsChanged() {

@@ -59,8 +59,8 @@ class Cluster {
   // Whether one more request would be beyond the caps.
   bool IsFull(const Member& member) const;
 
-  // Whether connecting to an endpoint could lead to `local`, an address of this machine.
-  bool Reaches(const Address& local) const;
+  // Of all its endpoints.
+  std::vector<Address> Addresses() const;
 
   void OnSuccess(Member& member);
   // `reachable` is false if it did not take the connection.

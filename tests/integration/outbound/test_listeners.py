@@ -137,6 +137,37 @@ class TestTcp:
         assert f'"error":"{error}"' in wait_until(proxy.stdout)
         assert proxy.metric("outrider_requests_total") == 1
 
+    @pytest.mark.parametrize("length", [2, 3])
+    def test_a_chain_of_listeners_carries_a_client_unless_it_loops(
+        self, start_outrider, server, apply, length
+    ):
+        names = [f"hop-{i}" for i in range(length)]
+
+        def leading_to(addresses):
+            return [
+                {"name": name, "endpoints": ["tcp://%s:%d" % address]}
+                for name, address in zip(names, addresses)
+            ]
+
+        proxy = start_outrider("--access-log", "-", workers=2, config={
+            "listeners": [
+                {"name": name, "address": "127.0.0.1:0", "outbound": True, "tcp_upstream": name}
+                for name in names
+            ],
+            "upstreams": leading_to([server.address] * length),
+        })
+        first, *rest = map(proxy.listener, names)
+        apply(proxy, {"upstreams": leading_to([*rest, first])})
+        with pytest.raises(ConnectionResetError), dial(first) as client:
+            client.receive()
+        assert '"error":"proxy_loop_detected"' in wait_until(proxy.stdout)
+        assert proxy.metric("outrider_requests_total") == 1
+
+        apply(proxy, {"upstreams": leading_to([*rest, server.address])})
+        with dial(first) as client:
+            server.accept().send(b"hello")
+            assert client.read(5) == b"hello"
+
     def test_a_connection_outlasts_a_drain_and_its_endpoints_removal(
         self, start_with, server, app, apply
     ):
