@@ -63,7 +63,7 @@ struct Lookup {
 // Opens `path`, which is empty or begins with a slash, inside `directory`. Blocks.
 Lookup OpenAsset(const std::string& directory, const std::string& path);
 
-// Whether the errno says that descriptors or memory have run out.
+// Whether an open's errno says that descriptors or memory have run out.
 bool IsShortage(int error);
 
 // Brings a range into the page cache. False if the file fails or ends too soon. Blocks.

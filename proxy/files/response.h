@@ -26,7 +26,6 @@ class Response final : public Stream, private Cache::Waiter, public FreeListed<R
   void SendData(Chain& from, size_t size, bool /*end*/) override { from.Drop(size); }
   void SendTrailers(const Head& /*trailers*/) override {}
   size_t Credit() override { return BlockPool::kMaxCapacity; }
-  bool TakesPiped() const override { return false; }
   void Resume() override;
   void Close(uint32_t reset_code) override;
   using Stream::Close;

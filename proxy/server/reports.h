@@ -50,7 +50,7 @@ struct ConnectionInfo {
   uint64_t id = 0;
   std::string listener;
   std::string peer;
-  std::string_view protocol;  // "h1" or "h2"; empty until the client has shown which.
+  std::string_view protocol;  // Of kProtocolNames; empty until the client has shown which.
   bool tls = false;
   bool draining = false;
   uint32_t worker = 0;
