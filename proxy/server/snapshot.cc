@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "proxy/files/settings.h"
 #include "proxy/route/forwarding.h"
 #include "proxy/route/route_index.h"
 
