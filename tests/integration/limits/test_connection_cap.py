@@ -6,6 +6,7 @@ from support import http2
 from support.http1 import request
 from support.http2_frames import Error
 from support.limits import hits
+from support.waiting import wait_until
 
 LIMIT = "server.max_connections"
 
@@ -57,7 +58,8 @@ def test_hoard_does_not_keep_a_client_out(start_outrider, start_application, sai
     for _ in range(40):
         proxy.connect().send(said)
     served(proxy)
-    assert proxy.metric("outrider_connections", side="downstream") <= 20
+    # The last to give way closes a moment after the client that took its place is let in.
+    wait_until(lambda: proxy.metric("outrider_connections", side="downstream") <= 20)
     assert hits(proxy)[LIMIT] >= 21
 
 
