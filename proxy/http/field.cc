@@ -70,6 +70,7 @@ FieldId IdentifyField(std::string_view name) {
   const uint8_t index = name.empty() ? 0 : kFieldBySlot[Slot(name)];
   if (index == 0) return FieldId::kOther;
   const KnownField& known = kKnownFields[index - 1];
+  if (name == known.name) return known.id;
   const auto same = [&](char given, char wanted) {
     return ToLower(given) == wanted || (given == '_' && wanted == '-' && IsVouchedFor(known.id));
   };
@@ -105,12 +106,18 @@ bool IsToken(std::string_view text) {
 }
 
 bool IsFieldValue(std::string_view text) {
-  // Eight bytes at a time until one is below 14, as all three are; few values have any.
+  // All three are below 14, and few values have such a byte. So look for one, eight at a time.
   constexpr uint64_t kOnes = 0x0101010101010101;
-  uint64_t word = 0;
-  for (; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
-    std::memcpy(&word, text.data(), sizeof word);
-    if (((word - kOnes * 14) & ~word & kOnes * 0x80) != 0) break;
+  if (text.size() >= sizeof(uint64_t)) {
+    const auto low_bytes = [&](size_t at) {
+      uint64_t word = 0;
+      std::memcpy(&word, &text[at], sizeof word);
+      return (word - kOnes * 14) & ~word & kOnes * 0x80;
+    };
+    const size_t last = text.size() - sizeof(uint64_t);
+    uint64_t found = low_bytes(last);
+    for (size_t at = 0; at < last; at += sizeof(uint64_t)) found |= low_bytes(at);
+    if (found == 0) return true;
   }
   return std::ranges::none_of(text, [](char c) { return c == '\0' || c == '\r' || c == '\n'; });
 }

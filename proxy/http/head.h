@@ -79,7 +79,12 @@ class Head {
   // `name` and `value` must be valid, and not views into this head.
   void Add(std::string_view name, std::string_view value);
   void Add(Field field) {
-    fields_.push_back(field);
+    // Member by member: a copy of the whole would have to wait for the stores that made it.
+    Field& added = fields_.emplace_back();
+    added.name = field.name;
+    added.value = field.value;
+    added.id = field.id;
+    added.never_indexed = field.never_indexed;
     present_ |= Bit(field.id);
   }
 

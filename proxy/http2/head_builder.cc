@@ -27,8 +27,11 @@ constexpr std::array<bool, 256> kNameCharacters = [] {
 }();
 
 bool IsName(std::string_view name) {
-  return !name.empty() &&
-         std::ranges::all_of(name, [](unsigned char c) { return kNameCharacters[c]; });
+  // With no branch for each byte.
+  unsigned valid = name.empty() ? 0 : 1;
+#pragma GCC unroll 4
+  for (const unsigned char c : name) valid &= static_cast<unsigned>(kNameCharacters[c]);
+  return valid != 0;
 }
 
 bool IsValue(std::string_view value) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstring>
 #include <vector>
 
 namespace outrider::http2 {
@@ -19,6 +20,22 @@ char* EncodeNumber(std::string_view name, uint64_t number, hpack::Encoder& encod
 
 bool IsHandshakeProof(FieldId id) {
   return id == FieldId::kSecWebSocketKey || id == FieldId::kSecWebSocketAccept;
+}
+
+// Eight ASCII bytes at a time. `room` has space for `name`.
+std::string_view InLowerCase(std::string_view name, char* room) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  uint64_t word = 0;
+  if (name.size() < sizeof word) return {room, std::ranges::transform(name, room, ToLower).out};
+  const auto lower = [&](size_t at) {
+    std::memcpy(&word, &name[at], sizeof word);
+    const uint64_t capitals = (word + kOnes * (0x80 - 'A')) & ~(word + kOnes * (0x7f - 'Z'));
+    word |= (capitals & kOnes * 0x80) >> 2;
+    std::memcpy(room + at, &word, sizeof word);
+  };
+  for (size_t at = 0; at + sizeof word < name.size(); at += sizeof word) lower(at);
+  lower(name.size() - sizeof word);
+  return {room, name.size()};
 }
 
 }  // namespace
@@ -54,8 +71,7 @@ std::string_view EncodeHead(const Head& head, std::string_view scheme, hpack::En
       if (with_length && length) out = EncodeNumber("content-length", *length, encoder, out);
       with_length = false;
     } else if (field.id != FieldId::kHost || !request) {
-      const std::string_view name(
-          lowered, std::ranges::transform(head.View(field.name), lowered, ToLower).out);
+      const std::string_view name = InLowerCase(head.View(field.name), lowered);
       const std::string_view value = head.View(field.value);
       out = field.never_indexed ? hpack::Encoder::EncodeNeverIndexed(name, value, out)
                                 : encoder.Encode(name, value, out);

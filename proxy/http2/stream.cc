@@ -32,7 +32,7 @@ void Stream::OnWake() {
 
 void Stream::SendHead(const Head& head, bool end) {
   if (reset_) return;
-  head_request_ = head.method() == "HEAD";
+  head_request_ = head_request_ || head.method() == "HEAD";
   if (!is_server() && !head.upgrade().empty()) {
     upgrading_ = true;
     end = false;

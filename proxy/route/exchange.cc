@@ -208,7 +208,9 @@ void Exchange::OnFailure(const Failure& failure) {
   // gRPC clients know what the code of a reset means, so they get the reset itself.
   const bool passes_reset = failure.reset_code != 0 && grpc_;
   const bool answers = failure.status != Failure::kClientGone && !passes_reset && !tcp_;
-  grpc_status_ = GrpcStatusFor(failure.status);
+  grpc_status_ = passes_reset && failure.status != Failure::kClientGone
+                     ? GrpcStatusForReset(failure.reset_code)
+                     : GrpcStatusFor(failure.status);
   Failure ending = failure;
   if (status_ == 0) {
     ending.ends_connection = false;

@@ -61,9 +61,8 @@ void Tunnel::OnDataFrom(Side side, Chain& from, size_t size, bool end) {
 
 void Tunnel::OnCreditFrom(Side side) { stream(Opposite(side)).Resume(); }
 
-// One side's reset reaches the other as such, or what was cut would pass for whole.
-void Tunnel::OnFailureFrom(Side /*side*/, const Failure& failure) {
-  if (failure.type != ErrorType::kConnectionTerminated) return Close();
+// Both sides are reset, or what was cut would pass for whole.
+void Tunnel::OnFailureFrom(Side /*side*/, const Failure& /*failure*/) {
   constexpr uint32_t kConnectError = 0xa;  // RFC 9113 §8.5.
   for (Stream* stream : streams_) stream->Close(kConnectError);
   owner_.OnTunnelClosed(*this);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "proxy/http/named_fields.h"
+#include "proxy/http2/frame.h"
 
 namespace outrider {
 namespace {
@@ -39,6 +40,22 @@ std::optional<uint8_t> GrpcStatusIn(const Head& head) {
   if (!text) return std::nullopt;
   const uint64_t code = ParseDecimal(*text).value_or(kGrpcUnknown);
   return code <= kLastStatus ? static_cast<uint8_t>(code) : kGrpcUnknown;
+}
+
+uint8_t GrpcStatusForReset(uint32_t code) {
+  constexpr uint8_t kPermissionDenied = 7;
+  constexpr uint8_t kResourceExhausted = 8;
+  constexpr uint8_t kInternal = 13;
+  switch (static_cast<http2::ErrorCode>(code)) {
+    case http2::ErrorCode::kCancel:
+      return kGrpcCancelled;
+    case http2::ErrorCode::kEnhanceYourCalm:
+      return kResourceExhausted;
+    case http2::ErrorCode::kInadequateSecurity:
+      return kPermissionDenied;
+    default:
+      return kInternal;
+  }
 }
 
 std::optional<Duration> GrpcTimeoutOf(const Head& request) {

@@ -19,6 +19,9 @@ bool IsGrpc(const Head& request);
 // From 0 to 16, if `head` has a grpc-status.
 std::optional<uint8_t> GrpcStatusIn(const Head& head);
 
+// What a client makes of a stream that is reset with that HTTP/2 code.
+uint8_t GrpcStatusForReset(uint32_t code);
+
 // Nothing if the field is absent or malformed, or names more than a year.
 std::optional<Duration> GrpcTimeoutOf(const Head& request);
 void SetGrpcTimeout(Head& request, Duration timeout);

@@ -57,7 +57,6 @@ def test_call_that_the_client_cancels(proxy, client, app):
     assert_counted(proxy, call, Code.CANCELLED)
 
 
-@pytest.mark.xfail(strict=True, reason="a reset that is passed on is counted as UNAVAILABLE")
 @pytest.mark.parametrize(
     "error, code",
     [
