@@ -13,7 +13,7 @@ inline bool IsField(const Head& /*head*/, const Head::Field& field, FieldId id) 
   return field.id == id;
 }
 inline bool IsField(const Head& head, const Head::Field& field, std::string_view name) {
-  return EqualsIgnoringCase(head.View(field.name), name);
+  return field.name.size == name.size() && EqualsIgnoringCase(head.View(field.name), name);
 }
 
 // The first such field's value.

@@ -48,6 +48,7 @@ enum class ErrorCode : uint32_t {  // NOLINT(performance-enum-size)
   kCancel = 8,
   kCompressionError = 9,
   kEnhanceYourCalm = 11,
+  kInadequateSecurity = 12,
   kHttp11Required = 13,
 };
 
