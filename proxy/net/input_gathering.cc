@@ -7,7 +7,7 @@
 namespace outrider {
 namespace {
 
-constexpr Duration kPatience = std::chrono::milliseconds(1);
+constexpr Duration kPatience = std::chrono::milliseconds(4);
 
 }  // namespace
 

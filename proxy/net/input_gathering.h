@@ -7,7 +7,7 @@
 namespace outrider {
 
 // While a large body arrives fast but in small writes, has the kernel wake us for a batch of them
-// and not for each. Bytes wait for the rest of their batch for about a millisecond at most, and a
+// and not for each. Bytes wait for the rest of their batch for about 4 ms at most, and a
 // flow too slow to fill one in that time is left alone.
 class InputGathering {
  public:

@@ -91,7 +91,8 @@ void Transport::ReadBatch() {
 }
 
 void Transport::Gather(size_t received) {
-  const size_t batch = std::min<size_t>(io_.options.buffer.max_size, kMaxGatheredInput) / 2;
+  // A little less than a read, so that one read takes it all and shows that there is no more.
+  const size_t batch = std::min<size_t>(io_.options.buffer.max_size, kMaxGatheredInput) / 8 * 7;
   // Part of what was promised may already lie in a TLS record that is not yet whole.
   if (handler_->PromisedInput() < 2 * batch) {
     if (activity_) activity_->gathering.reset();
