@@ -116,7 +116,8 @@ std::vector<v1::Change> ListChanges(const v1::Config& before, const v1::Config& 
   for (const auto& [name, value] : Flatten(after)) by_name[name].set_new_value(value);
   std::vector<v1::Change> changes;
   for (auto& [name, change] : by_name) {
-    if (change.old_value() == change.new_value()) continue;
+    const bool is_in_both = change.has_old_value() && change.has_new_value();
+    if (is_in_both && change.old_value() == change.new_value()) continue;
     change.set_name(name);
     changes.push_back(std::move(change));
   }

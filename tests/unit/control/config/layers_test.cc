@@ -121,6 +121,15 @@ options: {http: {max_headers: 11, head_timeout: 1.5s}})");
                                  R"(name: "listeners.web.routes.new.upstream" new_value: "app")"));
 }
 
+TEST_F(LayersTest, AnEmptyValueThatComesOrGoesIsAChange) {
+  const v1::Config plain = layers_.Resolve().value();
+  layers_.control = Yaml(R"(
+listeners: [{name: web, routes: [{name: api, url_rewrite: {path: {replace_prefix_match: ""}}}]}])");
+  const v1::Config stripping = layers_.Resolve().value();
+  EXPECT_EQ(ListChanges(plain, stripping).size(), 1);
+  EXPECT_EQ(ListChanges(stripping, plain).size(), 1);
+}
+
 TEST(ValidateLayerTest, AFieldFromALaterReleaseIsRefusedAndNotIgnored) {
   v1::Config layer;
   v1::Http2Options& http2 = *layer.mutable_options()->mutable_http2();
