@@ -60,6 +60,25 @@ Values Flatten(const v1::Config& config) {
   return values;
 }
 
+// In double quotes, where a reader would fold a bare line break and refuse what is not printable
+// (YAML 1.1 §4.1). Validation has kept out ASCII's other control characters.
+std::string YamlString(absl::string_view text) {
+  std::string escaped = absl::StrReplaceAll(text, {{"\\", "\\\\"},
+                                                   {"\"", "\\\""},
+                                                   {"\n", "\\n"},
+                                                   {"\r", "\\r"},
+                                                   {"\u2028", "\\u2028"},
+                                                   {"\u2029", "\\u2029"},
+                                                   {"\ufffe", "\\ufffe"},
+                                                   {"\uffff", "\\uffff"}});
+  // In UTF-8, U+0080 to U+009F are this byte and then their number.
+  for (size_t at = 0; (at = escaped.find('\xc2', at)) != std::string::npos; ++at) {
+    const auto number = static_cast<unsigned char>(escaped[at + 1]);
+    if (number < 0xa0) escaped.replace(at, 2, absl::StrCat("\\x", absl::Hex(number)));
+  }
+  return absl::StrCat("\"", escaped, "\"");
+}
+
 // The first line begins with `lead`, and the others with as many spaces.
 void AppendYaml(const Message& message, std::string lead, std::string& yaml) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
@@ -69,12 +88,7 @@ void AppendYaml(const Message& message, std::string lead, std::string& yaml) {
     if (IsScalar(*field)) {
       std::vector<std::string> strings = ScalarTexts(message, *field);
       for (std::string& text : strings) {
-        if (field->type() != FieldDescriptor::TYPE_STRING) continue;
-        text =
-            absl::StrCat("\"",
-                         absl::StrReplaceAll(
-                             text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}, {"\r", "\\r"}}),
-                         "\"");
+        if (field->type() == FieldDescriptor::TYPE_STRING) text = YamlString(text);
       }
       absl::StrAppend(&yaml, field->is_repeated() ? " [" : " ", absl::StrJoin(strings, ", "),
                       field->is_repeated() ? "]\n" : "\n");

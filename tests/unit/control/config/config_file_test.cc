@@ -85,6 +85,15 @@ TEST(ConfigFileTest, ProtobufsJsonAndOurYamlReadBackAsTheSameConfig) {
   EXPECT_EQ(Read(json), merged.ShortDebugString());
 }
 
+TEST(ConfigFileTest, OurYamlKeepsCharactersThatYamlFoldsOrRefuses) {
+  const std::string text = SampleWith(
+      "upstream: app",
+      R"(direct_response: {body: "\x80 \x85 \x9f\xa0 \u2028 \u2029 \ufeff\ufffe\uffff\t\r\n"})");
+  const v1::Config merged =
+      Layers{.file = ConfigFile::Parse("f", text)->config()}.Resolve().value();
+  EXPECT_EQ(Read(ToYaml(merged)), merged.ShortDebugString());
+}
+
 TEST(ConfigFileTest, AnchorsAndMergeKeysAreExpanded) {
   EXPECT_EQ(Read("x-a: &a {head_timeout: &t 1s, max_headers: 10}\n"
                  "x-b: &b {head_timeout: 2s, stall_timeout: *t}\n"
