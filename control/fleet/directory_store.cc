@@ -96,7 +96,7 @@ absl::Status DirectoryStore::Load() {
   return absl::OkStatus();
 }
 
-absl::Status DirectoryStore::Commit(const PolicySet::Key& key, v1::Policy* policy) {
+absl::Status DirectoryStore::Commit(const PolicySet::Key& key, v1::Policy* policy, Size size) {
   PolicySet set = *current();
   // By the clock, so that sidecars also follow a directory that was replaced or restored.
   set.version = std::max<uint64_t>(set.version + 1, absl::ToUnixMicros(absl::Now()));
@@ -113,9 +113,7 @@ absl::Status DirectoryStore::Commit(const PolicySet::Key& key, v1::Policy* polic
   archive.set_resource_version(version);
   for (const auto& [its_key, each] : set.policies) *archive.add_policies() = *each;
   const std::string text = ToJson(archive) + "\n";
-  // Only a new spec is refused: a rollout can always end, and a policy be deleted.
-  if (text.size() > kMaxFileBytes && policy != nullptr &&
-      policy->metadata().generation() > policy->status().observed_generation()) {
+  if (size == Size::kLimited && text.size() > kMaxFileBytes) {
     return absl::ResourceExhaustedError(absl::StrCat("the policies would take more than ",
                                                      kMaxFileBytes >> 20, " MiB; delete some"));
   }
@@ -139,7 +137,7 @@ absl::StatusOr<v1::Policy> DirectoryStore::PutSpec(const v1::Policy& policy) {
     metadata.set_generation(metadata.generation() + 1);
     *stored.mutable_spec() = policy.spec();
   }
-  if (absl::Status status = Commit(key, &stored); !status.ok()) return status;
+  if (absl::Status status = Commit(key, &stored, Size::kLimited); !status.ok()) return status;
   return stored;
 }
 
@@ -153,12 +151,12 @@ absl::Status DirectoryStore::PutStatus(const v1::Policy& policy) {
   }
   v1::Policy stored = *old;
   *stored.mutable_status() = policy.status();
-  return Commit(key, &stored);
+  return Commit(key, &stored, Size::kAny);
 }
 
 absl::Status DirectoryStore::Delete(const PolicySet::Key& key) {
   const std::lock_guard lock(write_mutex_);
-  return Commit(key, nullptr);
+  return Commit(key, nullptr, Size::kAny);
 }
 
 }  // namespace outrider::fleet

@@ -27,12 +27,15 @@ class DirectoryStore final : public Store {
   absl::Status Delete(const PolicySet::Key& key) override;
 
  private:
+  // Only `PutSpec` is held to kMaxFileBytes: a rollout can always end, and a policy be deleted.
+  enum class Size : bool { kAny, kLimited };
+
   DirectoryStore(std::string file, Fd directory, Observer observer);
 
   absl::Status Load();
 
   // Deletes it if `policy` is null, and otherwise fills in its version.
-  absl::Status Commit(const PolicySet::Key& key, v1::Policy* policy);
+  absl::Status Commit(const PolicySet::Key& key, v1::Policy* policy, Size size);
 
   const std::string file_;
   const Fd directory_;

@@ -140,5 +140,16 @@ TEST_F(DirectoryStoreTest, AStaleStatusAndAFailedWriteChangeNothing) {
   EXPECT_EQ((*Open())->current()->Find({"default", "web"})->metadata().generation(), 2);
 }
 
+TEST_F(DirectoryStoreTest, AnnotationsCannotGrowTheFilePastItsLimit) {
+  auto store = *Open();
+  v1::Policy seen = *store->PutSpec(Sample());
+  seen.mutable_status()->set_observed_generation(1);
+  ASSERT_TRUE(store->PutStatus(seen).ok());
+  v1::Policy annotated = Sample();
+  (*annotated.mutable_metadata()->mutable_annotations())["a"].resize(DirectoryStore::kMaxFileBytes,
+                                                                     'x');
+  EXPECT_THAT(Error(store->PutSpec(annotated).status()), HasSubstr("more than 64 MiB"));
+}
+
 }  // namespace
 }  // namespace outrider::fleet
