@@ -6,7 +6,8 @@ namespace outrider::fleet {
 
 std::string ToJson(const google::protobuf::Message& message) {
   std::string text;
-  // It fails only on a time that no clock gives, or on nesting that no parser lets in.
+  // It fails only on a time that no clock gives, or on some 30 levels of nesting, which
+  // ValidateSpec and KubernetesApi keep out.
   google::protobuf::util::MessageToJsonString(message, &text);
   return text;
 }

@@ -17,6 +17,18 @@ namespace {
 
 constexpr std::chrono::hours kMaxPause{24};
 
+// A config needs 8 levels, but its `x-` keys may hold anything, and the store must be able to write
+// it as JSON some levels further down.
+constexpr int kMaxConfigDepth = 16;
+
+int DepthOf(const Json& json) {
+  int below = 0;
+  for (const auto& [key, value] : json.struct_value().fields())
+    below = std::max(below, DepthOf(value));
+  for (const Json& item : json.list_value().values()) below = std::max(below, DepthOf(item));
+  return json.has_struct_value() || json.has_list_value() ? below + 1 : 0;
+}
+
 // RFC 1123, as Kubernetes applies it.
 absl::Status ValidateDnsName(absl::string_view name, size_t max_length, absl::string_view marks) {
   const auto legal = [marks](char c) {
@@ -73,6 +85,10 @@ absl::Status ValidateSpec(const v1::PolicySpec& spec) {
     return Invalid("spec: needs a selector; {} picks every sidecar in the namespace");
   }
   if (!spec.has_config()) return Invalid("spec: needs a config");
+  for (const auto& [key, value] : spec.config().fields()) {
+    if (DepthOf(value) < kMaxConfigDepth) continue;
+    return Invalid("spec.config: ", Quoted(key), " is nested more than ", kMaxConfigDepth, " deep");
+  }
   if (ToJson(spec).size() > kMaxSpecBytes) {
     return Invalid("spec: is larger than ", FormatSize(kMaxSpecBytes), "; split the policy");
   }

@@ -262,7 +262,7 @@ def test_the_schema_takes_every_option_and_kind_of_value_as_a_file_spells_it(sit
     deep = json.loads('{"a\\"[":' * 60 + "1" + "}" * 60)
     site.apply(policy({"options": {"log": {"level": deep}}}))
     (ready,) = site.wait_for_phase("Invalid")["status"]["conditions"]
-    assert "log.level" in ready["message"]
+    assert "nested more than 16 deep" in ready["message"]
 
 
 def test_a_watch_pages_resumes_relists_when_gone_and_follows_its_token(site, cleanup):

@@ -84,6 +84,18 @@ TEST(PolicyFileTest, ErrorsNameTheLineAndTheCause) {
   EXPECT_THAT(error(kPolicy, "# nothing"), HasSubstr("no policy"));
 }
 
+TEST(PolicyTest, AConfigMayBeNestedSixteenDeep) {
+  const auto validate = [](size_t lists) {
+    v1::Policy policy = Sample();
+    const std::string json = R"({"x-a":)" + std::string(lists, '[') + std::string(lists, ']') + "}";
+    EXPECT_TRUE(
+        FromJson(json, UnknownFields::kRefuse, *policy.mutable_spec()->mutable_config()).ok());
+    return Error(ValidatePolicy(policy));
+  };
+  EXPECT_EQ(validate(15), "");
+  EXPECT_EQ(validate(16), R"(spec.config: "x-a" is nested more than 16 deep)");
+}
+
 class DirectoryStoreTest : public ::testing::Test {
  protected:
   DirectoryStoreTest() { mkdtemp(path.data()) == nullptr ? std::abort() : void(); }
