@@ -40,8 +40,6 @@ absl::Status UnknownKey(const Descriptor& type, const std::string& key) {
   return Invalid(problem, Suggestion(key, names));
 }
 
-std::string ShownName(const std::string& path) { return path == "-" ? "<stdin>" : path; }
-
 absl::string_view NameIn(const YamlNode& entry) {
   for (const auto& [key, value] : entry.entries) {
     if (key->text == "name") return value->text;
@@ -146,6 +144,8 @@ const FieldDescriptor* FindField(const Descriptor& type, const std::string& key)
   }
   return nullptr;
 }
+
+std::string ShownName(const std::string& path) { return path == "-" ? "<stdin>" : path; }
 
 absl::StatusOr<std::string> ReadBoundedFile(const std::string& path, size_t limit) {
   const auto unreadable = [&path] {

@@ -21,6 +21,9 @@ absl::Status Expect(YamlNode::Kind kind, const YamlNode& node, absl::string_view
 const google::protobuf::FieldDescriptor* FindField(const google::protobuf::Descriptor& type,
                                                    const std::string& key);
 
+// What an error calls the file at `path`.
+std::string ShownName(const std::string& path);
+
 // The bytes of a file, which are at most `limit`. `-` is standard input.
 absl::StatusOr<std::string> ReadBoundedFile(const std::string& path,
                                             size_t limit = kMaxDocumentBytes);

@@ -184,6 +184,10 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
   return token;
 }
 
+const std::string& ResourceVersionOf(const Json& object) {
+  return Dig(object, {"metadata", "resourceVersion"}).string_value();
+}
+
 absl::StatusOr<std::unique_ptr<KubernetesApi>> KubernetesApi::Create(const Settings& settings) {
   absl::string_view host = absl::StripSuffix(settings.url, "/");
   if (!absl::ConsumePrefix(&host, "https://")) {

@@ -21,6 +21,9 @@ namespace outrider::fleet {
 // The token in a file, read afresh because the kubelet replaces it.
 absl::StatusOr<std::string> ReadToken(const std::string& path);
 
+// An object's or a list's `resourceVersion`; empty if it has none.
+const std::string& ResourceVersionOf(const Json& object);
+
 // Blocking calls to a Kubernetes API server, from any thread. A refusal has the server's own words,
 // and is NotFound for 404, Aborted for 409 and OutOfRange for 410.
 class KubernetesApi {

@@ -29,8 +29,7 @@ std::string PathOf(const PolicySet::Key& key) { return CollectionOf(key) + "/" +
 // Within one kind of resource, versions are numbers that rise (KEP-5504).
 uint64_t VersionOf(const Json& object) {
   uint64_t version = 0;
-  const std::string& text = Dig(object, {"metadata", "resourceVersion"}).string_value();
-  return absl::SimpleAtoi(text, &version) ? version : 0;
+  return absl::SimpleAtoi(ResourceVersionOf(object), &version) ? version : 0;
 }
 
 PolicySet::Key KeyOf(const Json& object) {

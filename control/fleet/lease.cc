@@ -14,8 +14,9 @@ namespace {
 constexpr char kName[] = "outrider-controller";
 constexpr int kRoundsPerDuration = 5;
 
-const std::string& VersionText(const Json& lease) {
-  return Dig(lease, {"metadata", "resourceVersion"}).string_value();
+// A third of the duration, rounded up.
+std::chrono::seconds CallTimeout(const Lease::Settings& settings) {
+  return (settings.duration + std::chrono::seconds(2)) / 3;
 }
 
 const std::string& HolderOf(const Json& lease) {
@@ -57,14 +58,13 @@ void Lease::Run(const std::stop_token& stop) {
 }
 
 absl::Status Lease::Contend(const std::stop_token& stop) {
-  absl::StatusOr<Json> lease =
-      api_.Call({.target = absl::StrCat(collection_, "/", kName),
-                 .timeout = (settings_.duration + std::chrono::seconds(2)) / 3,
-                 .stop = stop});
+  absl::StatusOr<Json> lease = api_.Call({.target = absl::StrCat(collection_, "/", kName),
+                                          .timeout = CallTimeout(settings_),
+                                          .stop = stop});
   if (absl::IsNotFound(lease.status())) lease = Json();
   if (!lease.ok()) return lease.status();
   // Expiry goes by this replica's clock and not by the times in the Lease, since clocks differ.
-  if (VersionText(*lease) != VersionText(seen_)) seen_since_ = Clock::now();
+  if (ResourceVersionOf(*lease) != ResourceVersionOf(seen_)) seen_since_ = Clock::now();
   seen_ = *std::move(lease);
   const std::chrono::duration<double> term(
       Dig(seen_, {"spec", "leaseDurationSeconds"}).number_value());
@@ -80,7 +80,7 @@ absl::Status Lease::Write(const std::string& holder) {
   const Clock::time_point began = Clock::now();
   const std::string now =
       absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", absl::Now(), absl::UTCTimeZone());
-  const bool exists = !VersionText(seen_).empty();
+  const bool exists = !ResourceVersionOf(seen_).empty();
   const bool renews = holder == HolderOf(seen_);
   absl::StatusOr<Json> written = api_.Call(
       {.method = exists ? "PUT" : "POST",
@@ -88,9 +88,9 @@ absl::Status Lease::Write(const std::string& holder) {
        .body = absl::StrFormat(
            R"({"metadata":{"name":"%s","resourceVersion":%s},"spec":{"holderIdentity":%s,)"
            R"("leaseDurationSeconds":%d,"acquireTime":%s,"renewTime":"%s"}})",
-           kName, ToJson(VersionText(seen_)), ToJson(holder), settings_.duration.count(),
+           kName, ToJson(ResourceVersionOf(seen_)), ToJson(holder), settings_.duration.count(),
            ToJson(renews ? Dig(seen_, {"spec", "acquireTime"}).string_value() : now), now),
-       .timeout = (settings_.duration + std::chrono::seconds(2)) / 3});
+       .timeout = CallTimeout(settings_)});
   if (!written.ok()) return written.status();
   seen_ = *std::move(written);
   // It stops leading well before another may start.

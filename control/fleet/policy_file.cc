@@ -88,7 +88,7 @@ class Reader {
   }
 
   absl::Status InFile(const absl::Status& status) const {
-    return Invalid(path_ == "-" ? "<stdin>" : path_, ":", status.message());
+    return Invalid(ShownName(path_), ":", status.message());
   }
 
  private:
