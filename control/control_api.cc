@@ -11,7 +11,6 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_format.h"
 #include "api/plain_options.h"
 #include "control/config/option.h"
 #include "control/config/quantity.h"
@@ -20,6 +19,7 @@
 #include "control/config/wording.h"
 #include "control/random_id.h"
 #include "control/release.h"
+#include "control/report_messages.h"
 #include "proxy/log/log.h"
 
 namespace outrider {
@@ -56,48 +56,6 @@ std::string Hash(v1::Config config) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
   SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
   return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size() / 2});
-}
-
-v1::DrainPhase ToMessage(DrainPhase phase) {
-  constexpr std::array kPhases = {v1::DRAIN_PHASE_SERVING, v1::DRAIN_PHASE_LAME_DUCK,
-                                  v1::DRAIN_PHASE_CLOSING, v1::DRAIN_PHASE_DRAINED};
-  return kPhases.at(static_cast<size_t>(phase));
-}
-
-v1::DrainResponse ToMessage(const DrainProgress& progress) {
-  v1::DrainResponse message;
-  message.set_phase(ToMessage(progress.phase));
-  message.set_open_connections(progress.open_connections);
-  message.set_active_requests(progress.active_requests);
-  message.set_finished_requests(progress.finished_requests);
-  message.set_cut_requests(progress.cut_requests);
-  return message;
-}
-
-v1::ListenerState ToMessage(const ListenerStatus& listener) {
-  v1::ListenerState message;
-  message.set_name(listener.name);
-  message.set_address(listener.address);
-  message.set_tls(listener.tls);
-  message.set_phase(ToMessage(listener.phase));
-  message.set_connections(listener.connections);
-  message.set_active_requests(listener.active_requests);
-  return message;
-}
-
-v1::Connection ToMessage(const ConnectionInfo& connection) {
-  v1::Connection message;
-  message.set_id(connection.id);
-  message.set_listener(connection.listener);
-  message.set_peer(connection.peer);
-  message.set_protocol(std::string(connection.protocol));
-  message.set_tls(connection.tls);
-  message.set_draining(connection.draining);
-  message.set_worker(connection.worker);
-  message.set_streams(connection.streams);
-  message.set_read_size(connection.read_size);
-  *message.mutable_age() = outrider::ToMessage(connection.age);
-  return message;
 }
 
 absl::StatusOr<DrainRequest> ToPlain(const v1::DrainRequest& request) {
@@ -300,15 +258,7 @@ absl::StatusOr<v1::ListConnectionsResponse> ControlApi::ListConnections(
 v1::ListEndpointsResponse ControlApi::ListEndpoints() {
   v1::ListEndpointsResponse response;
   for (const EndpointInfo& endpoint : server_.Endpoints()) {
-    v1::EndpointState& message = *response.add_endpoints();
-    message.set_upstream(endpoint.upstream);
-    message.set_url(endpoint.url);
-    message.set_address(endpoint.address);
-    message.set_health(std::string(endpoint.health));
-    message.set_active_requests(endpoint.active_requests);
-    message.set_requests(endpoint.requests);
-    message.set_failures(endpoint.failures);
-    message.set_last_error(endpoint.last_error);
+    *response.add_endpoints() = ToMessage(endpoint);
   }
   return response;
 }

@@ -1,0 +1,16 @@
+// From the plain data that the proxy reports to the messages of api/control.proto.
+#pragma once
+
+#include "api/control.pb.h"
+#include "proxy/server/drain.h"
+#include "proxy/server/reports.h"
+
+namespace outrider {
+
+v1::DrainPhase ToMessage(DrainPhase phase);
+v1::DrainResponse ToMessage(const DrainProgress& progress);
+v1::ListenerState ToMessage(const ListenerStatus& listener);
+v1::Connection ToMessage(const ConnectionInfo& connection);
+v1::EndpointState ToMessage(const EndpointInfo& endpoint);
+
+}  // namespace outrider
