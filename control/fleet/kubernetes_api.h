@@ -9,12 +9,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "control/fleet/https_connection.h"
 #include "control/fleet/json.h"
 #include "proxy/net/address.h"
-
-namespace outrider::tls {
-class ClientCredentials;
-}  // namespace outrider::tls
 
 namespace outrider::fleet {
 
@@ -43,10 +40,7 @@ class KubernetesApi {
     std::stop_token stop;
   };
 
-  static constexpr size_t kMaxResponseBytes = 128 << 20;
-
   static absl::StatusOr<std::unique_ptr<KubernetesApi>> Create(const Settings& settings);
-  ~KubernetesApi();
 
   // It may be sent twice, if a kept connection turns out to be closed.
   absl::StatusOr<Json> Call(const Request& request);
@@ -57,22 +51,18 @@ class KubernetesApi {
                      absl::FunctionRef<void(const Json&)> on_event);
 
  private:
-  class Connection;
-
-  // Is given the body so far of a response that is a success, and may take from it.
-  using BodyHandler = absl::FunctionRef<absl::Status(std::string&)>;
-
   KubernetesApi(Settings settings, AddressText address,
                 std::shared_ptr<tls::ClientCredentials> credentials);
 
-  absl::StatusOr<std::string> Exchange(const Request& request, BodyHandler on_body);
-  absl::StatusOr<std::unique_ptr<Connection>> Dial(const Request& request);
+  absl::StatusOr<std::string> Exchange(const Request& request,
+                                       HttpsConnection::BodyHandler on_body);
+  absl::StatusOr<std::unique_ptr<HttpsConnection>> Dial(const Request& request);
 
   const Settings settings_;
   const AddressText address_;
   const std::shared_ptr<tls::ClientCredentials> credentials_;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Connection>> idle_;
+  std::vector<std::unique_ptr<HttpsConnection>> idle_;
 };
 
 }  // namespace outrider::fleet
