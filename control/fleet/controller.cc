@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
-#include <optional>
 #include <set>
+#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -12,25 +12,15 @@
 #include "control/config/paths.h"
 #include "control/config/wording.h"
 #include "control/fleet/policy.h"
-#include "control/fleet/sleep.h"
 #include "proxy/log/log.h"
 
 namespace outrider::fleet {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Status = v1::PolicyStatus;
 
-constexpr std::chrono::milliseconds kLeadPeriod{50};
-constexpr std::chrono::milliseconds kRelayPeriod{200};
-
-// Counts alone are written no more often than this, since pods come and go all the time.
-constexpr std::chrono::seconds kRecountPeriod{1};
-
-// If the last leader's node went silent, its sidecars find out by their pings, this much later.
-constexpr std::chrono::seconds kSuccessionTime{20};
-
 constexpr int kMaxConflicts = 5;
+constexpr std::chrono::milliseconds kConflictPause{50};
 
 constexpr metrics::Family kSidecars = {"outrider_controller_sidecars",
                                        "Sidecars connected to this replica."};
@@ -47,18 +37,6 @@ constexpr metrics::Family kDenials = {"outrider_controller_denied_calls_total",
 
 absl::Status NotLeading() { return absl::UnavailableError("the leader is changing; try again"); }
 
-std::string WithoutCounts(Status status) {
-  status.clear_matched();
-  status.clear_updated();
-  status.clear_rejected();
-  status.clear_history();  // It changes only with the rest.
-  return status.SerializeAsString();
-}
-
-auto Counts(const Status& status) {
-  return std::tuple(status.matched(), status.updated(), status.rejected());
-}
-
 void LogCall(const char* what, const PolicySet::Key& key, const Caller& caller,
              const std::string& user) {
   Log(Severity::kInfo, what,
@@ -72,8 +50,8 @@ Controller::Controller(Gate& gate, FleetTarget replicas)
 
 void Controller::Start(std::unique_ptr<Store> store) {
   store_ = std::move(store);
+  conductor_.emplace(*store_, roster_, link_);
   has_store_ = true;
-  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 
 absl::StatusOr<std::shared_ptr<const PolicySet>> Controller::Policies() const {
@@ -98,74 +76,6 @@ absl::StatusOr<std::string> Controller::Permit(const Caller& caller, const Gate:
   return gate_.Permit(caller, action);
 }
 
-void Controller::Run(const std::stop_token& stop) {
-  bool leading = false;
-  Clock::time_point led_since;
-  Clock::duration handicap{};
-  Clock::time_point recounted;
-  absl::Status failure;
-  while (SleepFor(leading ? kLeadPeriod : kRelayPeriod, stop)) {
-    const Store::Leader leader = store_->leader();
-    if (!leader.is_self || !ready()) {
-      leading = false;
-      if (leader.address.empty()) continue;
-      handicap = kSuccessionTime;
-      link_.Relay(leader.address, roster_);
-      continue;
-    }
-    const Clock::time_point now = Clock::now();
-    if (!std::exchange(leading, true)) led_since = now + handicap;
-    const bool recount = now - recounted > kRecountPeriod;
-    if (recount) recounted = now;
-    const absl::Status status = Lead(absl::FromChrono(now - led_since), recount);
-    if (!status.ok() && status != failure) {
-      Log(Severity::kError, "cannot write a status", {{"error", std::string(status.message())}});
-    }
-    failure = status;
-    if (!status.ok()) SleepFor(kRecountPeriod, stop);
-  }
-}
-
-absl::Status Controller::Lead(absl::Duration led_for, bool recount) {
-  absl::Status result;
-  std::optional<Sidecars> sidecars;
-  const std::shared_ptr<const PolicySet> at_start = store_->current();
-  for (const auto& [key, was] : at_start->policies) {
-    if (!recount && IsSettled(*was)) continue;
-    if (!store_->synced()) break;
-    // It has the writes that this pass has made.
-    const std::shared_ptr<const PolicySet> policies = store_->current();
-    const v1::Policy* policy = policies->Find(key);
-    if (policy == nullptr) continue;
-    const absl::Time now = absl::Now();
-    if (!sidecars) sidecars = roster_.All(now);
-    const v1::Policy next = Advance(*policy, {*policies, *sidecars, now, led_for});
-    if (WithoutCounts(next.status()) == WithoutCounts(policy->status()) &&
-        (!recount || Counts(next.status()) == Counts(policy->status()))) {
-      continue;
-    }
-    const absl::Status status = PutStatus(*policy, next);
-    // An edit or a deletion came first, and the next pass will see it.
-    if (!absl::IsAborted(status) && !absl::IsNotFound(status)) result.Update(status);
-  }
-  return result;
-}
-
-absl::Status Controller::PutStatus(const v1::Policy& before, const v1::Policy& after) {
-  absl::Status result = store_->PutStatus(after);
-  const Status& status = after.status();
-  if (!result.ok() || WithoutCounts(status) == WithoutCounts(before.status())) return result;
-  if (status.phase() == Status::Complete) ++completed_;
-  if (status.phase() == Status::RolledBack) ++rolled_back_;
-  const bool failed = status.phase() == Status::RolledBack || status.phase() == Status::Invalid;
-  Log(failed ? Severity::kWarning : Severity::kInfo, "rollout",
-      {{"namespace", after.metadata().namespace_()},
-       {"policy", after.metadata().name()},
-       {"phase", PhaseWord(status.phase())},
-       {"detail", ReadyCondition(status).message()}});
-  return result;
-}
-
 void Controller::AddMetrics(metrics::Exposition& out) const {
   const auto add_sidecars = [&](int state, int count) {
     out.AddGauge(kSidecars, {{"state", EnumWord(v1::SidecarState_descriptor(), state)}}, count);
@@ -182,8 +92,8 @@ void Controller::AddMetrics(metrics::Exposition& out) const {
       add_policies(std::max(policy->status().phase(), Status::Pending), 1);
     }
   }
-  out.AddCounter(kRollouts, {{"outcome", "complete"}}, completed_);
-  out.AddCounter(kRollouts, {{"outcome", "rolled_back"}}, rolled_back_);
+  out.AddCounter(kRollouts, {{"outcome", "complete"}}, set.ok() ? conductor_->completed() : 0);
+  out.AddCounter(kRollouts, {{"outcome", "rolled_back"}}, set.ok() ? conductor_->rolled_back() : 0);
   out.AddGauge(kLeader, {}, set.ok() && store_->leader().is_self ? 1 : 0);
   out.AddGauge(kSynced, {}, set.ok() && store_->synced() ? 1 : 0);
   out.AddCounter(kAssignments, {}, roster_.assignments_sent());
@@ -301,10 +211,10 @@ absl::StatusOr<v1::Policy> Controller::RollBackPolicy(const Caller& caller,
     if (!before.ok()) return before.status();
     absl::StatusOr<v1::Policy> after = RollBack(*before, request.revision(), *user, absl::Now());
     if (!after.ok()) return after;
-    absl::Status status = PutStatus(*before, *after);
+    absl::Status status = conductor_->PutStatus(*before, *after);
     if (status.ok()) return after;
     if (!absl::IsAborted(status) || conflicts == kMaxConflicts) return status;
-    std::this_thread::sleep_for(kLeadPeriod);
+    std::this_thread::sleep_for(kConflictPause);
   }
 }
 

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <memory>
-#include <stop_token>
+#include <optional>
 #include <string>
-#include <thread>
 
 #include "absl/status/statusor.h"
 #include "api/fleet.pb.h"
+#include "control/fleet/conductor.h"
 #include "control/fleet/gate.h"
 #include "control/fleet/leader_link.h"
 #include "control/fleet/roster.h"
@@ -17,8 +16,7 @@
 
 namespace outrider::fleet {
 
-// One replica: what each call of api/fleet.proto does, and a thread that moves rollouts on while it
-// leads and relays to the leader while it does not. Any thread may call.
+// One replica: what each call of api/fleet.proto does. Any thread may call.
 class Controller {
  public:
   // `gate` outlives this. `replicas` is how to call another.
@@ -27,8 +25,8 @@ class Controller {
   // Calls are Unavailable until then. The store's observer is to be `roster().SetPolicies`.
   void Start(std::unique_ptr<Store> store);
 
-  // Before the streams are closed, lest their end be taken for the fleet's.
-  void StopLeading() { thread_ = {}; }
+  // After `Start`, and before the streams are closed, lest their end be taken for the fleet's.
+  void StopLeading() { conductor_->Stop(); }
 
   Gate& gate() { return gate_; }
   Roster& roster() { return roster_; }
@@ -55,18 +53,12 @@ class Controller {
   // As Gate::Permit, once the controller is ready.
   absl::StatusOr<std::string> Permit(const Caller& caller, const Gate::Action& action);
 
-  void Run(const std::stop_token& stop);
-  absl::Status Lead(absl::Duration led_for, bool recount);
-  absl::Status PutStatus(const v1::Policy& before, const v1::Policy& after);
-
   Gate& gate_;
   Roster roster_;
   LeaderLink link_;
   std::unique_ptr<Store> store_;
-  std::atomic<bool> has_store_ = false;
-  std::atomic<uint64_t> completed_ = 0;
-  std::atomic<uint64_t> rolled_back_ = 0;
-  std::jthread thread_;
+  std::optional<Conductor> conductor_;
+  std::atomic<bool> has_store_ = false;  // And so a conductor.
 };
 
 }  // namespace outrider::fleet
