@@ -19,6 +19,13 @@ constexpr int kMaxRequestBytes = 8 << 20;
 // Long enough for a Drain call to send its last message.
 constexpr std::chrono::milliseconds kShutdownGrace{500};
 
+template <typename Response>
+grpc::Status Reply(absl::StatusOr<Response> result, Response* response) {
+  if (!result.ok()) return ToGrpc(result.status());
+  *response = *std::move(result);
+  return grpc::Status::OK;
+}
+
 class Service final : public v1::ControlService::Service {
  public:
   explicit Service(ControlApi& api) : api_(api) {}

@@ -9,7 +9,6 @@
 
 #include <memory>
 #include <string>
-#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -21,13 +20,6 @@
 namespace outrider {
 
 grpc::Status ToGrpc(const absl::Status& status);
-
-template <typename Response>
-grpc::Status Reply(absl::StatusOr<Response> result, Response* response) {
-  if (!result.ok()) return ToGrpc(result.status());
-  *response = *std::move(result);
-  return grpc::Status::OK;
-}
 
 // The caller's certificate and address, and who it says that it is.
 Author AuthorOf(const grpc::ServerContextBase& context);

@@ -24,7 +24,7 @@ namespace {
 // Each operator's call holds a thread. One more gets RESOURCE_EXHAUSTED.
 constexpr int kMaxCalls = 64;
 
-// A request is parsed before its caller is known.
+// Parsed, a request may take many times its size, and anybody with a token may send one.
 constexpr int kMaxRequestBytes = 1 << 20;
 constexpr size_t kMaxReportBytes = 64 << 10;
 
@@ -179,8 +179,13 @@ class Lobby {
   std::array<std::jthread, 4> threads_;
 };
 
-class Service final
-    : public v1::FleetService::WithCallbackMethod_Subscribe<v1::FleetService::Service> {
+// A unary call on the wire. Unlike a plain one, it lets the server know its caller before it takes
+// in the request.
+template <typename Request, typename Response>
+using Call = grpc::ServerUnaryStreamer<Request, Response>;
+
+class Service final : public v1::FleetService::WithCallbackMethod_Subscribe<
+                          v1::FleetService::StreamedUnaryService> {
  public:
   explicit Service(Controller& controller) : controller_(controller) {}
 
@@ -191,43 +196,58 @@ class Service final
     return stream;
   }
 
-  grpc::Status ListSidecars(grpc::ServerContext* context, const v1::ListSidecarsRequest* request,
-                            v1::ListSidecarsResponse* response) override {
-    return Reply(controller_.ListSidecars(CallerOf(*context), *request), response);
+  grpc::Status StreamedListSidecars(
+      grpc::ServerContext* context,
+      Call<v1::ListSidecarsRequest, v1::ListSidecarsResponse>* call) override {
+    return Answer(*context, *call, &Controller::ListSidecars);
   }
 
-  grpc::Status OrderSidecars(grpc::ServerContext* context, const v1::OrderSidecarsRequest* request,
-                             v1::OrderSidecarsResponse* response) override {
-    return Reply(controller_.OrderSidecars(CallerOf(*context), *request), response);
+  grpc::Status StreamedOrderSidecars(
+      grpc::ServerContext* context,
+      Call<v1::OrderSidecarsRequest, v1::OrderSidecarsResponse>* call) override {
+    return Answer(*context, *call, &Controller::OrderSidecars);
   }
 
-  grpc::Status ListPolicies(grpc::ServerContext* context, const v1::ListPoliciesRequest* request,
-                            v1::ListPoliciesResponse* response) override {
-    return Reply(controller_.ListPolicies(CallerOf(*context), *request), response);
+  grpc::Status StreamedListPolicies(
+      grpc::ServerContext* context,
+      Call<v1::ListPoliciesRequest, v1::ListPoliciesResponse>* call) override {
+    return Answer(*context, *call, &Controller::ListPolicies);
   }
 
-  grpc::Status ApplyPolicy(grpc::ServerContext* context, const v1::Policy* request,
-                           v1::Policy* response) override {
-    return Reply(controller_.ApplyPolicy(CallerOf(*context), *request), response);
+  grpc::Status StreamedApplyPolicy(grpc::ServerContext* context,
+                                   Call<v1::Policy, v1::Policy>* call) override {
+    return Answer(*context, *call, &Controller::ApplyPolicy);
   }
 
-  grpc::Status DeletePolicy(grpc::ServerContext* context, const v1::DeletePolicyRequest* request,
-                            v1::Policy* response) override {
-    return Reply(controller_.DeletePolicy(CallerOf(*context), *request), response);
+  grpc::Status StreamedDeletePolicy(grpc::ServerContext* context,
+                                    Call<v1::DeletePolicyRequest, v1::Policy>* call) override {
+    return Answer(*context, *call, &Controller::DeletePolicy);
   }
 
-  grpc::Status RollBackPolicy(grpc::ServerContext* context,
-                              const v1::RollBackPolicyRequest* request,
-                              v1::Policy* response) override {
-    return Reply(controller_.RollBackPolicy(CallerOf(*context), *request), response);
+  grpc::Status StreamedRollBackPolicy(grpc::ServerContext* context,
+                                      Call<v1::RollBackPolicyRequest, v1::Policy>* call) override {
+    return Answer(*context, *call, &Controller::RollBackPolicy);
   }
 
-  grpc::Status Relay(grpc::ServerContext* context, const v1::RelayRequest* request,
-                     v1::RelayResponse* response) override {
-    return Reply(controller_.Relay(CallerOf(*context), *request), response);
+  grpc::Status StreamedRelay(grpc::ServerContext* context,
+                             Call<v1::RelayRequest, v1::RelayResponse>* call) override {
+    return Answer(*context, *call, &Controller::Relay);
   }
 
  private:
+  template <typename Request, typename Response, typename Method>
+  grpc::Status Answer(const grpc::ServerContext& context, Call<Request, Response>& call,
+                      Method method) {
+    const Caller caller = CallerOf(context);
+    const absl::Status admitted = controller_.gate().AdmitOperator(caller);
+    if (!admitted.ok()) return ToGrpc(admitted);
+    Request request;
+    if (!call.Read(&request)) return {grpc::INTERNAL, "the request is missing or malformed"};
+    const absl::StatusOr<Response> response = (controller_.*method)(caller, std::move(request));
+    if (response.ok()) call.Write(*response);
+    return ToGrpc(response.status());
+  }
+
   Controller& controller_;
   Lobby lobby_;
 };

@@ -86,15 +86,13 @@ absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitSidecar(const Caller& caller) {
                          First(Dig(*user, {"extra", "authentication.kubernetes.io/pod-name"}))};
 }
 
-absl::StatusOr<std::string> Gate::ReviewAccess(const Caller& caller, const Action& action,
-                                               const std::string& attributes) {
-  const absl::StatusOr<Json> user = ReviewToken(caller, /*of_sidecar=*/false);
-  if (!user.ok()) return user.status();
-  const std::string& name = Dig(*user, {"username"}).string_value();
+absl::Status Gate::ReviewAccess(const Json& user, const Action& action,
+                                const std::string& attributes) {
+  const std::string& name = Dig(user, {"username"}).string_value();
   std::string spec =
       absl::StrCat(R"("resourceAttributes":)", attributes, R"(,"user":)", ToJson(name));
   for (const char* key : {"uid", "groups", "extra"}) {
-    const Json& value = Dig(*user, {key});
+    const Json& value = Dig(user, {key});
     if (value.kind_case() != Json::KIND_NOT_SET)
       absl::StrAppend(&spec, ",\"", key, "\":", ToJson(value));
   }
@@ -103,11 +101,42 @@ absl::StatusOr<std::string> Gate::ReviewAccess(const Caller& caller, const Actio
                   .target = "/apis/authorization.k8s.io/v1/subjectaccessreviews",
                   .body = R"({"spec":{)" + spec + "}}"});
   if (!review.ok()) return absl::UnavailableError(review.status().message());
-  if (Dig(*review, {"status", "allowed"}).bool_value()) return name;
+  if (Dig(*review, {"status", "allowed"}).bool_value()) return absl::OkStatus();
   return absl::PermissionDeniedError(absl::StrCat(
       name, " may not ", action.verb, " proxypolicies", *action.subresource != '\0' ? "/" : "",
       action.subresource, " in ", action.its_namespace.empty() ? "all namespaces" : "namespace ",
       action.its_namespace, "; bind the ClusterRole outrider-operator"));
+}
+
+absl::StatusOr<std::shared_ptr<Gate::Bearer>> Gate::FindBearer(const Caller& caller) {
+  const auto now = std::chrono::steady_clock::now();
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(bearers_, [now](const auto& entry) { return entry.second->expiry < now; });
+    if (const auto kept = bearers_.find(caller.token); kept != bearers_.end()) return kept->second;
+  }
+  absl::StatusOr<Json> user = ReviewToken(caller, /*of_sidecar=*/false);
+  if (!user.ok()) return Deny(caller, user.status());
+  const std::lock_guard lock(mutex_);
+  return bearers_[caller.token] =
+             std::make_shared<Bearer>(Bearer{*std::move(user), now + kPermitLifetime});
+}
+
+absl::StatusOr<std::string> Gate::CertifiedOperator(const Caller& caller) {
+  for (const std::string& name : caller.names) {
+    if (std::ranges::count(settings_.operators, name) > 0) return name;
+  }
+  return Deny(caller,
+              caller.names.empty()
+                  ? absl::UnauthenticatedError(
+                        "an operator needs --controller-token, or --controller-tls-cert")
+                  : absl::PermissionDeniedError(caller.names.front() +
+                                                " is not among the controller's --operator names"));
+}
+
+absl::Status Gate::AdmitOperator(const Caller& caller) {
+  if (settings_.is_open) return absl::OkStatus();
+  return caller.token.empty() ? CertifiedOperator(caller).status() : FindBearer(caller).status();
 }
 
 absl::StatusOr<std::string> Gate::Permit(const Caller& caller, const Action& action) {
@@ -115,35 +144,21 @@ absl::StatusOr<std::string> Gate::Permit(const Caller& caller, const Action& act
     const std::string& user = caller.author.user;
     return user.empty() || !std::ranges::all_of(user, absl::ascii_isprint) ? "a local user" : user;
   }
-  if (caller.token.empty()) {
-    for (const std::string& name : caller.names) {
-      if (std::ranges::count(settings_.operators, name) > 0) return name;
-    }
-    return Deny(caller, caller.names.empty()
-                            ? absl::UnauthenticatedError(
-                                  "an operator needs --controller-token, or --controller-tls-cert")
-                            : absl::PermissionDeniedError(
-                                  caller.names.front() +
-                                  " is not among the controller's --operator names"));
-  }
+  if (caller.token.empty()) return CertifiedOperator(caller);
+  const absl::StatusOr<std::shared_ptr<Bearer>> found = FindBearer(caller);
+  if (!found.ok()) return found.status();
+  Bearer& bearer = **found;
+  const std::string& name = Dig(bearer.user, {"username"}).string_value();
   const std::string attributes = absl::StrFormat(
       R"({"group":"outrider.internal","resource":"proxypolicies","subresource":"%s","verb":"%s",)"
       R"("namespace":%s})",
       action.subresource, action.verb, ToJson(action.its_namespace));
-  const std::string key = attributes + caller.token;
-  const auto now = std::chrono::steady_clock::now();
-  {
-    const std::lock_guard lock(mutex_);
-    std::erase_if(permissions_, [now](const auto& entry) { return entry.second.expiry < now; });
-    if (const auto kept = permissions_.find(key); kept != permissions_.end()) {
-      return kept->second.user;
-    }
-  }
-  absl::StatusOr<std::string> user = ReviewAccess(caller, action, attributes);
-  if (!user.ok()) return Deny(caller, user.status());
+  if (const std::lock_guard lock(mutex_); bearer.permitted.contains(attributes)) return name;
+  const absl::Status status = ReviewAccess(bearer.user, action, attributes);
+  if (!status.ok()) return Deny(caller, status);
   const std::lock_guard lock(mutex_);
-  permissions_[key] = {*user, now + kPermitLifetime};
-  return user;
+  bearer.permitted.insert(attributes);
+  return name;
 }
 
 }  // namespace outrider::fleet

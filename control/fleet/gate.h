@@ -4,7 +4,9 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -45,7 +47,7 @@ class Gate {
     const char* subresource = "";
   };
 
-  // How long Kubernetes' leave for an action is remembered.
+  // How long Kubernetes' word on an operator's token, and its leave for an action, is remembered.
   static constexpr std::chrono::seconds kPermitLifetime{10};
 
   // `api` outlives this. Without one, no token is taken.
@@ -53,27 +55,33 @@ class Gate {
 
   absl::StatusOr<SidecarIdentity> AdmitSidecar(const Caller& caller);
 
+  // Whether the caller may be an operator, as far as can be told without its request.
+  absl::Status AdmitOperator(const Caller& caller);
+
   // Returns the caller's name, for the record.
   absl::StatusOr<std::string> Permit(const Caller& caller, const Action& action);
 
   uint64_t denials() const { return denials_; }
 
  private:
-  struct Permission {
-    std::string user;
-    std::chrono::steady_clock::time_point expiry;
+  // An operator who has shown a token.
+  struct Bearer {
+    const Json user;
+    const std::chrono::steady_clock::time_point expiry;
+    std::set<std::string> permitted;  // Under `mutex_`.
   };
 
+  absl::StatusOr<std::shared_ptr<Bearer>> FindBearer(const Caller& caller);
+  absl::StatusOr<std::string> CertifiedOperator(const Caller& caller);
   absl::StatusOr<Json> ReviewToken(const Caller& caller, bool of_sidecar);
-  absl::StatusOr<std::string> ReviewAccess(const Caller& caller, const Action& action,
-                                           const std::string& attributes);
+  absl::Status ReviewAccess(const Json& user, const Action& action, const std::string& attributes);
   absl::Status Deny(const Caller& caller, absl::Status status);
 
   const Settings settings_;
   KubernetesApi* const api_;
   std::atomic<uint64_t> denials_ = 0;
   std::mutex mutex_;
-  std::map<std::string, Permission> permissions_;  // By action and token.
+  std::map<std::string, std::shared_ptr<Bearer>> bearers_;  // By token.
 };
 
 }  // namespace outrider::fleet

@@ -1,11 +1,14 @@
 """TLS with client certificates, and what the commands refuse."""
 
+import threading
+
+import grpc
 import pytest
 
 from support.certificates import Authority
-from support.fleet import policy, setting, streams
+from support.fleet import messages, policy, setting, streams
 from support.outrider import run
-from support.waiting import wait_until
+from support.waiting import PATIENCE, wait_until
 
 SHOP = "spiffe://example.org/ns/shop/sa/web"
 
@@ -41,6 +44,35 @@ def test_a_certificate_gives_a_sidecar_its_namespace_and_no_operator_call(
         assert result.returncode == 1 and "not among the controller's --operator" in result.stderr
     assert controller.apply(policy({}), credentials=trust, check=False).returncode == 1
     assert controller.metric("outrider_controller_denied_calls_total") >= 5
+
+
+@pytest.mark.parametrize("metadata", [(), [("authorization", "Bearer made-up")]])
+def test_a_stranger_is_refused_before_its_request_is_read(
+    start_controller, cleanup, tmp_path, metadata
+):
+    ca = Authority(tmp_path)
+    controller = start_controller(*ca.issue().flags, "--tls-client-ca", ca.certificate)
+    trust = grpc.ssl_channel_credentials(ca.certificate.read_bytes())
+    options = [("grpc.enable_http_proxy", 0), ("grpc.ssl_target_name_override", "localhost")]
+    channel = cleanup.enter_context(grpc.secure_channel(controller.address, trust, options))
+    ended = threading.Event()
+    cleanup.callback(ended.set)
+    for method in messages().Sidecar.DESCRIPTOR.file.services_by_name["FleetService"].methods:
+        call = channel.stream_unary(f"/outrider.v1.FleetService/{method.name}")
+        withheld = iter(ended.wait, True)
+        with pytest.raises(grpc.RpcError) as failure:
+            call(withheld, timeout=PATIENCE, metadata=metadata)
+        assert failure.value.code() == grpc.StatusCode.UNAUTHENTICATED, method.name
+
+
+def test_a_request_that_is_too_large_or_malformed_is_refused(controller, cleanup):
+    channel = grpc.insecure_channel(controller.address, [("grpc.enable_http_proxy", 0)])
+    call = cleanup.enter_context(channel).unary_unary("/outrider.v1.FleetService/ListPolicies")
+    large = messages().ListPoliciesRequest(name="x" * 2**20).SerializeToString()
+    for request, code in [(large, "RESOURCE_EXHAUSTED"), (b"\xff", "INTERNAL")]:
+        with pytest.raises(grpc.RpcError) as failure:
+            call(request, timeout=PATIENCE)
+        assert failure.value.code().name == code
 
 
 @pytest.mark.parametrize(
