@@ -85,7 +85,7 @@ absl::Status RunInject(InjectFlags& flags) {
   flags.request.as_patch = flags.output == "kustomize";
   Notes notes;
   const absl::StatusOr<std::string> result =
-      Inject(flags.path == "-" ? "<stdin>" : flags.path, *text, flags.request, notes);
+      Inject(ShownName(flags.path), *text, flags.request, notes);
   for (const std::string& note : notes) {
     std::fprintf(stderr, "outrider: %s\n", Printable(note).c_str());
   }

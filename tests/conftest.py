@@ -6,6 +6,7 @@ import json
 import pytest
 
 from support.application import Application, ScriptedApplication
+from support.certificates import Authority
 from support.outrider import Outrider
 
 ANY_PORT = "127.0.0.1:0"
@@ -62,6 +63,11 @@ def start_application(cleanup):
     return lambda *args, **kwargs: cleanup.enter_context(
         contextlib.closing(Application(*args, **kwargs))
     )
+
+
+@pytest.fixture
+def ca(tmp_path):
+    return Authority(tmp_path)
 
 
 @pytest.fixture

@@ -134,13 +134,24 @@ void Transport::FinishConnect() {
 void Transport::Shutdown() {
   if (state_ < State::kOpen) return Close();
   EndOutput();
+  if (open()) BeginFlushing();
+}
+
+void Transport::Abort() {
+  if (state_ < State::kOpen) return Reset();
   if (!open()) return;
+  aborted_ = true;
+  BeginFlushing();
+}
+
+void Transport::BeginFlushing() {
   state_ = State::kFlushing;
   ScheduleFlush();
   if (readable_ || !input().empty()) ScheduleRead();
 }
 
 void Transport::BeginLinger() {
+  if (aborted_) return Reset();
   if (socket_ended_ || broken_) return Close();
   state_ = State::kLingering;
   SendFin();

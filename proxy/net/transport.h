@@ -86,12 +86,14 @@ class Transport final : private Pollable {
   // The same, but discards input until the peer has had time to read it all, and then closes:
   // closing with input unread would reset the connection.
   void Shutdown();
+  // The same for output that was cut short: it ends with a reset, so that it cannot pass for whole.
+  void Abort();
   // Close at once. `Reset` tells the peer that the end is abnormal, and leaves no TIME_WAIT;
   // so does `Close` if output is lost.
   void Close();
   void Reset();
 
-  // False once any of the last three has been called, or the socket has failed.
+  // False once any of the last four has been called, or the socket has failed.
   bool open() const { return state_ == State::kOpen; }
   // The errno that ended it, or zero.
   int error() const { return error_; }
@@ -163,6 +165,7 @@ class Transport final : private Pollable {
   void Write(bool more = false);
   void SendFin();
 
+  void BeginFlushing();
   void BeginLinger();
   void WatchProgress();
   void CheckProgress();
@@ -189,6 +192,7 @@ class Transport final : private Pollable {
   bool input_ended_ : 1 = false;
   bool output_ended_ : 1 = false;
   bool fin_sent_ : 1 = false;
+  bool aborted_ : 1 = false;
   bool resumed_ : 1 = false;
   bool heard_ : 1 = false;       // Since the last check of progress.
   bool tail_held_ : 1 = false;   // The kernel may be holding the tail of a write for the next.

@@ -36,9 +36,9 @@ void Transport::YieldInput() {
 
 void Transport::ScheduleRead() {
   if (state_ == State::kHandshaking) return ScheduleHandshake();
-  // Nobody waits for input that is only discarded.
-  const bool bulk = state_ == State::kFlushing || state_ == State::kLingering ||
-                    (read_size() >= kBulkReadSize && !handler_->AwaitsHead());
+  // Nobody waits for input that is only discarded, but its end frees a descriptor.
+  const bool discards = state_ == State::kFlushing || state_ == State::kLingering;
+  const bool bulk = discards ? !hung_up_ : read_size() >= kBulkReadSize && !handler_->AwaitsHead();
   io_.loop.Schedule(work().read_task, bulk ? TaskClass::kBulk : TaskClass::kNormal);
 }
 
@@ -120,6 +120,7 @@ void Transport::Decrypt() {
 }
 
 void Transport::Discard() {
+  if (broken_ && state_ == State::kLingering) return Close();
   input().Clear();
   for (uint32_t left = io_.options.buffer.reads_per_turn; readable_ && !socket_ended_; --left) {
     if (left == 0) return io_.loop.Schedule(work().read_task, TaskClass::kBulk);

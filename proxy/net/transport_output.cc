@@ -42,7 +42,7 @@ void Transport::RunFlush() {
   if (state_ == State::kClosed) return;
   if (corked_) {
     SetCork(fd_.get(), false);
-  } else if (tail_held_ && (!output_ended_ || backlog() > 0)) {
+  } else if (tail_held_ && (!output_ended_ || aborted_ || backlog() > 0)) {
     PushPending(fd_.get());
   }
   corked_ = tail_held_ = false;

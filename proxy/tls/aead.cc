@@ -10,12 +10,21 @@ namespace outrider::tls {
 namespace {
 
 struct KeyedContext {
+  bool Holds(const TrafficKeys::Key& other) const {
+    return keyed && CRYPTO_memcmp(key.data(), other.data(), key.size()) == 0;
+  }
+
   Owned<EVP_CIPHER_CTX> context{EVP_CIPHER_CTX_new()};
   TrafficKeys::Key key = {};
   bool keyed = false;
 };
 
 constexpr std::array kCipherNames = {"AES-128-GCM", "AES-256-GCM", "ChaCha20-Poly1305"};
+
+KeyedContext& LocalContext(Aead::Direction direction, Cipher cipher) {
+  static thread_local std::array<std::array<KeyedContext, kCipherNames.size()>, 2> contexts;
+  return contexts[static_cast<size_t>(direction)][static_cast<size_t>(cipher)];
+}
 
 std::array<OSSL_PARAM, 2> TagAt(char* tag) {
   return {
@@ -26,12 +35,11 @@ std::array<OSSL_PARAM, 2> TagAt(char* tag) {
 
 Aead::Aead(Direction direction, Cipher cipher, const TrafficKeys::Key& key,
            const TrafficKeys::Nonce& nonce, std::span<const char> additional_data) {
-  static thread_local std::array<std::array<KeyedContext, kCipherNames.size()>, 2> contexts;
-  KeyedContext& own = contexts[static_cast<size_t>(direction)][static_cast<size_t>(cipher)];
+  KeyedContext& own = LocalContext(direction, cipher);
   context_ = own.context.get();
   const EVP_CIPHER* algorithm =
       own.keyed ? nullptr : EVP_get_cipherbyname(kCipherNames[static_cast<size_t>(cipher)]);
-  const bool same_key = own.keyed && CRYPTO_memcmp(own.key.data(), key.data(), key.size()) == 0;
+  const bool same_key = own.Holds(key);
   own.key = key;
   good_ = own.keyed =
       context_ != nullptr &&
@@ -41,6 +49,14 @@ Aead::Aead(Direction direction, Cipher cipher, const TrafficKeys::Key& key,
   good_ = good_ && EVP_CipherUpdate(context_, nullptr, &unused,
                                     reinterpret_cast<const uint8_t*>(additional_data.data()),
                                     static_cast<int>(additional_data.size())) == 1;
+}
+
+void Aead::Forget(Direction direction, Cipher cipher, const TrafficKeys::Key& key) {
+  KeyedContext& own = LocalContext(direction, cipher);
+  if (!own.Holds(key)) return;
+  own.key = {};
+  own.keyed =
+      EVP_CipherInit_ex2(own.context.get(), nullptr, own.key.data(), nullptr, -1, nullptr) == 1;
 }
 
 char* Aead::Pass(std::string_view bytes, char* out) {

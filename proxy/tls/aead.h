@@ -23,6 +23,9 @@ class Aead {
   Aead(Direction direction, Cipher cipher, const TrafficKeys::Key& key,
        const TrafficKeys::Nonce& nonce, std::span<const char> additional_data);
 
+  // Wipes `key` from the thread's context, if that still holds it.
+  static void Forget(Direction direction, Cipher cipher, const TrafficKeys::Key& key);
+
   // Both write as many bytes as they are given at `out`, and return the new end.
   char* Pass(std::string_view bytes, char* out);
   char* Take(Chain& from, size_t size, char* out);

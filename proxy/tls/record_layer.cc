@@ -19,6 +19,9 @@ constexpr size_t kSharedBlockSize = size_t{128} << 10;
 // Empty records, warnings, tickets and key updates cost us work, and move nothing on.
 constexpr int kMaxIdleRecords = 32;
 
+// RFC 8446 §5.5 allows AES-GCM about 24 million.
+constexpr uint64_t kRecordsPerKey = 1 << 24;
+
 constexpr RecordLayer::Alert Earned(uint8_t description) { return {description, false}; }
 
 void WriteBigEndian(uint64_t value, size_t size, char* out) {
@@ -35,6 +38,11 @@ TrafficKeys::Nonce NonceOf(const TrafficKeys& keys) {
 }
 
 }  // namespace
+
+RecordLayer::~RecordLayer() {
+  Aead::Forget(Aead::Direction::kOpen, keys_.cipher, keys_.read.key);
+  Aead::Forget(Aead::Direction::kSeal, keys_.cipher, keys_.write.key);
+}
 
 size_t RecordLayer::explicit_nonce_size() const {
   return keys_.tls13 || keys_.cipher == Cipher::kChaCha20Poly1305 ? 0 : 8;
@@ -157,6 +165,7 @@ std::optional<RecordLayer::Alert> RecordLayer::ReadMessages(std::string_view byt
 // Writing.
 
 bool RecordLayer::Seal(Chain& plaintext, size_t size, Chain& wire) {
+  if (keys_.tls13 && keys_.write.sequence >= kRecordsPerKey) owes_key_update_ = true;
   // One update answers any number of requests, so a peer that does not read piles up nothing.
   if (size > 0 && std::exchange(owes_key_update_, false)) {
     constexpr std::array<char, 5> kUpdate = {SSL3_MT_KEY_UPDATE, 0, 0, 1,

@@ -23,6 +23,8 @@ class RecordLayer {
     bool from_peer;       // Or else the peer has earned it, and has yet to be sent it.
   };
 
+  ~RecordLayer();
+
   // To be filled in before any other call.
   ConnectionKeys& keys() { return keys_; }
 

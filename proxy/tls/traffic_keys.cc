@@ -24,40 +24,26 @@ OSSL_PARAM Octets(const char* name, const void* bytes, size_t size) {
   return OSSL_PARAM_construct_octet_string(name, const_cast<void*>(bytes), size);
 }
 
-// HKDF-Expand-Label of one secret, with an empty context (RFC 8446 §7.1).
-class LabelExpander {
- public:
-  LabelExpander(Cipher cipher, const TrafficKeys& keys) {
-    static EVP_KDF* const hkdf = EVP_KDF_fetch(nullptr, OSSL_KDF_NAME_HKDF, nullptr);
-    int mode = EVP_KDF_HKDF_MODE_EXPAND_ONLY;
-    const std::array parameters = {DigestOf(cipher),
-                                   OSSL_PARAM_construct_int(OSSL_KDF_PARAM_MODE, &mode),
-                                   Octets(OSSL_KDF_PARAM_KEY, keys.secret.data(), keys.secret_size),
-                                   OSSL_PARAM_construct_end()};
-    context_.reset(EVP_KDF_CTX_new(hkdf));
-    if (context_ && EVP_KDF_CTX_set_params(context_.get(), parameters.data()) != 1)
-      context_.reset();
-  }
-
-  bool Expand(std::string_view label, std::span<uint8_t> out) {
-    std::array<char, 32> info = {0, static_cast<char>(out.size()), static_cast<char>(label.size())};
-    std::ranges::copy(label, info.begin() + 3);
-    const std::array parameters = {Octets(OSSL_KDF_PARAM_INFO, info.data(), 4 + label.size()),
-                                   OSSL_PARAM_construct_end()};
-    return context_ &&
-           EVP_KDF_derive(context_.get(), out.data(), out.size(), parameters.data()) == 1;
-  }
-
- private:
-  Owned<EVP_KDF_CTX> context_;
-};
+// HKDF-Expand-Label with an empty context (RFC 8446 §7.1).
+bool ExpandLabel(Cipher cipher, const TrafficKeys& keys, std::string_view label,
+                 std::span<uint8_t> out) {
+  static EVP_KDF* const hkdf = EVP_KDF_fetch(nullptr, OSSL_KDF_NAME_HKDF, nullptr);
+  std::array<char, 32> info = {0, static_cast<char>(out.size()), static_cast<char>(label.size())};
+  std::ranges::copy(label, info.begin() + 3);
+  int mode = EVP_KDF_HKDF_MODE_EXPAND_ONLY;
+  const std::array parameters = {
+      DigestOf(cipher), OSSL_PARAM_construct_int(OSSL_KDF_PARAM_MODE, &mode),
+      Octets(OSSL_KDF_PARAM_KEY, keys.secret.data(), keys.secret_size),
+      Octets(OSSL_KDF_PARAM_INFO, info.data(), 4 + label.size()), OSSL_PARAM_construct_end()};
+  const Owned<EVP_KDF_CTX> context(EVP_KDF_CTX_new(hkdf));
+  return context && EVP_KDF_derive(context.get(), out.data(), out.size(), parameters.data()) == 1;
+}
 
 // RFC 8446 §7.3.
 bool DeriveFromSecret(Cipher cipher, TrafficKeys& keys) {
-  if (keys.secret_size == 0) return false;
-  LabelExpander expander(cipher, keys);
-  return expander.Expand("tls13 key", {keys.key.data(), KeySize(cipher)}) &&
-         expander.Expand("tls13 iv", keys.iv);
+  return keys.secret_size > 0 &&
+         ExpandLabel(cipher, keys, "tls13 key", {keys.key.data(), KeySize(cipher)}) &&
+         ExpandLabel(cipher, keys, "tls13 iv", keys.iv);
 }
 
 // RFC 5246 §6.3. GCM has four bytes of IV (RFC 5288 §3), and ChaCha20 twelve (RFC 7905 §2).
@@ -129,7 +115,7 @@ TrafficKeys::~TrafficKeys() {
 
 bool TrafficKeys::Update(Cipher cipher) {
   sequence = 0;
-  return LabelExpander(cipher, *this).Expand("tls13 traffic upd", {secret.data(), secret_size}) &&
+  return ExpandLabel(cipher, *this, "tls13 traffic upd", {secret.data(), secret_size}) &&
          DeriveFromSecret(cipher, *this);
 }
 

@@ -22,10 +22,7 @@ void ByteStream::SendData(Chain& from, size_t size, bool end) {
 
 void ByteStream::Close(uint32_t reset_code) {
   handler_ = nullptr;
-  if (reset_code != 0) {
-    transport_.Flush(/*batch_size=*/0);
-    if (transport_.backlog() == 0) return transport_.Reset();
-  }
+  if (reset_code != 0) return transport_.Abort();
   transport_.Shutdown();
 }
 

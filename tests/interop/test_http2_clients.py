@@ -8,7 +8,6 @@ import h2.events
 import pytest
 
 from support.bulk import KIB, MIB, pattern
-from support.certificates import Authority
 from support.nghttpd import nghttpd
 from support.waiting import PATIENCE
 
@@ -20,11 +19,6 @@ def run(*command):
     result = subprocess.run(list(map(str, command)), capture_output=True, timeout=3 * PATIENCE)
     assert result.returncode == 0, result.stderr
     return result.stdout
-
-
-@pytest.fixture
-def ca(tmp_path):
-    return Authority(tmp_path)
 
 
 @pytest.fixture

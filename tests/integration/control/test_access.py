@@ -16,17 +16,12 @@ def run_with(app):
     return lambda *flags: run("run", "--upstream", app.url, *ports, *flags)
 
 
-@pytest.fixture
-def authority(tmp_path):
-    return Authority(tmp_path)
-
-
 def identity_flags(identity):
     return ["--control-tls-cert", identity.certificate, "--control-tls-key", identity.key]
 
 
-def server_flags(identity, authority):
-    return [*identity_flags(identity), "--control-tls-client-ca", authority.certificate]
+def server_flags(identity, ca):
+    return [*identity_flags(identity), "--control-tls-client-ca", ca.certificate]
 
 
 @pytest.mark.parametrize("address", [":0", "0.0.0.0:0", "[::]:0"])
@@ -36,11 +31,11 @@ def test_beyond_loopback_it_refuses_to_start_without_mutual_tls(run_with, addres
     assert "msg=listening" not in result.stderr
 
 
-def test_half_of_the_tls_flags_or_a_wrong_key_is_refused(run_with, authority):
-    one, other = authority.issue(), authority.issue()
+def test_half_of_the_tls_flags_or_a_wrong_key_is_refused(run_with, ca):
+    one, other = ca.issue(), ca.issue()
     half = run_with("--control", "127.0.0.1:0", *identity_flags(one))
     assert half.returncode == 2 and "go together" in half.stderr
-    flags = [other.key if flag == one.key else flag for flag in server_flags(one, authority)]
+    flags = [other.key if flag == one.key else flag for flag in server_flags(one, ca)]
     wrong = run_with("--control", "127.0.0.1:0", *flags)
     assert wrong.returncode == 2 and str(other.key) in wrong.stderr
 
@@ -61,10 +56,10 @@ def test_a_socket_left_by_a_killed_process_is_replaced(start_outrider, app, tmp_
     assert run("ctl", "--control", address, "status").returncode == 0
 
 
-def test_with_mutual_tls_only_a_signed_caller_is_served(start_outrider, app, authority, tmp_path):
-    proxy = start_outrider(*server_flags(authority.issue("proxy.test"), authority), upstream=app)
-    trust = ["--control-tls-ca", authority.certificate, "--control-tls-server-name", "proxy.test"]
-    operator = identity_flags(authority.issue("spiffe://test/operator"))
+def test_with_mutual_tls_only_a_signed_caller_is_served(start_outrider, app, ca, tmp_path):
+    proxy = start_outrider(*server_flags(ca.issue("proxy.test"), ca), upstream=app)
+    trust = ["--control-tls-ca", ca.certificate, "--control-tls-server-name", "proxy.test"]
+    operator = identity_flags(ca.issue("spiffe://test/operator"))
     (tmp_path / "other").mkdir()
     stranger = identity_flags(Authority(tmp_path / "other").issue())
     for flags in ([], trust, trust + stranger, trust[:2] + operator):
@@ -74,12 +69,12 @@ def test_with_mutual_tls_only_a_signed_caller_is_served(start_outrider, app, aut
     assert proxy.log(msg="config changed")[0]["by"].startswith("spiffe://test/operator at 127.")
 
 
-def test_a_renewed_certificate_is_taken_up(start_outrider, app, authority):
-    old, new = authority.issue("old.test"), authority.issue("new.test")
-    proxy = start_outrider(*server_flags(old, authority), upstream=app)
+def test_a_renewed_certificate_is_taken_up(start_outrider, app, ca):
+    old, new = ca.issue("old.test"), ca.issue("new.test")
+    proxy = start_outrider(*server_flags(old, ca), upstream=app)
     shutil.copy(new.certificate, old.certificate)
     shutil.copy(new.key, old.key)
-    flags = ["--control-tls-ca", authority.certificate, "--control-tls-server-name", "new.test"]
+    flags = ["--control-tls-ca", ca.certificate, "--control-tls-server-name", "new.test"]
     wait_until(
         lambda: proxy.ctl(*flags, *identity_flags(new), "status", check=False).returncode == 0,
         "the new certificate",

@@ -5,15 +5,9 @@ import dataclasses
 import pytest
 
 from support import http2
-from support.certificates import Authority
 from support.http2_application import Http2Application
 from support.http2_stream import Stream
 from support.outrider import Outrider
-
-
-@pytest.fixture
-def ca(tmp_path):
-    return Authority(tmp_path)
 
 
 @pytest.fixture

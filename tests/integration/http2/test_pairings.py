@@ -4,8 +4,8 @@ import pytest
 
 from support import http1, http2_application
 from support.bulk import MIB, pattern
+from support.fields import as_pairs
 from support.http2_frames import Error
-from support.http2_stream import as_pairs
 
 
 class Http1End:

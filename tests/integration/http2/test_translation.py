@@ -100,11 +100,18 @@ class TestFields:
 
     def test_names_become_lower_case_and_keep_their_order(self, to_http2, client, app):
         fields = [("X-API-Key", "A"), ("SOAPAction", "b"), ("X-API-Key", ""), ("X-Text", "\xe9\t.")]
+        fields += [("AZaz^_`|~09-"[:size] + "Z", "c") for size in range(12)]
         lowered = [(name.lower(), value) for name, value in fields]
         assert [field for field in to_http2(fields=fields).fields if field in lowered] == lowered
         stream = client.request()
         app.next_request().respond(fields=fields)
         assert [field for field in stream.wait_for_end().fields if field in lowered] == lowered
+
+    def test_head_request_is_remembered_behind_its_trailers(self, h2_client, h2_app):
+        stream = h2_client.request("HEAD", end=False)
+        stream.send_fields([("x-sum", "1")], True)
+        h2_app.next_request().send_fields([(":status", "200"), ("content-length", "5")], True)
+        assert stream.wait_for_end().get("content-length") == "5"
 
     def test_connection_specific_fields_are_removed(self, to_http2, client, app):
         incoming = to_http2("POST", fields=HOP_BY_HOP, body=b"body")

@@ -8,18 +8,12 @@ import ssl
 import psutil
 import pytest
 
-from support.certificates import Authority
 from support.grpc_echo import GrpcClient, GrpcServer
 from support.http1 import Connection
 from support.waiting import PATIENCE, wait_until
 
 HANDSHAKES = "outrider_tls_handshakes_total"
 HANDSHAKE_RECORD = b"\x16"
-
-
-@pytest.fixture
-def ca(tmp_path):
-    return Authority(tmp_path)
 
 
 @pytest.fixture

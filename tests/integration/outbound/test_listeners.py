@@ -186,10 +186,6 @@ class TestMutualTls:
     CART = "spiffe://shop.test/sa/cart"
 
     @pytest.fixture
-    def ca(self, tmp_path):
-        return Authority(tmp_path)
-
-    @pytest.fixture
     def callee(self, start_outrider, start_application, ca):
         """A sidecar whose certificate has only a URI, with an allow-list on two routes."""
         application, identity = start_application(), ca.issue("spiffe://shop.test/sa/orders")

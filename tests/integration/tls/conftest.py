@@ -6,7 +6,6 @@ import socket
 import pytest
 
 from support.application import Application
-from support.certificates import Authority
 from support.http1 import Connection
 from support.waiting import PATIENCE
 
@@ -23,11 +22,6 @@ class TlsApplication(Application):
         with contextlib.suppress(OSError):
             connection.socket = self.context.wrap_socket(connection.socket, server_side=True)
         super()._serve(connection)
-
-
-@pytest.fixture
-def ca(tmp_path):
-    return Authority(tmp_path)
 
 
 @pytest.fixture

@@ -49,6 +49,21 @@ def test_bodies_pass_both_ways_on_one_verified_connection(
     assert app.requests[-1].connection is app.requests[-2].connection
 
 
+@pytest.mark.parametrize("suite", [None, "AES128+AESGCM", "AES256+AESGCM", "CHACHA20"])
+def test_records_follow_a_retried_hello_and_each_suite_of_tls_1_2(
+    ca, start_before, start_tls_application, suite
+):
+    context = ca.issue().server_context()
+    if suite:
+        context.maximum_version = ssl.TLSVersion.TLSv1_2
+        context.set_ciphers(f"ECDHE+{suite}")
+    else:
+        context.set_ecdh_curve("secp384r1")  # Not the one that our first hello has a key for.
+    body = random.Random(1).randbytes(100_000)
+    client = start_before(start_tls_application(context)).connect()
+    assert client.exchange("POST", body=body).body == body
+
+
 def test_the_server_name_is_sent_and_verified_in_place_of_the_address(
     ca, start_before, start_tls_application
 ):

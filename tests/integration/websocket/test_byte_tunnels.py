@@ -1,5 +1,6 @@
 """Upgrades to other protocols (RFC 9110 §7.8)."""
 
+import contextlib
 import random
 import socket
 import struct
@@ -52,6 +53,22 @@ def test_reset_arrives_as_a_reset(tunnel, order):
         sink.socket.recv(1)
 
 
+def test_reset_stays_a_reset_behind_bytes_that_the_client_has_yet_to_take(tunnel, proxy):
+    client, application = tunnel
+    application.socket.setblocking(False)
+
+    def proxy_holds_some():
+        with contextlib.suppress(BlockingIOError):
+            application.socket.send(bytes(2**20))
+        return proxy.metric("outrider_buffer_memory_bytes", state="in_use") > 100_000
+
+    wait_until(proxy_holds_some, "the client's socket to fill")
+    application.reset()
+    with pytest.raises(ConnectionResetError):
+        while client.socket.recv(2**20):
+            pass
+
+
 def test_client_that_only_writes_finds_out_that_the_application_has_gone(tunnel, proxy):
     client, application = tunnel
     application.close()
@@ -66,9 +83,11 @@ def test_client_that_only_writes_finds_out_that_the_application_has_gone(tunnel,
     proxy.wait_for_metric("outrider_connections", 0, protocol="tcp")
 
 
-def test_drain_adds_no_byte_and_cuts_at_the_deadline(tunnel, proxy):
+def test_drain_adds_no_byte_and_resets_both_ends_at_the_deadline(tunnel, proxy):
     drain_and_wait(proxy, "--deadline", "200ms")
-    assert [end.ends_with() for end in tunnel] == [b"", b""]
+    for end in tunnel:
+        with pytest.raises(ConnectionResetError):
+            end.socket.recv(1)
 
 
 @pytest.mark.parametrize("protocol", ["SPDY/3.1", "websocket"])

@@ -211,6 +211,27 @@ TEST_F(LoopTest, HandshakesThatAreNotHeavyComeInOrderAndHoldNoOutputBack) {
   EXPECT_EQ(TraceOfTurn(), "1nf2m");
 }
 
+TEST_F(LoopTest, AHeavyTaskWaitsForAnAnswerOnlyWithTimeThatHeavyTasksHaveEarned) {
+  const auto request = [&](bool answered) {
+    Schedule('n', TaskClass::kNormal).then = [this, answered] {
+      loop_.ExpectAnswer();
+      if (answered) loop_.NoteAnswer();
+    };
+    Handshake('h', /*ahead=*/false).then = [] { std::this_thread::sleep_for(milliseconds(1)); };
+    return TraceOfTurn();
+  };
+  EXPECT_EQ(request(/*answered=*/false), "nh");
+  EXPECT_EQ(request(/*answered=*/true), "nh");
+  // On a busy machine the wait may be over before it has begun.
+  bool waited = false;
+  for (int attempt = 0; attempt < 1000 && !waited; ++attempt) waited = request(false) == "n";
+  EXPECT_TRUE(waited);
+  EXPECT_TRUE(TurnUntil(loop_, [&] {
+    loop_.ExpectAnswer();
+    return trace_ == "h";
+  }));
+}
+
 TEST_F(LoopTest, ALongBulkTaskIsTheOnlyOneOfItsTurn) {
   Schedule('1', TaskClass::kBulk).then = [] { std::this_thread::sleep_for(milliseconds(1)); };
   Schedule('2', TaskClass::kBulk);
