@@ -17,6 +17,10 @@ constexpr size_t kBulkReadSize = size_t{64} << 10;
 // Below this, splicing costs more than copying.
 constexpr size_t kMinPipedSize = size_t{32} << 10;
 
+// A splice takes up to this much, even if the sink wants less. There are few pipes, so that is
+// bounded.
+constexpr size_t kMaxPipedSize = size_t{512} << 10;
+
 constexpr size_t kMaxGatheredInput = size_t{128} << 10;
 
 }  // namespace
@@ -66,7 +70,7 @@ void Transport::ReadBatch() {
     // A splice needs no buffer, so one call may do for all the reads that are left. What follows a
     // spliced payload is likely to be a header and then another, so little of that is copied.
     const bool got = pipe != nullptr
-                         ? Splice(pipe, std::min({size * left, wanted, pipeable}))
+                         ? Splice(pipe, std::min({size * left, kMaxPipedSize, pipeable}))
                          : Receive(into, spliced_ ? std::min(wanted, bounds().min) : wanted);
     if (!got) break;
     spliced_ = pipe != nullptr;
