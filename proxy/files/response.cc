@@ -181,7 +181,7 @@ void Response::ReadFurther() {
         };
       });
   if (begun) return;
-  self_.reset();
+  self_.reset();  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misreads AnyInvocable.
   cold_ -= size;  // Better to risk a wait than to cut the response.
 }
 

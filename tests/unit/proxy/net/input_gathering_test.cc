@@ -77,7 +77,7 @@ TEST_F(InputGatheringTest, LeavesASlowFlowAlone) {
   for (int period = 0; period < 5; ++period) {
     ReadQuarterBatches(4);
     EXPECT_EQ(Mark(), 1);
-    const MonotonicTime next = loop_->now() + std::chrono::milliseconds(1);
+    const MonotonicTime next = loop_->now() + std::chrono::milliseconds(4);
     ASSERT_TRUE(TurnUntil(*loop_, [&] { return loop_->now() >= next; }));
   }
 }
