@@ -119,6 +119,7 @@ class Connection : private Transport::Handler {
   void OnData(const Frame& frame);
   void OnHeaders(const Frame& frame);
   HeadBuilder NewBuilder(const Stream* stream) const;
+  auto SinkFor(HeadBuilder& builder);
   void DecodePartialBlock();
   bool CheckDecoding(bool decoded, const HeadBuilder& builder);
   void OnStreamFrame(const Frame& frame);

@@ -182,6 +182,14 @@ void Connection::OnData(const Frame& frame) {
   Count(Waste::kReset);
 }
 
+auto Connection::SinkFor(HeadBuilder& builder) {
+  return [this, &builder, most = kMaxBlockExpansion * max_block_size()](std::string_view name,
+                                                                        std::string_view value) {
+    builder.Add(name, value, decoder_.never_indexed());
+    if (builder.bytes() > most) decoder_.Abandon();  // `CheckDecoding` will end the connection.
+  };
+}
+
 void Connection::OnHeaders(const Frame& frame) {
   ++blocks_read_;
   const uint32_t id = frame.stream;
@@ -201,10 +209,7 @@ void Connection::OnHeaders(const Frame& frame) {
   // Even a block that is dropped changes the decoder's table.
   const std::unique_ptr<PartialBlock> begun = std::move(partial_block_);
   HeadBuilder builder = begun ? std::move(begun->builder) : NewBuilder(stream);
-  const bool decoded =
-      decoder_.Decode(frame.payload, [&](std::string_view name, std::string_view value) {
-        builder.Add(name, value, decoder_.never_indexed());
-      });
+  const bool decoded = decoder_.Decode(frame.payload, SinkFor(builder));
   if (!CheckDecoding(decoded, builder) || stream == nullptr) return;
   if (frame.stream_error) return stream->Reject(*frame.stream_error);
   stream->ReceiveBlock(builder, (frame.flags & kEndStream) != 0);
@@ -224,10 +229,7 @@ void Connection::DecodePartialBlock() {
   PartialBlock& partial = *partial_block_;
   const std::string_view block = reader_.partial_block();
   if (block.size() < partial.next_try) return;
-  const std::optional<size_t> decoded =
-      decoder_.DecodePart(block, [&](std::string_view name, std::string_view value) {
-        partial.builder.Add(name, value, decoder_.never_indexed());
-      });
+  const std::optional<size_t> decoded = decoder_.DecodePart(block, SinkFor(partial.builder));
   if (!CheckDecoding(decoded.has_value(), partial.builder)) return;
   // An unfinished field is read again from its start, so only once there is twice as much of it.
   partial.next_try = 2 * (block.size() - *decoded);

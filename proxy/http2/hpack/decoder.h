@@ -50,6 +50,9 @@ class Decoder {
   // For `sink`: whether its field must be passed on with `Encoder::EncodeNeverIndexed` (§6.2.3).
   bool never_indexed() const { return never_indexed_; }
 
+  // For `sink`: passes over the rest of the block, after which the decoder is of no more use.
+  void Abandon() { abandoned_ = true; }
+
   // Why `Decode` failed. A static string.
   std::string_view error() const { return error_; }
 
@@ -79,7 +82,7 @@ class Decoder {
 
   template <typename Sink>
   bool ReadFields(Input& input, Sink& sink) {
-    while (input.next != input.end) {
+    while (input.next != input.end && !abandoned_) {
       // Nearly all of a warm connection's fields are an index in one byte.
       const uint32_t index = *input.next ^ kIndexed.pattern;
       Field field;
@@ -109,6 +112,7 @@ class Decoder {
   uint32_t limit_ = DynamicTable::kInitialMaxSize;
   uint32_t lowest_limit_ = limit_;  // Since the previous block.
   bool never_indexed_ = false;
+  bool abandoned_ = false;
   bool in_block_ = false;  // `DecodePart` has taken a field.
 };
 

@@ -244,5 +244,14 @@ TEST(DecodePart, APartIsHeldToTheRulesOfItsBlock) {
   EXPECT_THAT(ErrorOf(FromHex("20"), std::move(decoder)), HasSubstr("after a field"));
 }
 
+TEST(DecoderTest, ASinkThatAbandonsItsBlockGetsNoMoreFields) {
+  Decoder decoder;
+  int fields = 0;
+  EXPECT_TRUE(decoder.Decode(std::string(100, '\x82'), [&](std::string_view, std::string_view) {
+    if (++fields == 3) decoder.Abandon();
+  }));
+  EXPECT_EQ(fields, 3);
+}
+
 }  // namespace
 }  // namespace outrider::hpack
