@@ -37,12 +37,12 @@ class Cell:
         costs = [r["cost"] for r in self.rounds.values()]
         return (max(costs) - min(costs)) / self.cost if costs and self.cost else 0
 
-    def over(self, other: "Cell") -> float:
-        """The median of the rounds' own cost ratios, which the machine's drift leaves alone."""
+    def over(self, other: "Cell", figure: str = "cost") -> float:
+        """The median of the rounds' own ratios, which the machine's drift leaves alone."""
         ratios = [
-            self.rounds[number]["cost"] / theirs["cost"]
+            self.rounds[number][figure] / theirs[figure]
             for number, theirs in other.rounds.items()
-            if number in self.rounds and theirs["cost"]
+            if number in self.rounds and theirs[figure]
         ]
         return statistics.median(ratios) if ratios else math.inf
 

@@ -72,6 +72,7 @@ class Subject:
     can_do: Callable[[Row], bool]
     package: str = ""  # Debian's.
     ready: Callable[[Site], bool] = _listening
+    workers: int = 1  # A second shares the core of the load.
 
 
 def _when(condition: bool, text: str) -> str:
@@ -259,9 +260,9 @@ def _relay(site: Site) -> list[str]:
     return [machine.compiled("relay"), str(site.port), str(site.backend_port), mode]
 
 
-def _outrider(binary: Path, options: Sequence[str], site: Site) -> list[str]:
+def _outrider(binary: Path, options: Sequence[str], workers: int, site: Site) -> list[str]:
     row = site.row
-    command = [str(binary), "run", "--workers", "1", "--listen", f"127.0.0.1:{site.port}"]
+    command = [str(binary), "run", f"--workers={workers}", "--listen", f"127.0.0.1:{site.port}"]
     if row.tls:
         command += ["--listen-tls", f"127.0.0.1:{site.tls_port}"]
         command += ["--tls-cert", str(site.certificate), "--tls-key", str(site.key)]
@@ -303,12 +304,14 @@ def _storm(row: Row) -> bool:
     return row.method == "storm"
 
 
-def outriders(binary: Path, options: Sequence[str], versus: Sequence[str]) -> list[Subject]:
+def outriders(
+    binary: Path, options: Sequence[str], versus: Sequence[str], workers: int = 1
+) -> list[Subject]:
     """Outrider with `options`, and then others with more on top."""
 
     def subject(name: str, role: Role, can_do: Callable[[Row], bool], *more: str) -> Subject:
-        command = partial(_outrider, binary, [*options, *more])
-        return Subject(name, role, command, can_do, ready=_live)
+        command = partial(_outrider, binary, [*options, *more], workers)
+        return Subject(name, role, command, can_do, ready=_live, workers=workers)
 
     return [
         subject("outrider", "candidate", _any),
