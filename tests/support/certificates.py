@@ -10,7 +10,7 @@ import ssl
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import NameOID
 
 _PEM = serialization.Encoding.PEM
@@ -80,9 +80,13 @@ class Authority:
     def issue(self, *names, key_type="ecdsa", common_name="leaf", days=2):
         """An Identity for DNS names, addresses and URIs; by default localhost and 127.0.0.1.
 
-        `key_type` may be "rsa". With negative `days` it has expired.
+        `key_type` may be "rsa" or "ed25519". With negative `days` it has expired.
         """
-        key = _rsa_key() if key_type == "rsa" else ec.generate_private_key(ec.SECP256R1())
+        key = {
+            "ecdsa": lambda: ec.generate_private_key(ec.SECP256R1()),
+            "rsa": _rsa_key,
+            "ed25519": ed25519.Ed25519PrivateKey.generate,
+        }[key_type]()
         names = map(_alternative_name, names or ("localhost", "127.0.0.1"))
         return self._sign(self, common_name, key, x509.SubjectAlternativeName(names), days)
 

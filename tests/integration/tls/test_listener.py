@@ -14,7 +14,7 @@ TLS12, TLS13 = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
 
 
 @pytest.mark.parametrize("version", [TLS12, TLS13])
-@pytest.mark.parametrize("key_type", ["ecdsa", "rsa"])
+@pytest.mark.parametrize("key_type", ["ecdsa", "rsa", "ed25519"])
 def test_bodies_pass_both_ways_under_a_certificate_with_a_chain(
     ca, start_tls, dial, echo, version, key_type
 ):
