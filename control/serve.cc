@@ -1,5 +1,6 @@
 #include "control/serve.h"
 
+#include <malloc.h>
 #include <signal.h>
 
 #include <chrono>
@@ -73,6 +74,13 @@ absl::Status DrainToExit(ControlApi& api, int signal) {
   return absl::OkStatus();
 }
 
+// mallopt(3): left to itself, glibc raises both as large blocks are freed. Each thread's heap then
+// keeps megabytes at its top, where malloc_trim does not reach.
+void FixAllocatorThresholds() {
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);  // Above any buffer or copy of a file.
+  mallopt(M_TRIM_THRESHOLD, 256 << 10);
+}
+
 }  // namespace
 
 void BlockServeSignals() {
@@ -92,6 +100,7 @@ absl::Status Serve(const ServeSettings& settings,
   if (absl::Status status = ControlServer::Check(settings.control); !status.ok()) return status;
 
   BlockServeSignals();
+  FixAllocatorThresholds();
   ServerSettings server_settings = settings.server;
   server_settings.release = kRelease;
   const absl::StatusOr<std::unique_ptr<Server>> server =
