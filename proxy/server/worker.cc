@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <string>
 #include <utility>
 
@@ -122,6 +123,10 @@ void Worker::ReturnMemory() {
   FreeList::ReleaseAll();
   Head::ReleaseFree();
   malloc_trim(0);
+  // That may have merged much into the top of this thread's heap, which glibc shrinks only when a
+  // chunk of 64 KiB or more is freed.
+  void* volatile chunk = std::malloc(size_t{64} << 10);
+  std::free(chunk);
 }
 
 void Worker::Tidy() {
