@@ -8,11 +8,19 @@
 #include <cstdint>
 #include <span>
 
+// ThreadSanitizer takes the loader's lock inside its own to report a race, even a suppressed one,
+// and would deadlock with a thread that runs our code under that lock.
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#define OUTRIDER_KEEP_STARTUP_PAGES
+#endif
+#endif
+
 namespace outrider {
 namespace {
 
 // A segment that was never writable is the file's own bytes, so nothing is lost with it.
-int ReleaseObject(dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
+[[maybe_unused]] int ReleaseObject(dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
   const auto page = static_cast<uintptr_t>(getpagesize());
   for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
@@ -29,7 +37,9 @@ int ReleaseObject(dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
 
 void ReleaseStartupPages() {
   malloc_trim(0);
+#ifndef OUTRIDER_KEEP_STARTUP_PAGES
   dl_iterate_phdr(ReleaseObject, nullptr);
+#endif
 }
 
 }  // namespace outrider
