@@ -111,8 +111,18 @@ def test_past_it_the_stream_that_holds_most_goes_and_its_connection_stays(proxy,
 def test_work_that_stays_near_it_is_ended_after_the_stall_timeout(start, cleanup):
     proxy = start({"http.stall_timeout": "2s"})
     stream = hold(cleanup.enter_context(http2.dial(proxy.address)), 16 * MIB)
+
+    def is_ended():
+        """What the kernel holds comes and goes, so one refusal does not mean that it stays near."""
+        refused = proxy.fetch().status == 503
+        stream.connection.ping()
+        if not refused and stream.fields is None:
+            add(stream, 512 * KIB)
+        return stream.fields
+
     fill_until_refused(proxy, stream)
-    assert stream.wait_for_head().status == 503
+    wait_until(is_ended, "the upload to be ended")
+    assert stream.status == 503
     wait_for_recovery(proxy)
 
 
