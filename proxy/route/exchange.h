@@ -31,6 +31,7 @@ struct ExchangeContext {
   std::array<metrics::Counter, kErrorTypeNames.size()> local_replies;
   websocket::Stats websockets;
   files::Cache file_cache{io.loop};
+  bool awaits_policies = false;  // A controller has yet to send them, so every caller is refused.
 };
 
 // One request from start to end: routes it, joins the client's stream to the application's, keeps
@@ -103,6 +104,8 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   const Options& options() const { return context_.io.options; }
   Loop& loop() const { return context_.io.loop; }
 
+  std::string_view identity() const;
+  std::optional<Failure> AdmitCaller() const;
   std::optional<Failure> Admit();
   void Redirect();
   void Reply(Head& head, std::string_view body);

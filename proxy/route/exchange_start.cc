@@ -57,16 +57,36 @@ void Exchange::OnHead(HeadPtr head, bool end) {
   OnProgress();
 }
 
+// Empty for a client that has shown no certificate.
+std::string_view Exchange::identity() const {
+  const tls::Session* tls = client_.transport().tls();
+  return tls != nullptr ? tls->client_identity() : "";
+}
+
+// Why the listener takes nothing from this client, whatever it asks for.
+std::optional<Failure> Exchange::AdmitCaller() const {
+  if (context_.awaits_policies) {
+    return Failure{ErrorType::kDestinationUnavailable, 503,
+                   "the proxy has yet to get its policies from the controller"};
+  }
+  const std::vector<std::string>& allowed = routes_->allowed_peers;
+  if (allowed.empty() || tls::AllowsClient(allowed, identity())) return std::nullopt;
+  return Failure{ErrorType::kHttpRequestDenied, 403,
+                 identity().empty()
+                     ? "the listener has allowed_peers, and the client has shown no certificate"
+                     : "the client's certificate has none of the listener's allowed_peers"};
+}
+
 // Finds the route, or why the request may not go on.
 std::optional<Failure> Exchange::Admit() {
+  if (const std::optional<Failure> refusal = AdmitCaller()) return refusal;
   if (HasLooped(*request_, routes_->pseudonym)) {
     return Failure{ErrorType::kProxyLoopDetected, 502, "the request has come back to this proxy"};
   }
   PeerAddress::TextBuffer buffer;
-  tls::Session* tls = client_.transport().tls();
   const Sender sender = {.address = client_.peer().Host(buffer),
-                         .identity = tls != nullptr ? tls->client_identity() : "",
-                         .tls = tls != nullptr};
+                         .identity = identity(),
+                         .tls = client_.transport().tls() != nullptr};
   // To whoever is called, the application's loopback address would only mislead.
   AddForwardingFields(
       *request_, sender,
@@ -173,6 +193,7 @@ void Exchange::ConnectTcp(const Address& local) {
   request_ended_ = true;
   route_ = &routes_->routes.front();
   stream_.Switch(*this, Protocol::kTcp);
+  if (const std::optional<Failure> refusal = AdmitCaller()) return OnFailure(*refusal);
   upstream::Cluster& cluster = route_->NextCluster();
   if (routes_->tcp_listeners->LeadBack(local, cluster)) {
     return OnFailure(

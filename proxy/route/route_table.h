@@ -65,6 +65,7 @@ struct RouteTable {
 
   std::string listener;
   std::string pseudonym;  // What an outbound listener calls itself in Via, to know a loop by.
+  std::vector<std::string> allowed_peers;
   std::shared_ptr<ListenerStats> stats;
   std::shared_ptr<const RouteIndex> index;
   std::vector<Route> routes;                          // In the index's order.

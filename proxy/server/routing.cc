@@ -36,6 +36,7 @@ void Routing::Adopt(const Snapshot& snapshot) {
 std::shared_ptr<const RouteTable> Routing::TableFor(const Snapshot::Listener& listener) const {
   RouteTable table = {.listener = listener.identity->name,
                       .pseudonym = listener.identity->pseudonym,
+                      .allowed_peers = listener.allowed_peers,
                       .stats = listener.stats[worker_],
                       .index = listener.index,
                       .tcp_listeners = listener.identity->tcp ? tcp_listeners_ : nullptr};

@@ -82,6 +82,7 @@ class Builder {
                                config.name, config.address, config.outbound ? NewPseudonym() : "",
                                config.tcp}),
         .address = *std::move(address),
+        .allowed_peers = config.allowed_peers,
         .index = std::make_shared<const RouteIndex>(config.routes),
         .stats = StatsOf<ListenerStats>(old)};
     if (config.tls) {

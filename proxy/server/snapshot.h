@@ -54,6 +54,7 @@ struct Snapshot {
     std::shared_ptr<ListenerIdentity> identity;
     AddressText address;
     std::shared_ptr<tls::ServerCredentials> tls;  // Null for clear.
+    std::vector<std::string> allowed_peers;
     std::shared_ptr<const RouteIndex> index;
     std::vector<Route> routes;
     PerWorker<ListenerStats> stats;

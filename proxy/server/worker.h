@@ -44,6 +44,7 @@ class Worker {
 
   const Options& options() const { return io_.options; }
   void CountHit(Limit limit) { io_.limit_hits.Add(limit); }
+  void set_awaits_policies(bool awaits) { exchange_context_.awaits_policies = awaits; }
 
   // Listeners that `snapshot` lacks go on as they were, until `WithdrawListenersNotIn`.
   void Adopt(const Snapshot& snapshot);
