@@ -94,7 +94,7 @@ std::string Describe(const v1::WatchActivityResponse& activity) {
                        activity.config_version(), "; the last ", Time(activity.period()))},
       {"Requests",
        StrFormat("%.1f/s, %d active", activity.requests() / seconds, activity.active_requests())},
-      {"Errors", StrFormat("%.1f/s with 5xx (%s), %.1f/s answered by the proxy",
+      {"Errors", StrFormat("%.1f/s failed (%s), %.1f/s answered by the proxy",
                            activity.server_errors() / seconds,
                            Percent(activity.server_errors(), activity.requests()),
                            activity.local_replies() / seconds)},

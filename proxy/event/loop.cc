@@ -72,7 +72,7 @@ void Loop::ScheduleHandshake(Task& task, bool ahead) {
 }
 
 bool Loop::Watch(int fd, Pollable& pollable) {
-  epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET,
+  epoll_event event = {.events = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET,
                        .data = {.ptr = &pollable}};
   return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
 }

@@ -40,11 +40,11 @@ std::optional<bool> ListsTag(const Head& request, std::string_view name, const F
   return listed;
 }
 
-// Whether the file is newer than the field's date. Empty if it has none that is valid.
+// Whether the file is newer than the field's date. Empty if either has none that is valid.
 std::optional<bool> IsNewer(const Head& request, std::string_view name, const File& file) {
   const std::optional<std::string_view> value = ValueOf(request, name);
   const std::optional<time_t> date = value ? ParseDate(*value) : std::nullopt;
-  return date ? std::optional(file.modified > *date) : std::nullopt;
+  return date && file.modified ? std::optional(*file.modified > *date) : std::nullopt;
 }
 
 // RFC 9110 §13.2.2, steps 1 and 2.
@@ -78,7 +78,8 @@ std::optional<Range> RangeOf(const Head& request, const File& file) {
     return std::nullopt;
   }
   const std::string_view condition = ValueOf(request, "if-range").value_or(file.etag);
-  if (condition != file.etag && condition != file.last_modified) return std::nullopt;
+  if (condition != file.etag && (!file.modified || condition != file.last_modified))
+    return std::nullopt;
   const std::string_view range = TrimBlanks(value.substr(kUnit.size()));
   const size_t dash = range.find('-');
   if (dash == std::string_view::npos) return std::nullopt;
@@ -113,7 +114,7 @@ Answer AnswerWith(const Asset& asset, const Head& request, std::string_view cach
   head.Add("Cache-Control", cache_control);
   if (varies) head.Add("Vary", "Accept-Encoding");
   if (not_modified) return answer;  // RFC 9110 §15.4.5.
-  head.Add("Last-Modified", file.last_modified);
+  if (file.modified) head.Add("Last-Modified", file.last_modified);
   head.Add("Content-Type", asset.media_type);
   if (coding != 0) head.Add("Content-Encoding", kCodings[coding].name);
   head.Add("Accept-Ranges", "bytes");

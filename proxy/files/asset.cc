@@ -23,6 +23,9 @@ namespace {
 
 constexpr size_t kReadSize = size_t{64} << 10;
 
+// The start of 1981. Reproducible builds date every file to 1970 or 1980, whatever its content.
+constexpr time_t kEarliestRealTime = 347'155'200;
+
 // For the copies of all files, those that only a slow client still holds included.
 constexpr size_t kMaxCopiedBytes = size_t{8} << 20;
 std::atomic<size_t> copied_bytes = 0;
@@ -98,8 +101,10 @@ int Open(const Fd& root, std::string_view root_place, const std::string& path, F
   if (!file.exists() || !Describe(file.fd, 0, status)) return errno;
   file.size = status.stx_size;
   file.version = VersionOf(status);
-  file.modified = std::min<time_t>(status.stx_mtime.tv_sec, time(nullptr));  // RFC 9110 §8.8.2.1.
-  file.last_modified = FormatDate(file.modified);
+  if (status.stx_mtime.tv_sec >= kEarliestRealTime) {
+    file.modified = std::min<time_t>(status.stx_mtime.tv_sec, time(nullptr));  // RFC 9110 §8.8.2.1.
+    file.last_modified = FormatDate(*file.modified);
+  }
   uint64_t digest = 0;
   if (file.size > kReadAheadSize) {
     digest = file.version;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <ctime>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -25,8 +26,8 @@ struct File {
 
   int fd = -1;
   uint64_t size = 0;
-  uint64_t version = 0;  // Differs after a write, a rename or a removal.
-  time_t modified = 0;
+  uint64_t version = 0;            // Differs after a write, a rename or a removal.
+  std::optional<time_t> modified;  // None if its time says nothing about when it changed.
   std::string last_modified;
   std::string etag;
   // Of a file that was read as it was opened, if the process had room for one more.

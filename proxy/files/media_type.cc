@@ -93,7 +93,9 @@ constexpr MediaType kMediaTypes[] = {
 
 std::string_view ExtensionOf(std::string_view path) {
   const size_t at = path.find_last_of("./");
-  return at != std::string_view::npos && path[at] == '.' ? path.substr(at + 1) : "";
+  const bool has_one =
+      at != std::string_view::npos && path[at] == '.' && !path.substr(0, at).ends_with('/');
+  return has_one ? path.substr(at + 1) : "";
 }
 
 std::string_view MediaTypeOf(std::string_view path) {

@@ -8,6 +8,7 @@ namespace {
 
 PathVerdict AppendSegment(std::string_view segment, std::string& path) {
   const size_t start = path.size();
+  bool impossible = false;
   for (size_t i = 0; i < segment.size(); ++i) {
     auto byte = static_cast<unsigned char>(segment[i]);
     if (byte == '%') {
@@ -17,11 +18,12 @@ PathVerdict AppendSegment(std::string_view segment, std::string& path) {
       }
       i += 2;
     }
-    if (byte == '/' || byte == '\0') return PathVerdict::kHidden;
+    impossible = impossible || byte == '/' || byte == '\0';
     path += static_cast<char>(byte);
   }
   const std::string_view name = std::string_view(path).substr(start);
-  return name.starts_with('.') && name != ".well-known" ? PathVerdict::kHidden : PathVerdict::kGood;
+  const bool hidden = impossible || (name.starts_with('.') && name != ".well-known");
+  return hidden ? PathVerdict::kHidden : PathVerdict::kGood;
 }
 
 }  // namespace
@@ -29,15 +31,17 @@ PathVerdict AppendSegment(std::string_view segment, std::string& path) {
 PathVerdict DecodePath(std::string_view target, std::string& path) {
   path.clear();
   target = target.substr(0, target.find('?'));
+  PathVerdict worst = PathVerdict::kGood;
   while (!target.empty()) {
     if (!path.ends_with('/')) path += '/';
     if (target.starts_with('/')) target.remove_prefix(1);
     const std::string_view segment = target.substr(0, target.find('/'));
     const PathVerdict verdict = AppendSegment(segment, path);
-    if (verdict != PathVerdict::kGood) return verdict;
+    if (verdict == PathVerdict::kMalformed) return verdict;
+    if (verdict == PathVerdict::kHidden) worst = verdict;
     target.remove_prefix(segment.size());
   }
-  return PathVerdict::kGood;
+  return worst;
 }
 
 std::string WithFinalSlash(std::string_view target) {

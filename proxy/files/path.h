@@ -14,7 +14,8 @@ enum class PathVerdict : uint8_t {
 };
 
 // Sets `path` to what `target`, less its route's prefix, names: decoded, without the query, and
-// with single slashes. It is empty or begins with a slash, and keeps a slash at its end.
+// with single slashes. It is empty or begins with a slash, and keeps a slash at its end. A
+// hidden path must not be opened.
 PathVerdict DecodePath(std::string_view target, std::string& path);
 
 // Where to send a request for a directory that lacks the final slash. Whatever `target` is, no

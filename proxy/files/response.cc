@@ -62,13 +62,13 @@ void Response::Resolve() {
   }
   thread_local std::string path;
   const PathVerdict verdict = DecodePath(request_->target().substr(prefix_size_), path);
-  if (verdict == PathVerdict::kHidden) return Refuse(ENOENT);
   if (verdict == PathVerdict::kMalformed) {
     return handler_->OnFailure(Failure::BadRequest("the path has a % that is not an escape"));
   }
-  if (!lookup_) return Seek(Attempt::kNamed, path);
+  if (!lookup_ && verdict == PathVerdict::kGood) return Seek(Attempt::kNamed, path);
 
-  const Lookup lookup = *std::exchange(lookup_, std::nullopt);
+  // A hidden name is answered as one that does not exist.
+  const Lookup lookup = std::exchange(lookup_, std::nullopt).value_or(Lookup{.error = ENOENT});
   if (lookup.asset != nullptr) return Begin(lookup.asset);
   if (lookup.error == EXDEV) {
     LogThrottled(Severity::kWarning, "a link that leaves the directory was not followed",

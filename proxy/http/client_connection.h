@@ -14,6 +14,8 @@ class ClientConnection {
    public:
     // `CanOpenStream` may have become true.
     virtual void OnAvailable() = 0;
+    // The application has said that it will close the connection, as it does when it drains.
+    virtual void OnGoingAway() = 0;
     // The transport has closed and every stream has ended. The owner may now retire the connection.
     virtual void OnConnectionClosed() = 0;
     // The transport has passed to `next`, and the owner retires the connection that it had.
@@ -31,11 +33,16 @@ class ClientConnection {
   // Whether the application might be closing it at this moment without a word.
   virtual bool MayBeStale() const = 0;
 
-  // Whether bytes of a request, even one that has been answered, have yet to be written.
+  // Whether bytes of a request, even one that has been answered, have yet to be delivered.
   virtual bool sending() const = 0;
 
   // Whether it has a stream open, or is `sending`.
   virtual bool in_use() const = 0;
+
+  // Whether it speaks HTTP/2.
+  virtual bool multiplexed() const { return false; }
+  // If it is `multiplexed`: sends something that a peer which is alive must answer at once.
+  virtual void Probe() {}
 
   // Whether its version can carry the upgrade that `request` asks for.
   virtual bool CanUpgrade(const Head& /*request*/) const { return true; }

@@ -62,6 +62,7 @@ struct Failure {
     kUnknown,
     kStaleConnection,  // A connection that had served before ended with no byte of an answer.
     kNotProcessed,
+    kNeedsHttp1,  // Not processed either, and to be sent again over HTTP/1.1 (RFC 9113 §7).
   };
 
   // The client has gone or cancelled, so there is nobody to answer. Logs and metrics show the code
@@ -92,6 +93,10 @@ struct Failure {
     }
     return Terminated("the application closed the connection without answering",
                       reused ? Reach::kStaleConnection : Reach::kUnknown);
+  }
+  static Failure NeedsHttp1() {
+    return {ErrorType::kHttpProtocolError, 502,
+            "the application requires HTTP/1.1 for this request", Reach::kNeedsHttp1};
   }
   static Failure CutByDrain() {
     return {ErrorType::kDestinationUnavailable, 503, "the proxy's drain reached its deadline"};

@@ -14,14 +14,19 @@ struct KnownField {
 };
 
 constexpr auto kKnownFields = std::to_array<KnownField>({
+    {"authorization", FieldId::kAuthorization},
+    {"cdn-loop", FieldId::kCdnLoop},
     {"connection", FieldId::kConnection},
     {"content-length", FieldId::kContentLength},
     {"content-type", FieldId::kContentType},
     {"cookie", FieldId::kCookie},
+    {"date", FieldId::kDate},
     {"expect", FieldId::kExpect},
     {"host", FieldId::kHost},
     {"http2-settings", FieldId::kHttp2Settings},
     {"keep-alive", FieldId::kKeepAlive},
+    {"max-forwards", FieldId::kMaxForwards},
+    {"proxy-authorization", FieldId::kProxyAuthorization},
     {"proxy-connection", FieldId::kProxyConnection},
     {"sec-websocket-accept", FieldId::kSecWebSocketAccept},
     {"sec-websocket-extensions", FieldId::kSecWebSocketExtensions},
@@ -30,7 +35,6 @@ constexpr auto kKnownFields = std::to_array<KnownField>({
     {"trailer", FieldId::kTrailer},
     {"transfer-encoding", FieldId::kTransferEncoding},
     {"upgrade", FieldId::kUpgrade},
-    {"via", FieldId::kVia},
     {"x-forwarded-client-cert", FieldId::kXForwardedClientCert},
     {"x-forwarded-for", FieldId::kXForwardedFor},
     {"x-forwarded-proto", FieldId::kXForwardedProto},
@@ -59,9 +63,22 @@ bool IsVouchedFor(FieldId id) {
          id == FieldId::kXForwardedProto;
 }
 
-bool IsAuthorityCharacter(char c) {
-  if (IsTokenCharacter(c)) return c != '#' && c != '^' && c != '`' && c != '|';
-  return std::string_view(":[](),;=").find(c) != std::string_view::npos;
+// RFC 3986 §3.2.2: of a name or an IPv4 address.
+constexpr std::array<bool, 256> kHostCharacters = [] {
+  std::array<bool, 256> table = kTokenCharacters;
+  for (const unsigned char c : std::string_view("#^`|")) table[c] = false;
+  for (const unsigned char c : std::string_view("(),;=")) table[c] = true;
+  return table;
+}();
+
+bool IsHostCharacter(char c) { return kHostCharacters[static_cast<unsigned char>(c)]; }
+
+// What stands between the brackets: an IPv6 address, perhaps with a zone (RFC 6874).
+bool IsIpLiteral(std::string_view text) {
+  const std::string_view address = text.substr(0, text.find('%'));
+  return std::ranges::count(address, ':') >= 2 &&
+         address.find_first_not_of("0123456789abcdefABCDEF:.") == std::string_view::npos &&
+         std::ranges::all_of(text.substr(address.size()), IsHostCharacter);
 }
 
 }  // namespace
@@ -127,7 +144,27 @@ bool IsTarget(std::string_view text) {
          std::ranges::all_of(text, [](unsigned char c) { return c > ' ' && c != 0x7f; });
 }
 
-bool IsAuthority(std::string_view text) { return std::ranges::all_of(text, IsAuthorityCharacter); }
+bool IsAuthority(std::string_view text) {
+  size_t host_size = std::ranges::find_if_not(text, IsHostCharacter) - text.begin();
+  if (text.starts_with('[')) {
+    host_size = text.find(']') + 1;
+    if (host_size == 0 || !IsIpLiteral(text.substr(1, host_size - 2))) return false;
+  }
+  const std::string_view port = text.substr(host_size);
+  return port.empty() ||
+         (host_size > 0 && port.front() == ':' &&
+          std::ranges::all_of(port.substr(1), [](char c) { return c >= '0' && c <= '9'; }));
+}
+
+bool IsAddressList(std::string_view text) {
+  if (text.find(',') == std::string_view::npos || !IsTarget(text)) return false;
+  while (!text.empty()) {
+    const std::string_view each = TakeListElement(text);
+    const bool numeric = each.find_first_not_of("0123456789.:") == std::string_view::npos;
+    if (!IsAuthority(each) || !(numeric || each.starts_with('['))) return false;
+  }
+  return true;
+}
 
 std::string_view TrimBlanks(std::string_view text) {
   while (!text.empty() && IsBlank(text.front())) text.remove_prefix(1);

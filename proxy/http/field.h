@@ -11,14 +11,19 @@ namespace outrider {
 // The fields that the proxy acts on.
 enum class FieldId : uint8_t {
   kOther,
+  kAuthorization,
+  kCdnLoop,
   kConnection,
   kContentLength,
   kContentType,
   kCookie,
+  kDate,
   kExpect,
   kHost,
   kHttp2Settings,
   kKeepAlive,
+  kMaxForwards,
+  kProxyAuthorization,
   kProxyConnection,
   kSecWebSocketAccept,
   kSecWebSocketExtensions,
@@ -27,7 +32,6 @@ enum class FieldId : uint8_t {
   kTrailer,
   kTransferEncoding,
   kUpgrade,
-  kVia,
   kXForwardedClientCert,
   kXForwardedFor,
   kXForwardedProto,
@@ -61,8 +65,10 @@ bool IsToken(std::string_view text);
 bool IsFieldValue(std::string_view text);
 // Free of spaces and control characters.
 bool IsTarget(std::string_view text);
-// A host and an optional port, with no user information.
+// A host and an optional port, with no user information (RFC 9110 §7.2).
 bool IsAuthority(std::string_view text);
+// Several IP addresses with ports, which is what gRPC sends for a target that lists them.
+bool IsAddressList(std::string_view text);
 
 std::string_view TrimBlanks(std::string_view text);
 

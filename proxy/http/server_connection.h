@@ -36,7 +36,7 @@ class ServerConnection {
 
   // Takes this version's steps towards a close that loses nothing; `kNone` takes back what can be.
   virtual void Drain(DrainStage stage) = 0;
-  // If this version begins to close at `stage`, how long its options allow for that.
+  // If this version begins to close at `stage`, and its options say how long that may take.
   virtual std::optional<Duration> TimeAllowed(DrainStage stage) const = 0;
 
   // The time allowed is over: fails the requests in progress, and shuts the transport down.

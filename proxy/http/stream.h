@@ -39,6 +39,15 @@ class Stream {
     virtual void OnData(Chain& from, size_t size, bool end) = 0;
     virtual void OnTrailers(HeadPtr trailers) = 0;
 
+    // The client has closed its sending side behind a whole request. It may have left, or may be
+    // waiting for its answer.
+    virtual void OnHalfClose() {}
+    // Whether all of the request has gone on, so that giving it up now would lose none of it.
+    virtual bool HasPassedOn() const { return true; }
+
+    // A byte of TCP's urgent data, in a stream of bytes.
+    virtual void OnUrgent(char /*byte*/) {}
+
     // `Credit` is above zero again.
     virtual void OnCredit() = 0;
 
@@ -51,6 +60,13 @@ class Stream {
   // Takes the first `size` bytes of `from`, with or without credit.
   virtual void SendData(Chain& from, size_t size, bool end) = 0;
   virtual void SendTrailers(const Head& trailers) = 0;
+
+  // Passes on `OnHalfClose`. Returns false if its version has no way to.
+  virtual bool SendHalfClose() { return false; }
+  // Passes on `OnUrgent`, if it is a TCP connection.
+  virtual void SendUrgent(char /*byte*/) {}
+  // Whether closing it now would discard bytes that it has been given.
+  virtual bool HasUnsent() const { return false; }
 
   // How many more body bytes it is willing to hold. Zero stays until `OnCredit`.
   virtual size_t Credit() = 0;

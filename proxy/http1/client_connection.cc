@@ -33,10 +33,17 @@ class ClientConnection::Call final : public MessageStream, public FreeListed<Cal
   void SendHead(const Head& head, bool end) override {
     if (head.method() == "HEAD") reader_.ExpectNoBody();
     if (!head.upgrade().empty()) reader_.AllowSwitch();
-    keep_alive_ = transport_.io().options.http1.upstream_idle_timeout > Duration::zero();
+    keep_alive_ = connection_.IdleTimeout() > Duration::zero();
     has_body_ = !end;
     writer_.WriteRequest(head, end, keep_alive_, transport_.output());
     Flush();
+  }
+
+  bool SendHalfClose() override {
+    half_closed_ = true;
+    keep_alive_ = false;
+    transport_.EndOutput();
+    return true;
   }
 
   void Close(uint32_t /*reset_code*/) override {
@@ -58,6 +65,12 @@ class ClientConnection::Call final : public MessageStream, public FreeListed<Cal
   void OnBytes() { answered_ = true; }
   bool answered() const { return answered_; }
   bool keep_alive() const { return keep_alive_; }
+  bool has_body() const { return has_body_; }
+  bool half_closed() const { return half_closed_; }
+  bool answered_early() const { return answered_early_; }
+
+  // Notes, when the response has ended, whether the application had all of the request by then.
+  void NoteEnd() { answered_early_ = answered_early_ || (reader_.done() && !writer_.done()); }
 
   // An application that refuses an upload and closes with it unread sends a reset for a close.
   bool ExplainsReset() const { return reader_.ends_with_close() && has_body_ && refused_; }
@@ -66,7 +79,12 @@ class ClientConnection::Call final : public MessageStream, public FreeListed<Cal
   void OnHeadRead(HeadPtr head, bool end) override {
     if (!head->interim()) {
       const Envelope& envelope = reader_.envelope();
-      keep_alive_ = keep_alive_ && envelope.keep_alive;
+      if (keep_alive_ && !envelope.keep_alive && connection_.served_ > 0) {
+        connection_.owner_.OnGoingAway();
+      }
+      const bool challenge = head->status() == 401 || head->status() == 407;
+      keep_alive_ = keep_alive_ && envelope.keep_alive &&
+                    (challenge || connection_.reuse_ != Reuse::kWhileChallenged);
       refused_ = head->status() >= 400;
       if (envelope.keep_alive_seconds) {
         const Duration announced = std::chrono::seconds(*envelope.keep_alive_seconds);
@@ -84,14 +102,18 @@ class ClientConnection::Call final : public MessageStream, public FreeListed<Cal
   bool has_body_ = false;
   bool answered_ = false;
   bool refused_ = false;
+  bool half_closed_ = false;
+  bool answered_early_ = false;
 };
 
-ClientConnection::ClientConnection(Transport& transport, Owner& owner, ReuseRecord& record)
+ClientConnection::ClientConnection(Transport& transport, Owner& owner, ReuseRecord& record,
+                                   Reuse reuse)
     : transport_(transport),
       owner_(owner),
       record_(record),
       timer_(transport.io().loop.timers(), Callback::To<&ClientConnection::OnTimeout>(this)),
-      idle_since_(transport.io().loop.now()) {
+      idle_since_(transport.io().loop.now()),
+      reuse_(reuse) {
   transport_.SetHandler(*this, Protocol::kHttp1);
   Enter(State::kIdle);
 }
@@ -133,6 +155,9 @@ void ClientConnection::OnInput() {
     if (call_.get() != call) return;
     // The response is over and the upload is not.
     if (!transport_.input().empty()) return transport_.Reset();
+    call_->NoteEnd();
+    // An application may close its own side, and go on reading.
+    if (call_->answered_early()) return;
   } else if (has_bytes) {
     // Nothing asked for these, so what follows them could be taken for an answer.
     return transport_.Reset();
@@ -171,19 +196,24 @@ void ClientConnection::OnPeerClosed() {
 }
 
 void ClientConnection::OnCallClosed() {
-  const bool complete = call_->reader().done() && call_->writer().done();
-  const bool keep_alive = call_->keep_alive();
+  const Call& call = *call_;
   transport_.io().loop.Retire(std::move(call_));
+  const bool complete = call.reader().done() && call.writer().done();
   if (!complete || !transport_.input().empty()) {
+    // A client may send a request and leave, and expect it to be carried out.
+    if (call.half_closed() && !transport_.IsDelivered()) return Deliver();
     state_ = State::kAwaitingClose;
-    return transport_.Reset();
+    return call.half_closed() ? transport_.Close() : transport_.Reset();
   }
   if (++served_ > 1) record_.OnServedAgain();
   idle_since_ = transport_.io().loop.now();
-  if (transport_.backlog() > 0) {
-    // The answer overtook the end of the request.
-    state_ = State::kAwaitingClose;
-    return transport_.Shutdown();
+  // Another client's request would wait behind the rest of this one's body, or be taken for part
+  // of it. An answer acknowledges all that the application had received when it was sent.
+  const bool keep_alive = call.keep_alive();
+  const bool overtaken = call.answered_early() || transport_.backlog() > 0 ||
+                         (call.has_body() && transport_.is_busy() && !transport_.IsDelivered());
+  if ((overtaken && (reuse_ == Reuse::kShared || !keep_alive)) || call.half_closed()) {
+    return Deliver();
   }
   if (transport_.has_news()) transport_.ResumeInput();
   if (!keep_alive) return Enter(State::kAwaitingClose);
@@ -191,18 +221,27 @@ void ClientConnection::OnCallClosed() {
   if (state_ == State::kIdle) owner_.OnAvailable();
 }
 
+// Closes the connection behind the request, however slowly the application takes that.
+void ClientConnection::Deliver() {
+  state_ = State::kDelivering;
+  transport_.Shutdown();
+}
+
+Duration ClientConnection::IdleTimeout() const {
+  const Options& options = transport_.io().options;
+  return reuse_ == Reuse::kShared ? options.http1.upstream_idle_timeout : options.http.idle_timeout;
+}
+
 void ClientConnection::Enter(State state) {
   state_ = state;
   Duration timeout = state == State::kWatched ? kWatchPeriod : kCloseTimeout;
   if (state == State::kIdle) {
-    const Duration configured = transport_.io().options.http1.upstream_idle_timeout;
-    timeout = served_ == 0 ? kUnusedTimeout : std::min(configured, announced_idle_limit_);
+    timeout = served_ == 0 ? kUnusedTimeout : std::min(IdleTimeout(), announced_idle_limit_);
   }
   timer_.Set(idle_since_ + timeout);
 }
 
 void ClientConnection::OnTimeout() {
-  if (state_ == State::kAwaitingClose) return transport_.Reset();
   if (state_ == State::kWatched) {
     record_.OnStayedOpen();
     if (!record_.suspect()) {
@@ -210,6 +249,7 @@ void ClientConnection::OnTimeout() {
       return owner_.OnAvailable();
     }
   }
+  // Not with a reset: the application may still be reading a body that it has answered.
   state_ = State::kAwaitingClose;
   transport_.Shutdown();
 }

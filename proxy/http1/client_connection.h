@@ -13,14 +13,23 @@ namespace outrider::http1 {
 // Carries requests to an application, one after another.
 class ClientConnection final : public outrider::ClientConnection, private Transport::Handler {
  public:
-  // Becomes the handler of `transport`, which is open. All three outlive it.
-  ClientConnection(Transport& transport, Owner& owner, ReuseRecord& record);
+  // Whose requests it carries after the first.
+  enum class Reuse : uint8_t {
+    kShared,
+    kPrivate,          // One client's, for as long as that client stays.
+    kWhileChallenged,  // The same, but only until a response is something other than a challenge.
+  };
+
+  // Becomes the handler of `transport`, which is open. It, `owner` and `record` outlive this.
+  ClientConnection(Transport& transport, Owner& owner, ReuseRecord& record, Reuse reuse);
   ~ClientConnection() override;
 
   bool CanOpenStream() const override;
   size_t capacity() const override { return 1; }
   bool MayBeStale() const override { return served_ > 0; }
-  bool sending() const override { return transport_.backlog() > 0; }
+  bool sending() const override {
+    return state_ == State::kDelivering && !transport_.IsDelivered();
+  }
   bool in_use() const override { return state_ == State::kBusy || sending(); }
   Stream& OpenStream(Stream::Handler& handler) override;
   void OnOptionsChanged() override;
@@ -31,7 +40,8 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
   enum class State : uint8_t {
     kIdle,
     kBusy,
-    kWatched,  // See ReuseRecord.
+    kWatched,     // See ReuseRecord.
+    kDelivering,  // The request has been answered, but the application has yet to take all of it.
     kAwaitingClose,
   };
 
@@ -45,6 +55,8 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
 
   void OnPeerClosed();
   void OnCallClosed();
+  void Deliver();
+  Duration IdleTimeout() const;
   void Enter(State state);
   void OnTimeout();
 
@@ -56,6 +68,7 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
   MonotonicTime idle_since_;
   Duration announced_idle_limit_ = Duration::max();
   uint64_t served_ = 0;
+  const Reuse reuse_;
   State state_ = State::kIdle;
 };
 

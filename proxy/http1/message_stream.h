@@ -48,7 +48,7 @@ class MessageStream : public Stream {
   ~MessageStream() = default;
 
   virtual void OnHeadRead(HeadPtr head, bool end) = 0;
-  // Body bytes that may wait beyond `OutputCredit::kLimit`.
+  // Body bytes that may wait beyond the transport's `queue_limit`.
   virtual size_t extra_credit() const = 0;
 
   void Flush() { transport_.Flush(OutputCredit::kBatchSize); }

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "proxy/http/status.h"
 
@@ -12,12 +13,16 @@ namespace outrider::http1 {
 namespace {
 
 constexpr std::string_view kLineEnd = "\r\n";
+constexpr std::string_view kStatusLineStart = "HTTP/1.1 ";
 constexpr std::string_view kChunkedLine = "Transfer-Encoding: chunked\r\n";
 constexpr std::string_view kEmptyLine = "Content-Length: 0\r\n";
 constexpr std::string_view kCloseLine = "Connection: close\r\n";
 constexpr std::string_view kKeepAliveLine = "Connection: keep-alive\r\n";
 
 constexpr size_t kMaxDigits = 20;
+
+// Some parsers take a chunk's size in no more than 16 digits.
+constexpr size_t kMaxLeadingZeros = 8;
 
 // More than all that is written besides a head's own text.
 constexpr size_t kOwnTextSize = 224;
@@ -138,7 +143,7 @@ void MessageWriter::WriteResponse(const Head& head, bool end, bool keep_alive, A
   done_ = end;
   Serialize(head, out, [&](Cursor& cursor) {
     const bool own_reason = head.control().reason.size > 0;
-    cursor << "HTTP/1.1 " << head.status() << " "
+    cursor << kStatusLineStart.substr(std::exchange(ahead_, 0)) << head.status() << " "
            << (own_reason ? head.View(head.control().reason) : ReasonPhrase(head.status()))
            << kLineEnd;
     WriteFields(head, with_length, cursor);
@@ -157,6 +162,7 @@ void MessageWriter::WriteData(Chain& from, size_t size, bool end, Chain& out) {
   if (framing_ == Framing::kNoBody) return from.Drop(size);
   if (framing_ != Framing::kChunked) return out.MoveFrom(from, size);
   if (size > 0) {
+    ahead_ = 0;
     std::array<char, kMaxDigits> digits;
     out.Append({digits.data(), std::to_chars(digits.begin(), digits.end(), size, 16).ptr});
     out.Append(kLineEnd);
@@ -164,6 +170,15 @@ void MessageWriter::WriteData(Chain& from, size_t size, bool end, Chain& out) {
     out.Append(kLineEnd);
   }
   if (end) out.Append("0\r\n\r\n");
+}
+
+void MessageWriter::WriteAhead(Chain& out) {
+  if (!begun() && ahead_ < kStatusLineStart.size()) {
+    out.Append(kStatusLineStart.substr(ahead_++, 1));
+  } else if (framing_ == Framing::kChunked && !done_ && ahead_ < kMaxLeadingZeros) {
+    ++ahead_;
+    out.Append("0");
+  }
 }
 
 void MessageWriter::WriteTrailers(const Head& trailers, Chain& out) {

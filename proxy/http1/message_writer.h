@@ -25,6 +25,11 @@ class MessageWriter {
   // Ends the message. Only chunked framing can carry the fields themselves.
   void WriteTrailers(const Head& trailers, Chain& out);
 
+  // Writes one byte of a response ahead of its time, if one is certain to come next: of the status
+  // line's version, or a zero in front of a chunk's size. It changes nothing that the client reads,
+  // but a client that has left answers it with a reset.
+  void WriteAhead(Chain& out);
+
   // Whether a final head has been written.
   bool begun() const { return framing_ != Framing::kUndecided; }
   bool ends_with_close() const { return framing_ == Framing::kUntilClose; }
@@ -36,6 +41,7 @@ class MessageWriter {
   enum class Framing : uint8_t { kUndecided, kNoBody, kSized, kChunked, kUntilClose };
 
   Framing framing_ = Framing::kUndecided;
+  uint8_t ahead_ = 0;  // Bytes that `WriteAhead` has written since the last head or chunk.
   bool done_ = false;
 };
 

@@ -17,6 +17,14 @@ constexpr Duration kIdleGrace = std::chrono::seconds(1);
 // How long the rest of a body is read and dropped, after its answer, to keep the connection.
 constexpr Duration kDiscardTimeout = std::chrono::seconds(30);
 
+// A half-close costs the application's connection, so a quick answer is given time to come first.
+constexpr Duration kHalfCloseDelay = std::chrono::milliseconds(50);
+
+// A client that has half-closed is asked whether it is still there after this time, and then at
+// intervals that double that many times.
+constexpr Duration kFirstDepartureCheck = std::chrono::seconds(1);
+constexpr int kMaxDepartureDoublings = 6;
+
 // RFC 9112 §2.2.
 void DropEmptyLines(Chain& input) {
   while (!input.empty() && (input.front().front() == '\n' || input.front().starts_with("\r\n"))) {
@@ -39,7 +47,10 @@ class ServerConnection::Request final : public MessageStream, public FreeListed<
       keep_alive_ = false;
     }
     writer_.WriteResponse(head, end, keep_alive_, asker_, transport_.output());
-    if (writer_.ends_with_close()) keep_alive_ = false;
+    if (writer_.ends_with_close()) {
+      keep_alive_ = false;
+      transport_.ResetUnlessEnded();
+    }
     Flush();
   }
 
@@ -66,6 +77,19 @@ class ServerConnection::Request final : public MessageStream, public FreeListed<
     } else if (connection_.request_.get() == this) {
       connection_.OnRequestClosed();
     }
+  }
+
+  // For a client that has closed its sending side, which looks the same whether it has left or is
+  // waiting. Returns the time until the next call.
+  Duration FollowHalfClose() {
+    if (half_close_steps_ == 0) {
+      handler_->OnHalfClose();
+    } else if (handler_->HasPassedOn() && transport_.backlog() == 0) {
+      writer_.WriteAhead(transport_.output());
+      Flush();
+    }
+    half_close_steps_ = std::min(half_close_steps_ + 1, kMaxDepartureDoublings + 1);
+    return kFirstDepartureCheck * (1 << (half_close_steps_ - 1));
   }
 
   bool keep_alive() const { return keep_alive_; }
@@ -97,6 +121,7 @@ class ServerConnection::Request final : public MessageStream, public FreeListed<
   ServerConnection& connection_;
   std::unique_ptr<Stream::Handler> owned_handler_;
   MessageWriter::Asker asker_;
+  uint8_t half_close_steps_ = 0;
   bool keep_alive_ = false;
   bool awaits_continue_ = false;
 };
@@ -170,7 +195,7 @@ uint64_t ServerConnection::PipeableInput() { return request_ ? request_->Pipeabl
 
 // A client that pipelines requests and reads no answers is not served further.
 bool ServerConnection::MayBeginRequest() const {
-  return transport_.backlog() < OutputCredit::kLimit;
+  return transport_.backlog() < Transport::kMaxQueuedOutput;
 }
 
 void ServerConnection::OnInput() {
@@ -191,7 +216,15 @@ void ServerConnection::OnInput() {
     SetTimeout(transport_.io().options.http.head_timeout);
   } else if (request_->closed() && request_->accepted() && request_->reader().done()) {
     EndRequest();
+  } else if (IsHalfClosed() && !timer_.armed()) {
+    SetTimeout(kHalfCloseDelay);
   }
+}
+
+// Whether the input has ended behind the request that is being served.
+bool ServerConnection::IsHalfClosed() const {
+  return transport_.input_ended() && transport_.input().empty() && !request_->closed() &&
+         request_->reader().done();
 }
 
 void ServerConnection::OnWritable() {
@@ -244,6 +277,7 @@ void ServerConnection::OnTimeout() {
     if (transport_.has_news() && MayBeginRequest()) return SetTimeout(kIdleGrace);
     return transport_.Shutdown();
   }
+  if (IsHalfClosed()) return SetTimeout(request_->FollowHalfClose());
   request_->Fail(Failure::SlowHead());
 }
 

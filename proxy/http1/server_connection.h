@@ -55,6 +55,7 @@ class ServerConnection final : public outrider::ServerConnection, private Transp
   void OnClosed() override;
 
   bool MayBeginRequest() const;
+  bool IsHalfClosed() const;
   void OnRequestClosed();
   void EndRequest();
   void WaitForRequest();

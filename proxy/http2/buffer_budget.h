@@ -23,13 +23,18 @@ class BufferBudget {
     uint64_t borrowed = 0;  // What it holds or has promised to, beyond its own share.
   };
 
-  BufferBudget(const Options::Http2& options, uint64_t streams) { Configure(options, streams); }
+  BufferBudget(const Options::Http2& options, uint64_t streams, uint64_t most_per_stream) {
+    Configure(options, streams, most_per_stream);
+  }
 
-  void Configure(const Options::Http2& options, uint64_t streams) {
+  // No stream's own share, in either direction, is above `most_per_stream`.
+  void Configure(const Options::Http2& options, uint64_t streams, uint64_t most_per_stream) {
     const uint64_t eighth = options.max_connection_buffer_size / 8 / streams;
-    initial_window_ = static_cast<uint32_t>(
-        std::min({4 * eighth, options.max_stream_window_size, uint64_t{kDefaultWindowSize}}));
-    own_send_room_ = static_cast<uint32_t>(std::min<uint64_t>(eighth, kDefaultMaxFrameSize));
+    initial_window_ =
+        static_cast<uint32_t>(std::min({4 * eighth, options.max_stream_window_size,
+                                        uint64_t{kDefaultWindowSize}, most_per_stream}));
+    own_send_room_ =
+        static_cast<uint32_t>(std::min({eighth, uint64_t{kDefaultMaxFrameSize}, most_per_stream}));
     lendable_ = options.max_connection_buffer_size - streams * (initial_window_ + own_send_room_);
   }
 

@@ -30,6 +30,11 @@ size_t ClientConnection::capacity() const {
   return std::min(peer_.max_concurrent_streams, own_stream_limit());
 }
 
+bool ClientConnection::sending() const {
+  return HasUnsentData() || transport_.backlog() > 0 ||
+         (transport_.is_busy() && !transport_.IsDelivered() && !transport_.IsUnreachable());
+}
+
 // RFC 8441 §3.
 bool ClientConnection::CanUpgrade(const Head& request) const {
   return peer_.enable_connect_protocol && IsWebSocket(request) && request.method() == "GET";
@@ -48,10 +53,15 @@ void ClientConnection::OnOptionsChanged() {
 }
 
 // RFC 9113 §6.8.
-void ClientConnection::OnGoaway(uint32_t last_stream) {
+void ClientConnection::OnGoaway(uint32_t last_stream, ErrorCode code) {
   retiring_ = true;
+  owner_.OnGoingAway();
   for (Stream* stream : AllStreams()) {
     if (stream->id() <= last_stream) continue;
+    if (code == ErrorCode::kHttp11Required) {
+      stream->Abandon(Failure::NeedsHttp1());
+      continue;
+    }
     stream->Abandon({ErrorType::kDestinationUnavailable, 503,
                      "the application is closing the connection and did not take the request",
                      Failure::Reach::kNotProcessed});

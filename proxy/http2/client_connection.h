@@ -19,15 +19,18 @@ class ClientConnection final : public outrider::ClientConnection, private Connec
   bool CanOpenStream() const override;
   size_t capacity() const override;
   bool MayBeStale() const override { return false; }
-  bool sending() const override { return transport_.backlog() > 0 || HasUnsentData(); }
+  bool sending() const override;
   bool in_use() const override { return !streams_.empty() || sending(); }
+  bool multiplexed() const override { return true; }
+  // Not a PING, since a gRPC server closes a connection on which those come too often.
+  void Probe() override { RequestAcknowledgement(); }
   bool CanUpgrade(const Head& request) const override;
   outrider::Stream& OpenStream(outrider::Stream::Handler& handler) override;
   void OnOptionsChanged() override;
 
  private:
   Stream* OnStreamBegun(uint32_t /*id*/) override { return nullptr; }
-  void OnGoaway(uint32_t last_stream) override;
+  void OnGoaway(uint32_t last_stream, ErrorCode code) override;
   void OnFlood(const Error& reason) override;
   void OnInputRead() override;
   void OnStreamRemoved() override;

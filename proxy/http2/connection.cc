@@ -16,15 +16,20 @@ constexpr size_t kMinBatchRoom = 256;
 // An idle connection keeps a table of streams no larger than this.
 constexpr size_t kKeptStreamSlots = 127;
 
+uint32_t FirstWindowOf(const BufferLender& lender) {
+  return static_cast<uint32_t>(std::min<size_t>(lender.first_window(), kDefaultWindowSize));
+}
+
 }  // namespace
 
 Connection::Connection(Transport& transport, Role role)
     : transport_(transport),
       role_(role),
       reader_(role),
-      budget_(options(), own_stream_limit()),
+      budget_(options(), own_stream_limit(), lender().first_window()),
       wake_timer_(transport.io().loop.timers(), Callback::To<&Connection::OnWake>(this)),
-      sent_{own_stream_limit(), budget_.initial_window()} {
+      sent_{own_stream_limit(), budget_.initial_window()},
+      first_window_(FirstWindowOf(lender())) {
   transport_.SetHandler(*this, Protocol::kHttp2);
   if (role == Role::kClient) Output().Append(kClientPreface);
   sent_.Write(role, Output());
@@ -36,6 +41,7 @@ Connection::~Connection() = default;
 // Streams.
 
 Stream& Connection::AddStream(uint32_t id) {
+  if (first_window_ != FirstWindowOf(lender())) Reconfigure();
   highest_stream_ = id;
   ++open_streams_;
   ++counted_streams_;
@@ -123,7 +129,8 @@ void Connection::OnSettingsAck() {
 void Connection::Reconfigure() {
   if (!transport_.open()) return;
   const uint32_t streams = own_stream_limit();
-  budget_.Configure(options(), streams);
+  first_window_ = FirstWindowOf(lender());
+  budget_.Configure(options(), streams, first_window_);
   const OwnSettings wanted = {streams, budget_.initial_window()};
   if (awaits_ack_ || wanted == sent_) return;
   const int64_t before = initial_receive_window();
@@ -131,6 +138,10 @@ void Connection::Reconfigure() {
   sent_.Write(role_, Output());
   awaits_ack_ = true;
   ShiftReceiveWindows(initial_receive_window() - before);
+}
+
+void Connection::RequestAcknowledgement() {
+  if (!std::exchange(awaits_ack_, true)) WriteFrame(FrameType::kSettings, 0, 0, {}, Output());
 }
 
 void Connection::ShiftReceiveWindows(int64_t change) {
@@ -168,10 +179,13 @@ void Connection::SendGoaway(uint32_t last_stream, const Error& reason) {
   WriteGoaway(goaway_stream_, reason, Output());
 }
 
+size_t Connection::batch_size() const {
+  return std::min<size_t>(options().write_coalesce_size, transport_.queue_limit());
+}
+
 // What one more DATA frame may carry in the write that is being gathered.
 size_t Connection::batch_room() const {
-  const size_t taken = transport_.backlog() + kFrameHeaderSize;
-  return options().write_coalesce_size - std::min<size_t>(options().write_coalesce_size, taken);
+  return Excess(batch_size(), transport_.backlog() + kFrameHeaderSize);
 }
 
 bool Connection::Grant(SendWindow& window, int64_t change) {
@@ -197,7 +211,8 @@ bool Connection::MayWriteAtOnce(size_t size) const {
 
 // The window, unless the socket is taking nothing.
 size_t Connection::sendable_now() const {
-  return batch_room() < kMinBatchRoom ? 0 : send_window_.size();
+  if (batch_room() < kMinBatchRoom) return 0;
+  return std::min<size_t>(send_window_.size(), transport_.queue_limit());
 }
 
 // After `Upgrade: h2c` some clients have little room for frames until they have sent their preface.

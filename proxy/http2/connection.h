@@ -36,7 +36,7 @@ class Connection : private Transport::Handler {
 
   // A field block for the first unused id, or a higher one. Returns its stream, or null to drop it.
   virtual Stream* OnStreamBegun(uint32_t id) = 0;
-  virtual void OnGoaway(uint32_t last_stream) = 0;
+  virtual void OnGoaway(uint32_t last_stream, ErrorCode code) = 0;
   // The peer has passed a limit: sends GOAWAY, and lets the open streams finish.
   virtual void OnFlood(const Error& reason) = 0;
   // All the input so far has been dealt with.
@@ -49,6 +49,7 @@ class Connection : private Transport::Handler {
   virtual void OnEnded() = 0;
 
   const Options::Http2& options() const { return transport_.io().options.http2; }
+  BufferLender& lender() const { return transport_.io().memory.lender(); }
   MonotonicTime now() const { return transport_.io().loop.now(); }
 
   void Count(FloodGuard::Waste waste) { guard_.Count(waste, options(), now()); }
@@ -76,6 +77,8 @@ class Connection : private Transport::Handler {
   void AdoptPeerSettings(const PeerSettings& settings);
   // Sends SETTINGS if the options now call for others.
   void Reconfigure();
+  // Sends SETTINGS that change nothing, unless others are yet to be acknowledged.
+  void RequestAcknowledgement();
   // What the options allow, and what the peer may still believe that they do.
   uint32_t own_stream_limit() const;
   uint32_t stream_limit() const;
@@ -109,6 +112,7 @@ class Connection : private Transport::Handler {
   void OnWritable() final;
   void OnClosed() final;
 
+  bool HoldsMoreThanInvited() const;
   size_t max_block_size() const;
   bool ReadFrames();
   void ReadStreams();
@@ -137,6 +141,7 @@ class Connection : private Transport::Handler {
   bool MaySend(SendWindow& window, size_t queued);
   bool MayWriteAtOnce(size_t size) const;
   size_t sendable_now() const;
+  size_t batch_size() const;
   size_t batch_room() const;
   void WriteData();
   bool IsStuck() const;
@@ -160,6 +165,7 @@ class Connection : private Transport::Handler {
   OwnSettings acknowledged_;
   uint32_t highest_reset_ = 0;  // Frames for closed streams up to here may have crossed our reset.
   uint32_t run_start_ = 1;      // No id from here to the highest has been skipped.
+  uint32_t first_window_;       // What the lender allowed when the budget was last configured.
   bool awaits_ack_ = true;
   bool input_paused_ = false;
   bool yielded_ = false;           // Input is left for a later turn.

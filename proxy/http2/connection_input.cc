@@ -1,5 +1,6 @@
 // The part of `Connection` that reads frames, and accounts for what each was good for.
 #include <algorithm>
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -16,6 +17,9 @@ using Waste = FloodGuard::Waste;
 // After this much waste, the rest of a connection's input waits behind other connections.
 constexpr uint32_t kWastePerTurn = 32;
 
+// How often a connection that memory has paused looks whether it may go on.
+constexpr Duration kOverdrawnRetry = std::chrono::milliseconds(250);
+
 constexpr size_t kLargeBlockSize = size_t{4} << 10;
 
 // A field block may decode to this many times the most that it may be on the wire.
@@ -29,7 +33,17 @@ constexpr Error kIdleStream = {ErrorCode::kProtocolError, "a frame names a strea
 size_t Connection::InputWanted() {
   input_paused_ = transport_.backlog() >
                   2 * options().write_coalesce_size + options().max_connection_buffer_size / 16;
+  if (lender().overdrawn() && role_ == Role::kServer && HoldsMoreThanInvited()) {
+    input_paused_ = true;
+    WakeBy(now() + kOverdrawnRetry);
+  }
   return input_paused_ || yielded_ ? 0 : Transport::kUnlimited;
+}
+
+// A client may send on the windows that it had before our SETTINGS shrank them. Only TCP can stop
+// that, at the price of stopping its other streams too.
+bool Connection::HoldsMoreThanInvited() const {
+  return budget_.received() > streams_.size() * budget_.initial_window();
 }
 
 // With other streams open, their frames should not wait behind a body.
@@ -138,7 +152,8 @@ void Connection::OnFrame(const Frame& frame) {
       Count(Waste::kWindowUpdate);
       return frame.stream == 0 ? OnWindowUpdate(Read31(frame.payload)) : OnStreamFrame(frame);
     case FrameType::kGoaway:
-      OnGoaway(Read31(frame.payload));
+      OnGoaway(Read31(frame.payload),
+               static_cast<ErrorCode>(ReadNumber(frame.payload.substr(4, 4))));
       break;
     case FrameType::kPing:
       if ((frame.flags & kAck) == 0) WriteFrame(FrameType::kPing, kAck, 0, frame.payload, Output());

@@ -34,11 +34,6 @@ bool IsName(std::string_view name) {
   return valid != 0;
 }
 
-bool IsValue(std::string_view value) {
-  return value.empty() ||
-         (!IsBlank(value.front()) && !IsBlank(value.back()) && IsFieldValue(value));
-}
-
 uint8_t IdentifyPseudoField(std::string_view name, HeadBuilder::Kind kind) {
   if (kind == HeadBuilder::Kind::kResponse) return name == ":status" ? kStatus : 0;
   if (kind == HeadBuilder::Kind::kTrailers) return 0;
@@ -61,7 +56,9 @@ void HeadBuilder::Add(std::string_view name, std::string_view value, bool never_
   if (bytes_ > limits_.max_bytes) return Refuse({}, Verdict::kTooLarge);
   if (name.starts_with(':')) return AddPseudoField(name, value);
   if (!IsName(name)) return Refuse("a field name is not a lower-case token");
-  if (!IsValue(value)) return Refuse("a field value has a NUL, CR or LF, or blanks around it");
+  if (!IsFieldValue(value)) return Refuse("a field value has a NUL, CR or LF");
+  // §8.2.1 forbids them, but real programs send and accept them, as in a grpc-message.
+  value = TrimBlanks(value);
   const FieldId id = IdentifyField(name);
   if ((id != FieldId::kCookie || crumbs_++ == 0) && ++fields_ > limits_.max_fields) {
     return Refuse({}, Verdict::kTooMany);
@@ -95,7 +92,9 @@ void HeadBuilder::AddPseudoField(std::string_view name, std::string_view value) 
       if (!IsToken(value)) Refuse("the scheme is not valid");
       break;
     case kAuthority:
-      if (value.empty() || !IsAuthority(value)) Refuse("the authority is not valid");
+      if (value.empty() || !(IsAuthority(value) || IsAddressList(value))) {
+        Refuse("the authority is not valid");
+      }
       control.authority = head_->Store(value);
       break;
     case kPath:

@@ -101,8 +101,8 @@ void ServerConnection::Drain(DrainStage stage) {
 }
 
 std::optional<Duration> ServerConnection::TimeAllowed(DrainStage stage) const {
-  if (stage < DrainStage::kLameDuck) return std::nullopt;
-  return options().goaway_initial_timeout + options().goaway_complete_timeout;
+  if (stage < DrainStage::kLameDuck || !options().goaway_complete_timeout) return std::nullopt;
+  return options().goaway_initial_timeout + *options().goaway_complete_timeout;
 }
 
 // RFC 9113 §6.8.

@@ -38,7 +38,8 @@ class ServerConnection final : public outrider::ServerConnection, private Connec
   };
 
   Stream* OnStreamBegun(uint32_t id) override;
-  void OnGoaway(uint32_t /*last_stream*/) override {}  // It speaks of pushes, and we make none.
+  // It speaks of pushes, and we make none.
+  void OnGoaway(uint32_t /*last_stream*/, ErrorCode /*code*/) override {}
   void OnFlood(const Error& reason) override { SendLastGoaway(reason); }
   void OnInputRead() override;
   void OnStreamRemoved() override;

@@ -11,10 +11,16 @@ namespace outrider::http2 {
 
 Stream::Stream(Connection& connection, uint32_t id)
     : connection_(connection),
+      lender_(connection.lender()),
       opened_(connection.now()),
       id_(id),
       receive_window_(connection.initial_receive_window()),
       send_window_(connection.peer_.initial_window_size) {}
+
+Stream::~Stream() {
+  lender_.Update(loan_, 0);
+  if (receiving_) lender_.CountStreams(-1);
+}
 
 void Stream::SetHandler(std::unique_ptr<Handler> handler) {
   owned_handler_ = std::move(handler);
@@ -91,7 +97,7 @@ void Stream::WriteData(size_t limit) {
 
 // Before its frame begins, since half a frame cannot be taken back.
 bool Stream::ReadyFile(Chain& from, size_t size) {
-  if (connection_.transport_.tls() != nullptr) return from.Load(size);
+  if (!connection_.transport_.takes_unseen()) return from.Load(size);
   return from.FileIsWhole(connection_.now().time_since_epoch().count());
 }
 
@@ -119,7 +125,8 @@ size_t Stream::room() const {
   // Many connections that take nothing would each borrow all they may. So once the worker holds
   // much, a stream borrows only what it could send at once.
   if (std::cmp_greater(BlockPool::Local().usage().in_use_bytes.value(),
-                       options.http2.max_connection_buffer_size / 4)) {
+                       std::min<uint64_t>(options.http2.max_connection_buffer_size / 4,
+                                          lender_.capacity() / 8))) {
     const uint64_t sendable =
         std::min<uint64_t>(std::max<int64_t>(send_window_.size(), 0), connection_.sendable_now());
     limit = std::min(limit, budget.own_send_room() + extra + sendable);
@@ -217,6 +224,9 @@ void Stream::UpdateClaim() {
   const int64_t window = reset_ || remote_ended_ ? 0 : std::max<int64_t>(receive_window_.size(), 0);
   connection_.budget_.Update(claim_, window, inbox_.size() + (reset_ ? 0 : frame_left_),
                              outbox_.size());
+  lender_.Update(loan_, inbox_.size() + Excess(window, connection_.initial_receive_window()));
+  const bool receiving = !reset_ && !remote_ended_;
+  if (std::exchange(receiving_, receiving) != receiving) lender_.CountStreams(receiving ? 1 : -1);
 }
 
 // Brings the connection's accounts up to date, and leaves it once nothing more can happen.

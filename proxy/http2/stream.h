@@ -18,6 +18,7 @@
 #include "proxy/http2/head_builder.h"
 #include "proxy/http2/receive_window.h"
 #include "proxy/http2/send_window.h"
+#include "proxy/net/buffer_lender.h"
 
 namespace outrider::http2 {
 
@@ -37,6 +38,7 @@ class Stream final : public outrider::Stream,
                      public ListNode<ReadableTag> {
  public:
   Stream(Connection& connection, uint32_t id);
+  ~Stream();
 
   void SetHandler(Handler& handler) { handler_ = &handler; }
   void SetHandler(std::unique_ptr<Handler> handler);
@@ -46,6 +48,7 @@ class Stream final : public outrider::Stream,
   void SendTrailers(const Head& trailers) override;
   size_t Credit() override;
   bool TakesFileRanges() const override;
+  bool HasUnsent() const override { return !outbox_.empty(); }
   size_t held() const override {
     return inbox_.size() + outbox_.held() + (held_head_ ? held_head_->stored_size() : 0);
   }
@@ -116,6 +119,8 @@ class Stream final : public outrider::Stream,
   Connection& connection_;
   Handler* handler_ = nullptr;  // Null after `Close`.
   std::unique_ptr<Handler> owned_handler_;
+  BufferLender& lender_;  // The worker's, which outlives a connection that has been retired.
+  int64_t loan_ = 0;
   BufferBudget::Claim claim_;
   const MonotonicTime opened_;
   const uint32_t id_;
@@ -133,6 +138,7 @@ class Stream final : public outrider::Stream,
   bool head_request_ = false;
   bool upgrading_ = false;  // An extended CONNECT awaits its answer, and its DATA waits with it.
   bool remote_ended_ = false;
+  bool receiving_ = false;  // The lender counts it among the streams that may.
   bool end_delivered_ = false;
 
   Chain outbox_;

@@ -19,6 +19,7 @@ Failure ResetByApplication(ErrorCode code, bool answered) {
     return {ErrorType::kDestinationUnavailable, 503, "the application refused the stream",
             Failure::Reach::kNotProcessed};
   }
+  if (code == ErrorCode::kHttp11Required && !answered) return Failure::NeedsHttp1();
   Failure failure = Failure::Terminated("the application reset the stream");
   // These two would tell a client that it may send the request again.
   if (code != ErrorCode::kRefusedStream && code != ErrorCode::kHttp11Required) {
@@ -195,11 +196,15 @@ void Stream::GrantWindow() {
   if (!head_received_ || held_head_ || handler_->Wanted() == 0) return;
   const BufferBudget& budget = connection_.budget_;
   const Options::Http2& options = connection_.options();
-  const uint64_t wanted =
-      std::min(std::max<uint64_t>(appetite_.wanted(), budget.initial_window() / 2 + 1),
-               body_left_.value_or(std::numeric_limits<uint64_t>::max()));
-  const uint64_t affordable =
-      Excess(budget.AffordableWindow(claim_.window + frame_left_), frame_left_);
+  // Some peers send even an empty last frame only while the window is open.
+  const uint64_t needed =
+      std::max<uint64_t>(body_left_.value_or(std::numeric_limits<uint64_t>::max()), 1);
+  const uint64_t allowance = std::max<uint64_t>(lender_.Affordable(loan_, appetite_.wanted() / 2),
+                                                budget.initial_window());
+  const uint64_t wanted = std::min(
+      {std::max<uint64_t>(appetite_.wanted(), budget.initial_window() / 2 + 1), needed, allowance});
+  const uint64_t affordable = Excess(
+      std::min(budget.AffordableWindow(claim_.window + frame_left_), allowance), frame_left_);
   const uint32_t increment = receive_window_.Replenish(
       wanted, {.margin = options.stream_window_margin_size,
                .maximum = std::min(options.max_stream_window_size, affordable),

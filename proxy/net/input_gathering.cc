@@ -4,6 +4,8 @@
 
 #include <chrono>
 
+#include "proxy/net/socket.h"
+
 namespace outrider {
 namespace {
 
@@ -32,8 +34,7 @@ void InputGathering::Stop() {
 }
 
 void InputGathering::SetLowWaterMark(size_t bytes) {
-  const auto value = static_cast<int>(bytes);
-  setsockopt(fd_, SOL_SOCKET, SO_RCVLOWAT, &value, sizeof value);
+  SetSocketOption(fd_, SOL_SOCKET, SO_RCVLOWAT, static_cast<int>(bytes));
   gathering_ = bytes > 1;
 }
 

@@ -8,6 +8,7 @@
 #include "proxy/buffer/block_pool.h"
 #include "proxy/event/callback.h"
 #include "proxy/event/list.h"
+#include "proxy/net/buffer_lender.h"
 
 namespace outrider {
 
@@ -54,6 +55,8 @@ class MemoryAccount {
   // Readable from any thread.
   const metrics::Gauge& socket_bytes() const { return socket_bytes_; }
 
+  BufferLender& lender() { return lender_; }
+
   // Whether the process is near its limit: reads are small, and new requests are refused.
   bool tight() const { return tight_; }
   void set_tight(bool tight) { tight_ = tight; }
@@ -64,6 +67,7 @@ class MemoryAccount {
   bool tight_ = false;
   int64_t reported_ = 0;
   metrics::Gauge socket_bytes_;
+  BufferLender lender_;
   std::optional<Callback> on_change_;
   List<BusySocket> sockets_;
 };

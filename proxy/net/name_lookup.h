@@ -1,50 +1,57 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <memory>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "proxy/event/loop.h"
 #include "proxy/net/address.h"
-
-struct ares_addrinfo;
-struct ares_channeldata;
+#include "proxy/net/name_query.h"
 
 namespace outrider {
 
 struct NameAnswer {
+  std::string name;                // The one of the search list that had addresses.
   std::vector<Address> addresses;  // None if the look-up failed.
   Duration ttl{};
-  bool timed_out = false;  // Some query did, so that a whole family of addresses may be missing.
-  bool no_such_name = false;
+  // Each name and family of which nothing was learned, so that it may still have addresses.
+  std::set<std::pair<std::string, int>> unknown;
   std::string error;
 };
 
-// One look-up of a name's IPv4 and IPv6 addresses through c-ares, on a loop. Each reads /etc/hosts
-// and /etc/resolv.conf anew. Destroying it cancels it.
-class NameLookup final : private Pollable {
+// One look-up of a host's IPv4 and IPv6 addresses, as glibc makes it: in /etc/hosts, and then each
+// name of the search list in turn. A server that fails one name does not end the search. Each
+// look-up reads /etc/hosts and /etc/resolv.conf anew. Destroying it cancels it.
+class NameLookup {
  public:
   // Calls `done` once, from a later task. That may retire the look-up, but not destroy it.
-  NameLookup(Loop& loop, const std::string& host, uint16_t port, Callback done);
-  NameLookup(const NameLookup&) = delete;
-  NameLookup& operator=(const NameLookup&) = delete;
-  ~NameLookup();
+  NameLookup(Loop& loop, std::string host, uint16_t port, Callback done);
 
   // Once it is done.
-  const NameAnswer& answer() const { return *answer_; }
+  const NameAnswer& answer() const { return answer_; }
 
  private:
-  void OnAnswer(int status, int timeouts, const ares_addrinfo* found);
-  void OnEvents(uint32_t events) override;
-  bool ProcessReadySocket();
-  void Process();
+  static constexpr std::array kFamilies = {AF_INET, AF_INET6};
+
+  void Ask(NameQuery::Source source, std::string name);
+  void OnResult();
+  void Take(const NameQuery::Result& result, int family);
+  void SkipSearchDomains();
 
   Loop& loop_;
+  const std::string host_;
+  const uint16_t port_;
   Callback done_;
-  Timer timer_;
-  ares_channeldata* channel_ = nullptr;
-  std::optional<NameAnswer> answer_;
+  std::vector<std::string> unasked_;
+  std::string asked_;
+  std::array<std::unique_ptr<NameQuery>, kFamilies.size()> queries_;
+  size_t pending_ = 0;
+  NameAnswer answer_;
 };
 
 }  // namespace outrider

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <iterator>
 
 namespace outrider {
 namespace {
@@ -16,27 +17,32 @@ constexpr Duration kDenialPatience = std::chrono::seconds(60);
 
 }  // namespace
 
+// Whether `answer` leaves open that our addresses of that family are still right.
+bool NameRecord::IsInDoubt(const NameAnswer& answer, int family) const {
+  return answer.unknown.contains({name_.empty() ? answer.name : name_, family});
+}
+
 Duration NameRecord::Update(const NameAnswer& answer, MonotonicTime now) {
-  denied_since_ = answer.no_such_name ? std::min(denied_since_, now) : kNever;
-  if (answer.addresses.empty()) {
-    // Addresses that DNS never gave came from another of the system's sources of names.
-    if (answered_ && now - kDenialPatience >= denied_since_) addresses_.clear();
+  std::vector<Address> next;
+  std::ranges::copy_if(addresses_, std::back_inserter(next),
+                       [&](const Address& old) { return IsInDoubt(answer, old.family()); });
+  const bool in_doubt = !next.empty();
+  // A name further down the search list may be quite another service's.
+  if (answer.addresses.empty() || (in_doubt && !name_.empty() && answer.name != name_)) {
+    denied_since_ = in_doubt ? kNever : std::min(denied_since_, now);
+    // Addresses that no look-up gave came from another of the system's sources of names.
+    if (!name_.empty() && now - kDenialPatience >= denied_since_) addresses_.clear();
     failures_ = std::min(failures_ + 1, kMaxBackOffSteps);
     return failures_ * kShortestWait;
   }
-  std::vector<Address> next = answer.addresses;
-  for (const Address& old : addresses_) {
-    if (answer.timed_out && std::ranges::find(answer.addresses, old.family(), &Address::family) ==
-                                answer.addresses.end()) {
-      next.push_back(old);
-    }
-  }
+  next.insert(next.end(), answer.addresses.begin(), answer.addresses.end());
   std::ranges::sort(next);
   next.erase(std::unique(next.begin(), next.end()), next.end());
   addresses_ = std::move(next);
-  answered_ = true;
+  name_ = answer.name;
+  denied_since_ = kNever;
   failures_ = 0;
-  return answer.timed_out ? kShortestWait : std::clamp(answer.ttl, kShortestWait, kLongestWait);
+  return in_doubt ? kShortestWait : std::clamp(answer.ttl, kShortestWait, kLongestWait);
 }
 
 }  // namespace outrider

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -21,10 +22,12 @@ class NameRecord {
   const std::vector<Address>& addresses() const { return addresses_; }
 
  private:
+  bool IsInDoubt(const NameAnswer& answer, int family) const;
+
   std::vector<Address> addresses_;
+  std::string name_;  // The one of the search list that gave them. Empty until a look-up has.
   MonotonicTime denied_since_ = kNever;
   int failures_ = 0;
-  bool answered_ = false;
 };
 
 }  // namespace outrider

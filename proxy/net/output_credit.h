@@ -11,9 +11,6 @@ namespace outrider {
 // Paces a source that has a transport's output to itself.
 class OutputCredit {
  public:
-  // Output that may wait for the socket before the source is paused.
-  static constexpr size_t kLimit = size_t{384} << 10;
-
   // Each write may have to wake the peer, so several reads go into one; but no more than stay in
   // the processor's cache.
   static constexpr size_t kBatchSize = size_t{320} << 10;
@@ -27,14 +24,15 @@ class OutputCredit {
   // How many more bytes the source may add, if `extra` may wait beyond the limit. Zero stays until
   // `Restore` returns true.
   size_t Get(const Transport& transport, size_t extra = 0) {
-    const size_t credit = kLimit + extra - std::min(kLimit + extra, transport.backlog());
+    const size_t limit = transport.queue_limit() + extra;
+    const size_t credit = limit - std::min(limit, transport.backlog());
     starved_ = starved_ || credit == 0;
     return starved_ ? 0 : credit;
   }
 
   // Whether the source was paused, and may now go on.
   bool Restore(const Transport& transport, size_t extra = 0) {
-    if (!starved_ || transport.backlog() > kLimit / 2 + extra) return false;
+    if (!starved_ || transport.backlog() > transport.queue_limit() / 2 + extra) return false;
     starved_ = false;
     return true;
   }

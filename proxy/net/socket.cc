@@ -1,6 +1,7 @@
 #include "proxy/net/socket.h"
 
-#include <netinet/tcp.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
@@ -11,25 +12,24 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "proxy/net/socket_buffers.h"
 
 namespace outrider {
 namespace {
 
 // The kernel lowers it to net.core.somaxconn.
 constexpr int kBacklog = std::numeric_limits<int>::max();
-// Or the kernel takes up to 4 MiB for each slow client. Bytes in flight are not limited by it, and
-// a response of 1 MiB still goes out with no write cut short.
-constexpr int kMaxUnsentBytes = 1152 << 10;
 constexpr int kKeepAliveProbes = 5;
 
-void SetOption(int fd, int level, int name, int value) {
-  setsockopt(fd, level, name, &value, sizeof value);
-}
+// With the usual timeout of 200 ms, which doubles, that many take 1.4 s.
+constexpr int kUnansweredTries = 3;
 
 Fd NewSocket(const Address& address) {
   Fd fd(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  // Accepted sockets inherit it.
-  if (fd.valid() && address.family() != AF_UNIX) SetOption(fd.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+  if (!fd.valid() || address.family() == AF_UNIX) return fd;
+  // Accepted sockets inherit these.
+  SetSocketOption(fd.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+  SocketBuffers::StartSmall(fd.get());
   return fd;
 }
 
@@ -58,10 +58,8 @@ absl::StatusOr<ListeningSocket> ListeningSocket::Open(const Address& address) {
   if (address.family() == AF_UNIX) RemoveIfAbandoned(address);
   Fd fd = NewSocket(address);
   if (fd.valid()) {
-    SetOption(fd.get(), SOL_SOCKET, SO_REUSEADDR, 1);
-    if (address.family() != AF_UNIX)
-      SetOption(fd.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, kMaxUnsentBytes);
-    if (address.family() == AF_INET6) SetOption(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    SetSocketOption(fd.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+    if (address.family() == AF_INET6) SetSocketOption(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
   }
   if (!fd.valid() || bind(fd.get(), address.get(), address.size()) != 0 ||
       listen(fd.get(), kBacklog) != 0) {
@@ -100,17 +98,47 @@ Address LocalAddress(int fd) {
   return getsockname(fd, generic, &size) == 0 ? Address(generic, size) : Address();
 }
 
+void SetSocketOption(int fd, int level, int name, int value) {
+  setsockopt(fd, level, name, &value, sizeof value);
+}
+
+tcp_info TcpInfoOf(int fd) {
+  tcp_info info = {};
+  socklen_t size = sizeof info;
+  getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info;
+}
+
+bool IsUnreachable(int fd) {
+  const tcp_info info = TcpInfoOf(fd);
+  // A peer that has shrunk its window is sent the same bytes again too, but it answers each time.
+  const bool unanswered = info.tcpi_last_ack_recv > info.tcpi_last_data_sent;
+  return (info.tcpi_retransmits >= kUnansweredTries && unanswered) ||
+         info.tcpi_probes >= kUnansweredTries;
+}
+
+int UnacknowledgedBytes(int fd) {
+  int bytes = 0;
+  ioctl(fd, SIOCOUTQ, &bytes);
+  return bytes;
+}
+
+void SetResetOnClose(int fd, bool reset) {
+  const linger value = {.l_onoff = reset ? 1 : 0, .l_linger = 0};
+  setsockopt(fd, SOL_SOCKET, SO_LINGER, &value, sizeof value);
+}
+
 // tcp(7): setting the option, even again, flushes pending output.
-void PushPending(int fd) { SetOption(fd, IPPROTO_TCP, TCP_NODELAY, 1); }
+void PushPending(int fd) { SetSocketOption(fd, IPPROTO_TCP, TCP_NODELAY, 1); }
 
 void SetKeepAlive(int fd, Duration idle) {
   const auto seconds = static_cast<int>(std::chrono::ceil<std::chrono::seconds>(idle).count());
   if (seconds > 0) {
-    SetOption(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
-    SetOption(fd, IPPROTO_TCP, TCP_KEEPINTVL, std::max(1, seconds / kKeepAliveProbes));
-    SetOption(fd, IPPROTO_TCP, TCP_KEEPCNT, kKeepAliveProbes);
+    SetSocketOption(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+    SetSocketOption(fd, IPPROTO_TCP, TCP_KEEPINTVL, std::max(1, seconds / kKeepAliveProbes));
+    SetSocketOption(fd, IPPROTO_TCP, TCP_KEEPCNT, kKeepAliveProbes);
   }
-  SetOption(fd, SOL_SOCKET, SO_KEEPALIVE, seconds > 0 ? 1 : 0);
+  SetSocketOption(fd, SOL_SOCKET, SO_KEEPALIVE, seconds > 0 ? 1 : 0);
 }
 
 }  // namespace outrider

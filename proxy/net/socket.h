@@ -1,5 +1,7 @@
 #pragma once
 
+#include <netinet/tcp.h>
+
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -33,6 +35,20 @@ bool HasRouteTo(const Address& address);
 
 // What `fd` is bound to.
 Address LocalAddress(int fd);
+
+void SetSocketOption(int fd, int level, int name, int value);
+
+// All zero for a socket that is not TCP.
+tcp_info TcpInfoOf(int fd);
+
+// Whether the kernel has tried several times to reach the peer, and has heard nothing.
+bool IsUnreachable(int fd);
+
+// Bytes that were written and that the peer has not acknowledged. A FIN counts as one.
+int UnacknowledgedBytes(int fd);
+
+// Whether closing `fd` sends a reset, as it also does then if the process dies.
+void SetResetOnClose(int fd, bool reset);
 
 // Sends what a write with MSG_MORE has left waiting.
 void PushPending(int fd);

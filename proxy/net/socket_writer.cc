@@ -12,30 +12,34 @@
 #include <cerrno>
 
 #include "proxy/log/log.h"
+#include "proxy/net/socket.h"
 
 namespace outrider {
 namespace {
 
 constexpr size_t kMaxGathered = 64;
 
+// The kernel spends most of a KiB on each piece, so smaller writes are better left to join.
+constexpr size_t kLeastPiece = size_t{1} << 10;
+
 WriteResult ResultOf(ssize_t sent) {
   if (sent >= 0) return {.moved = true};
   return errno == EAGAIN ? WriteResult{.full = true} : WriteResult{.error = errno};
 }
 
-WriteResult WriteGathered(int fd, Chain& from, bool more) {
+WriteResult WriteGathered(int fd, Chain& from, size_t limit, int flags) {
   std::array<iovec, kMaxGathered> parts;
   size_t count = 0;
   size_t offered = 0;
   auto at = from.begin();
-  for (; at != Chain::end() && at.in_memory() && count < parts.size(); ++at) {
-    const std::string_view bytes = *at;
+  for (; at != Chain::end() && at.in_memory() && count < parts.size() && offered < limit; ++at) {
+    const std::string_view bytes = (*at).substr(0, limit - offered);
     parts[count++] = {const_cast<char*>(bytes.data()), bytes.size()};
     offered += bytes.size();
   }
   const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = count};
   const bool heads_unseen = at != Chain::end() && !at.in_memory();
-  const int flags = MSG_NOSIGNAL | (more || heads_unseen ? MSG_MORE : 0);
+  flags |= MSG_NOSIGNAL | (heads_unseen ? MSG_MORE : 0);
   const ssize_t sent =
       count == 1 ? send(fd, parts[0].iov_base, offered, flags) : sendmsg(fd, &message, flags);
   if (sent < 0) return ResultOf(sent);
@@ -72,17 +76,19 @@ WriteResult WriteRange(int fd, Chain& from) {
 }  // namespace
 
 WriteResult WriteSome(int fd, Chain& from, bool more) {
-  if (from.begin().in_memory()) return WriteGathered(fd, from, more);
+  if (from.begin().in_memory()) return WriteGathered(fd, from, from.size(), more ? MSG_MORE : 0);
   return from.begin().piped() ? WritePiped(fd, from, more) : WriteRange(fd, from);
+}
+
+WriteResult WritePiece(int fd, Chain& from, size_t size) {
+  if (!from.begin().in_memory()) return WriteSome(fd, from, /*more=*/false);
+  return WriteGathered(fd, from, size, from.size() >= kLeastPiece ? MSG_EOR : 0);
 }
 
 bool NeedsCork(const Chain& from, bool more) {
   return from.begin().in_file() && (more || from.front_range().size < from.size());
 }
 
-void SetCork(int fd, bool corked) {
-  const int value = corked ? 1 : 0;
-  setsockopt(fd, IPPROTO_TCP, TCP_CORK, &value, sizeof value);
-}
+void SetCork(int fd, bool corked) { SetSocketOption(fd, IPPROTO_TCP, TCP_CORK, corked ? 1 : 0); }
 
 }  // namespace outrider

@@ -14,6 +14,10 @@ struct WriteResult {
 // kernel took. `more` lets the kernel hold a last, partial segment for the next write.
 WriteResult WriteSome(int fd, Chain& from, bool more);
 
+// The same for at most `size` bytes, in a socket whose unsent bytes must be kept few. The kernel
+// would add later writes to these, up to 64 KiB, without a look at TCP_NOTSENT_LOWAT.
+WriteResult WritePiece(int fd, Chain& from, size_t size);
+
 // Whether the next write is a sendfile with bytes to come behind it. That call cannot be told of
 // them, so only a cork keeps it from sending a segment of its own.
 bool NeedsCork(const Chain& from, bool more);

@@ -1,8 +1,6 @@
 #include "proxy/net/transport.h"
 
-#include <linux/sockios.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -19,10 +17,13 @@ namespace {
 // Progress is sampled this many times per http.stall_timeout.
 constexpr int kChecksPerStall = 4;
 
-// A lingering close ends after one such interval of silence with everything acknowledged, or after
-// that many in which the peer only kept sending.
+// A lingering close ends after one such interval of silence with everything acknowledged, or when
+// the peer has taken nothing for that long.
 constexpr Duration kLingerInterval = std::chrono::seconds(1);
-constexpr int kMaxLingerChecks = 30;
+constexpr Duration kLingerTimeout = std::chrono::seconds(30);
+
+// The peer of an aborted transport is waiting to hear of it.
+constexpr Duration kAbortInterval = std::chrono::milliseconds(20);
 
 TaskName WriteTaskName(Side side) {
   return side == Side::kDownstream ? TaskName::kDownstreamWrite : TaskName::kUpstreamWrite;
@@ -91,7 +92,8 @@ void Transport::OnEvents(uint32_t events) {
   if (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) hung_up_ = true;
   // Two orderly half-closes are reported as a hang-up too.
   if (events & (fin_sent_ ? EPOLLERR : EPOLLHUP | EPOLLERR)) broken_ = true;
-  if (hung_up_ || (events & EPOLLIN)) readable_ = true;
+  if (events & EPOLLPRI) urgent_ = true;
+  if (hung_up_ || (events & (EPOLLIN | EPOLLPRI))) readable_ = true;
   if (readable_ || state_ == State::kConnecting) ScheduleRead();
   if (!writable_ && (broken_ || (events & EPOLLOUT))) {
     writable_ = true;
@@ -129,7 +131,20 @@ void Transport::FinishConnect() {
   if (readable_) ScheduleRead();
 }
 
+bool Transport::IsDelivered() const {
+  if (state_ == State::kClosed || broken_) return true;
+  return backlog() == 0 && UnacknowledgedBytes(fd_.get()) == 0;
+}
+
+bool Transport::IsUnreachable() const { return outrider::IsUnreachable(fd_.get()); }
+
 // Closing.
+
+void Transport::ResetUnlessEnded() {
+  if (!open() || resets_on_close_) return;
+  resets_on_close_ = true;
+  SetResetOnClose(fd_.get(), true);
+}
 
 void Transport::Shutdown() {
   if (state_ < State::kOpen) return Close();
@@ -151,50 +166,63 @@ void Transport::BeginFlushing() {
 }
 
 void Transport::BeginLinger() {
-  if (aborted_) return Reset();
-  if (socket_ended_ || broken_) return Close();
+  if (broken_) return Close();
+  // A reset would discard what the kernel still holds. A close would not, but those bytes would no
+  // longer be counted, nor hold up a drain.
+  const bool may_hold_much = activity_ || resets_on_close_;
+  const bool over = aborted_ ? IsDelivered() : socket_ended_ && (!may_hold_much || IsDelivered());
+  if (output_ended_ && (!over || resets_on_close_)) SendFin();
+  if (over) return Close();
   state_ = State::kLingering;
-  SendFin();
   WatchProgress();
 }
 
+// Whether the peer may leave its output untaken for as long as it likes. The ends of a tunnel set
+// their own pace, and an application is trusted to read a request in the end.
+bool Transport::MayStall() const {
+  if (aborted_) return false;
+  return protocol_ == Protocol::kTcp ||
+         (open() && (side_ == Side::kUpstream || protocol_ == Protocol::kWebSocket));
+}
+
 void Transport::WatchProgress() {
-  const Duration interval = state_ == State::kLingering
-                                ? kLingerInterval
-                                : io_.options.http.stall_timeout / kChecksPerStall;
-  Activate().progress_timer.Set(io_.loop.now() + interval);
+  Activate().progressed = io_.loop.now();
+  SetProgressTimer();
+}
+
+void Transport::SetProgressTimer() {
+  Duration interval = io_.options.http.stall_timeout / kChecksPerStall;
+  if (state_ == State::kLingering) interval = aborted_ ? kAbortInterval : kLingerInterval;
+  activity_->progress_timer.Set(io_.loop.now() + interval);
 }
 
 // The kernel reports a socket writable only when much of its buffer is free, which takes a slow
 // reader longer than the stall timeout. So ask how much it still holds.
 void Transport::CheckProgress() {
   Activity& activity = *activity_;
-  int unacknowledged = 0;
-  ioctl(fd_.get(), SIOCOUTQ, &unacknowledged);
+  const int unacknowledged = UnacknowledgedBytes(fd_.get());
   const bool moved = std::exchange(activity.unacknowledged, unacknowledged) != unacknowledged;
-  activity.idle_checks = moved ? 0 : activity.idle_checks + 1;
+  if (moved || (unacknowledged > 0 && MayStall())) activity.progressed = io_.loop.now();
+  const Duration stalled = io_.loop.now() - activity.progressed;
   if (state_ != State::kLingering) {
-    if (activity.idle_checks < kChecksPerStall) return WatchProgress();
+    if (stalled < io_.options.http.stall_timeout || MayStall()) return SetProgressTimer();
     CountHit(Limit::kStallTimeout);
     error_ = ETIMEDOUT;
     return Reset();
   }
-  if (!moved) ++activity.linger_checks;
-  if ((unacknowledged == 0 && !heard_) || activity.linger_checks == kMaxLingerChecks)
-    return Close();
+  if ((unacknowledged == 0 && (!heard_ || aborted_)) || stalled >= kLingerTimeout) return Close();
   heard_ = false;
-  WatchProgress();
+  SetProgressTimer();
 }
 
-void Transport::Close() { CloseSocket(/*abortive=*/backlog() > 0); }
+void Transport::Close() { CloseSocket(/*abortive=*/aborted_ || backlog() > 0); }
 
 void Transport::Reset() { CloseSocket(/*abortive=*/true); }
 
 void Transport::CloseSocket(bool abortive) {
   if (state_ == State::kClosed) return;
   if (state_ == State::kHandshaking) EndHandshake(HandshakeResult::kAbandoned);
-  const linger none = {.l_onoff = 1, .l_linger = 0};
-  if (abortive) setsockopt(fd_.get(), SOL_SOCKET, SO_LINGER, &none, sizeof none);
+  if (abortive) SetResetOnClose(fd_.get(), true);
   state_ = State::kClosed;
   activity_.reset();
   fd_.Close();

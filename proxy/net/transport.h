@@ -10,6 +10,7 @@
 #include "proxy/buffer/read_size.h"
 #include "proxy/event/loop.h"
 #include "proxy/net/io_context.h"
+#include "proxy/net/socket_buffers.h"
 #include "proxy/tls/session.h"
 
 namespace outrider {
@@ -19,6 +20,8 @@ namespace outrider {
 class Transport final : private Pollable {
  public:
   static constexpr size_t kUnlimited = std::numeric_limits<size_t>::max();
+  // The most that `queue_limit` can be.
+  static constexpr size_t kMaxQueuedOutput = size_t{384} << 10;
 
   class Handler {
    public:
@@ -37,6 +40,8 @@ class Transport final : private Pollable {
     virtual bool AwaitsHead() { return false; }
     // `input()` has grown or ended, or `ResumeInput` was called.
     virtual void OnInput() = 0;
+    // The peer has sent a byte of TCP's urgent data, behind all the input so far.
+    virtual void OnUrgent(char /*byte*/) {}
     // A flush begins, or has emptied the output: the time to add more.
     virtual void OnWritable() {}
     // The socket is closed, by either end. The last call, and it always comes.
@@ -67,19 +72,43 @@ class Transport final : private Pollable {
   // Whether the peer has sent anything, a close included, that the handler has not yet seen.
   bool has_news() const { return readable_ || input_ended_ || (work_ && !work_->input.empty()); }
 
+  // Whether bytes have come that the handler has not taken.
+  bool has_unread() const {
+    return (readable_ && !input_ended_) || (work_ && !work_->input.empty());
+  }
+
+  // `awaits_input` is true from this call until the peer next sends something.
+  void AwaitInput() { awaits_input_ = true; }
+  bool awaits_input() const { return awaits_input_; }
+
   // What is added once the transport is no longer `open` may never be sent.
   Chain& output() { return work().output; }
   // Sends `output()` at the end of the turn, or now if it has reached `batch_size`.
   void Flush(size_t batch_size = kUnlimited);
   // Whether `output()` may be given slices that are not in memory: of pipes or files.
-  bool takes_unseen() const { return tls_ == nullptr; }
+  bool takes_unseen() const { return tls_ == nullptr && allowance() >= kRoomyAllowance; }
+  // Sends `byte` as urgent data, behind the output. Add no more until `queue_limit` is above zero.
+  void SendUrgent(char byte);
   // Bytes that the kernel has not yet taken.
   size_t backlog() const {
     return (work_ ? work_->output.size() : 0) + (tls_ ? tls_->sending().size() : 0);
   }
 
+  // The backlog at which its source should pause. It is smaller when memory is short.
+  size_t queue_limit() const;
+  // Whether it has lately moved more than a few KiB, or been held up.
+  bool is_busy() const { return activity_ != nullptr; }
+  // Whether the peer has acknowledged all the output. It makes a system call.
+  bool IsDelivered() const;
+  // Whether the kernel's attempts to reach the peer go unanswered. So does this.
+  bool IsUnreachable() const;
+
   // Bytes that it holds, in either direction, the kernel's included.
   size_t held() const;
+
+  // For output that only its orderly end shows to be whole. Until that end has been sent, closing
+  // resets the connection, and so does the death of the process.
+  void ResetUnlessEnded();
 
   // Sends what is left, and says that no more follows. Input goes on.
   void EndOutput();
@@ -121,6 +150,9 @@ class Transport final : private Pollable {
     Task flush_task;
   };
 
+  // With a smaller allowance, output is handed to the kernel in small pieces.
+  static constexpr size_t kRoomyAllowance = size_t{128} << 10;
+
   enum class State : uint8_t { kConnecting, kHandshaking, kOpen, kFlushing, kLingering, kClosed };
 
   static TaskName ReadTaskName(Side side) {
@@ -143,6 +175,7 @@ class Transport final : private Pollable {
   void ScheduleFlush() { io_.loop.ScheduleFlush(work().flush_task); }
 
   Activity& Activate();
+  size_t allowance() const;
   void OnEvents(uint32_t events) override;
   void ScheduleRead();
   void RunRead();
@@ -154,6 +187,8 @@ class Transport final : private Pollable {
   void EndHandshake(HandshakeResult result);
 
   void ReadBatch();
+  bool TakeUrgent();
+  bool IsBeyondUse() const;
   void Gather(size_t received);
   void Decrypt();
   void Discard();
@@ -163,11 +198,14 @@ class Transport final : private Pollable {
 
   void RunFlush();
   void Write(bool more = false);
+  void WriteUrgent();
   void SendFin();
 
   void BeginFlushing();
   void BeginLinger();
+  bool MayStall() const;
   void WatchProgress();
+  void SetProgressTimer();
   void CheckProgress();
   void CloseSocket(bool abortive);
   void Fail(int error);
@@ -184,6 +222,7 @@ class Transport final : private Pollable {
   State state_;
   Side side_;
   Protocol protocol_ = Protocol::kHttp1;
+  SocketBuffers buffers_;
   bool readable_ : 1 = false;
   bool writable_ : 1 = true;
   bool hung_up_ : 1 = false;  // A close or an error waits behind the unread bytes.
@@ -199,6 +238,9 @@ class Transport final : private Pollable {
   bool corked_ : 1 = false;      // The same by TCP_CORK, until the end of the turn.
   bool in_backlog_ : 1 = false;  // A client's handshake has yet to begin.
   bool spliced_ : 1 = false;     // The last read was.
+  bool urgent_ : 1 = false;      // The peer has sent urgent data, at which every read stops.
+  bool resets_on_close_ : 1 = false;
+  bool awaits_input_ : 1 = false;
 };
 
 }  // namespace outrider

@@ -17,11 +17,15 @@ constexpr size_t kBulkReadSize = size_t{64} << 10;
 // Below this, splicing costs more than copying.
 constexpr size_t kMinPipedSize = size_t{32} << 10;
 
-// A splice takes up to this much, even if the sink wants less. There are few pipes, so that is
-// bounded.
+// A splice takes up to this much, and that many times what the sink wants.
 constexpr size_t kMaxPipedSize = size_t{512} << 10;
+constexpr size_t kMaxPipedMultiple = 8;
 
 constexpr size_t kMaxGatheredInput = size_t{128} << 10;
+
+// A read of this size, or of that one in the middle of a message, marks the socket as busy.
+constexpr size_t kLargeRead = BufferLender::kLeast / 2;
+constexpr size_t kFullSegment = size_t{1} << 10;
 
 }  // namespace
 
@@ -57,13 +61,17 @@ void Transport::ReadBatch() {
        open() && readable_ && !input_ended_;) {
     const size_t wanted = handler_->InputWanted();
     if (wanted == 0) {
-      if (open()) Activate();  // The kernel holds what we do not read.
+      if (open()) Activate().held_up = true;  // The kernel holds what we do not read.
       break;
     }
     if (left == 0) return io_.loop.Schedule(work().read_task, TaskClass::kBulk);
+    if (urgent_ && TakeUrgent()) continue;
     const size_t size = read_size();
-    const bool may_pipe = !tls_ && input().empty() && size >= kMinPipedSize;
-    const uint64_t pipeable = may_pipe ? handler_->PipeableInput() : 0;
+    const bool may_pipe = !tls_ && !urgent_ && input().empty() && size >= kMinPipedSize;
+    const uint64_t pipeable = may_pipe
+                                  ? std::min(handler_->PipeableInput(),
+                                             std::min(wanted, kMaxPipedSize) * kMaxPipedMultiple)
+                                  : 0;
     Block* pipe = pipeable >= kMinPipedSize ? BlockPool::Local().TakePipe() : nullptr;
     Chain& into = tls_ ? tls_->received() : input();
     const size_t before = into.size();
@@ -72,7 +80,7 @@ void Transport::ReadBatch() {
     const bool got = pipe != nullptr
                          ? Splice(pipe, std::min({size * left, kMaxPipedSize, pipeable}))
                          : Receive(into, spliced_ ? std::min(wanted, bounds().min) : wanted);
-    if (!got) break;
+    if (!got) continue;
     spliced_ = pipe != nullptr;
     const size_t received = into.size() - before;
     left -= std::max<size_t>((received + size - 1) / size, 1);
@@ -83,22 +91,39 @@ void Transport::ReadBatch() {
     }
     if (open()) handler_->OnInput();
     if (open()) Gather(received);
+    if (open() && (activity_ || received >= kLargeRead ||
+                   (received >= kFullSegment && !handler_->AwaitsHead()))) {
+      Activity& activity = Activate();
+      activity.Count(activity.read, received);
+    }
     io_.memory.Review();
   }
-  // An application may have answered before it went, so its input is read to the end. A client that
-  // is gone needs no answer.
-  if (open() && broken_ &&
-      (side_ == Side::kDownstream || (input_ended_ && protocol_ == Protocol::kTcp)))
-    return Fail(ECONNRESET);
+  if (open() && broken_ && IsBeyondUse()) return Fail(ECONNRESET);
   if (!input().empty()) input().Compact();
   if (tls_ && !tls_->received().empty()) tls_->received().Compact();
+}
+
+// Passes on the urgent byte if the input has reached it. The next read would skip it.
+bool Transport::TakeUrgent() {
+  char byte = 0;
+  if (tls_ || sockatmark(fd_.get()) != 1 || recv(fd_.get(), &byte, 1, MSG_OOB) != 1) return false;
+  handler_->OnUrgent(byte);
+  return true;
+}
+
+// Whether a socket that can send nothing more has nothing left worth reading either. An application
+// may have answered before it went, and a tunnel's client may have sent its last bytes. Any other
+// client that is gone needs no answer.
+bool Transport::IsBeyondUse() const {
+  if (side_ == Side::kUpstream) return input_ended_ && protocol_ != Protocol::kWebSocket;
+  return protocol_ != Protocol::kTcp || input_ended_ || error_ != 0;
 }
 
 void Transport::Gather(size_t received) {
   // A little less than a read, so that one read takes it all and shows that there is no more.
   const size_t batch = std::min<size_t>(io_.options.buffer.max_size, kMaxGatheredInput) / 8 * 7;
   // Part of what was promised may already lie in a TLS record that is not yet whole.
-  if (handler_->PromisedInput() < 2 * batch) {
+  if (handler_->PromisedInput() < 2 * batch || allowance() < 4 * batch) {
     if (activity_) activity_->gathering.reset();
     return;
   }
@@ -132,7 +157,7 @@ void Transport::Discard() {
     input().Clear();
     heard_ = true;
   }
-  if (socket_ended_ && state_ == State::kLingering) Close();
+  if (socket_ended_ && state_ == State::kLingering && IsDelivered()) Close();
 }
 
 // These make one read, and return whether it brought bytes or the end of them.
@@ -157,6 +182,11 @@ bool Transport::Splice(Block* pipe, size_t limit) {
     if (result < 0) error = errno;
     return static_cast<size_t>(std::max<ssize_t>(result, 0));
   });
+  // A splice also stops at urgent data, and cannot tell that from the end. The next read will.
+  if (result == 0) {
+    urgent_ = true;
+    return false;
+  }
   const bool got = NoteRead(result, error, limit);
   if (result > 0) readable_ = true;  // A short splice may only mean that the pipe is full.
   return got;
@@ -178,7 +208,8 @@ bool Transport::NoteRead(ssize_t result, int error, size_t asked) {
   if (side_ == Side::kUpstream) io_.loop.NoteAnswer();
   const auto received = static_cast<size_t>(result);
   const size_t size = read_size();
-  readable_ = received == asked || hung_up_;
+  readable_ = received == asked || hung_up_ || urgent_;
+  awaits_input_ = false;
   cells().read_sizes.Observe(size);
   // A read that the limit cut short says nothing about the traffic.
   if (received < asked || asked >= size) {

@@ -1,6 +1,7 @@
 // A Transport's writing.
 #include <sys/socket.h>
 
+#include <bit>
 #include <cerrno>
 
 #include "proxy/net/socket.h"
@@ -15,7 +16,7 @@ namespace {
 constexpr size_t kEncryptBatch = size_t{144} << 10;
 
 // After such a write, the kernel may hold enough to be worth measuring.
-constexpr size_t kLargeWrite = size_t{16} << 10;
+constexpr size_t kLargeWrite = BufferLender::kLeast / 2;
 
 }  // namespace
 
@@ -25,6 +26,21 @@ void Transport::Flush(size_t batch_size) {
   // unless it is spliced: then there is seldom another.
   if (output().size() >= batch_size) Write(/*more=*/!output().ends_piped());
   ScheduleFlush();
+}
+
+void Transport::SendUrgent(char byte) {
+  if (!open() || tls_) return;
+  Activate().urgent = byte;
+  ScheduleFlush();
+}
+
+void Transport::WriteUrgent() {
+  if (send(fd_.get(), &*activity_->urgent, 1, MSG_OOB | MSG_NOSIGNAL) < 0 && errno == EAGAIN) {
+    writable_ = false;
+    return;
+  }
+  activity_->urgent.reset();
+  if (open()) handler_->OnWritable();
 }
 
 void Transport::RunFlush() {
@@ -37,6 +53,7 @@ void Transport::RunFlush() {
     if (side_ == Side::kUpstream && open()) io_.loop.ExpectAnswer();
     if (open() && backlog() == 0) handler_->OnWritable();
   }
+  if (activity_ && activity_->urgent && writable_) WriteUrgent();
   // Whatever the handler has added since this task began has been dealt with.
   work().flush_task.Cancel();
   if (state_ == State::kClosed) return;
@@ -48,8 +65,7 @@ void Transport::RunFlush() {
   corked_ = tail_held_ = false;
   if (backlog() > 0) {
     output().Compact();
-    if (!Activate().progress_timer.armed() && (side_ == Side::kDownstream || !open()))
-      WatchProgress();
+    if (!Activate().progress_timer.armed() && !MayStall()) WatchProgress();
   } else if (state_ == State::kFlushing) {
     BeginLinger();
   } else if (state_ != State::kLingering) {
@@ -59,7 +75,9 @@ void Transport::RunFlush() {
 }
 
 void Transport::SendFin() {
-  if (!fin_sent_) shutdown(fd_.get(), SHUT_WR);
+  if (fin_sent_) return;
+  if (resets_on_close_) SetResetOnClose(fd_.get(), false);
+  shutdown(fd_.get(), SHUT_WR);
   fin_sent_ = true;
 }
 
@@ -71,16 +89,23 @@ void Transport::Write(bool more) {
       return Fail(EPROTO);
     }
     if (wire.empty()) return;
-    if (wire.size() >= kLargeWrite) Activate();
-    if (!corked_ && NeedsCork(wire, more)) {
+    const size_t before = wire.size();
+    if (before >= kLargeWrite) Activate();
+    if (activity_) activity_->Count(activity_->written, 0);
+    const bool roomy = allowance() >= kRoomyAllowance;
+    if (roomy && !corked_ && NeedsCork(wire, more)) {
       SetCork(fd_.get(), true);
       corked_ = true;
     }
-    const WriteResult result = WriteSome(fd_.get(), wire, more);
+    const WriteResult result = roomy ? WriteSome(fd_.get(), wire, more)
+                                     : WritePiece(fd_.get(), wire, std::bit_floor(allowance()));
     writable_ = !result.full;
     if (result.moved) {
-      tail_held_ = more;
-      if (activity_) activity_->unacknowledged = -1;  // Progress, whatever the next check finds.
+      tail_held_ = more && roomy;
+      if (activity_) {
+        activity_->unacknowledged = -1;  // Progress, whatever the next check finds.
+        activity_->Count(activity_->written, before - wire.size());
+      }
     }
     if (result.error != 0) {
       if (error_ == 0) error_ = static_cast<int16_t>(result.error);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,7 +21,7 @@ struct AccessEntry {
   bool IsWanted(const Options::Log& options) const;
 
   // Appends it as a line of JSON.
-  void Format(absl::Time time, std::string& out) const;
+  void Format(absl::Time time, const Options::Log& options, std::string& out) const;
 
   std::string_view listener;
   std::string_view route;
@@ -29,6 +30,8 @@ struct AccessEntry {
   std::string_view protocol;
   const Head* request = nullptr;  // Null if its head could not be read.
   uint16_t status = 0;
+  std::optional<uint8_t> grpc_status;
+  bool failed = false;  // By the fault of a server or the proxy.
   uint64_t request_bytes = 0;
   uint64_t response_bytes = 0;
   Duration duration{};

@@ -6,9 +6,11 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "proxy/http/date.h"
 #include "proxy/http/upgrade.h"
 #include "proxy/route/access_entry.h"
 #include "proxy/route/filters.h"
+#include "proxy/route/forwarding.h"
 #include "proxy/route/local_reply.h"
 
 namespace outrider {
@@ -54,8 +56,15 @@ void Exchange::OnData(Chain& from, size_t size, bool end) {
 
 void Exchange::OnTrailers(HeadPtr trailers) {
   request_ended_ = true;
+  if (options().http.forwarded_headers == ForwardedHeaders::kReplace && !routes_->outbound()) {
+    RemoveForwardingClaims(*trailers);
+  }
   responder_->SendTrailers(*trailers);
   OnProgress();
+}
+
+void Exchange::OnHalfClose() {
+  if (call_) call_->SendHalfClose();
 }
 
 void Exchange::ResponseHandler::OnCredit() {
@@ -73,6 +82,8 @@ void Exchange::ResponseHandler::OnDispatched() {
 // The response.
 
 void Exchange::OnResponseHead(Head& head, bool end) {
+  // RFC 9110 §6.6.1. A gRPC client would take it for metadata from its server.
+  if (!head.Has(FieldId::kDate) && !head.interim() && !grpc_) head.Add("Date", CurrentDate());
   if (!head.interim() || head.status() == 101) {
     ModifyFields(route_->config.response_headers, head);
     if (call_ && (routes_->outbound() || !call_->failed_tries().empty())) {
@@ -111,7 +122,7 @@ void Exchange::Switch(Head& response) {
   status_ = response.status();
   timer_.Cancel();
   Record(nullptr);
-  client_.OpenTunnel(deflate_offer_, response, stream_, call_->Release());
+  client_.OpenTunnel(deflate_offer_, response, stream_, call_->Release(), *route_->stats);
 }
 
 void Exchange::ResponseHandler::OnData(Chain& from, size_t size, bool end) {
@@ -172,7 +183,11 @@ void Exchange::Await(Wait wait, Duration limit) {
 }
 
 void Exchange::OnTimeout() {
-  if (response_ended_) return Finish(nullptr);
+  if (response_ended_) {
+    // An application that has answered may take the rest of the body as slowly as it likes.
+    const bool held_up = Wanted() == 0 && loop().now() < deadline_;
+    return held_up ? OnProgress() : Finish(nullptr);
+  }
   Failure failure = {ErrorType::kHttpResponseTimeout, 504};
   if (loop().now() >= deadline_) {
     failure.detail = deadline_is_clients_ ? "the call's grpc-timeout has passed"
@@ -251,12 +266,21 @@ void Exchange::Finish(const Failure* failure) {
   stream_.Close(reset_code);
 }
 
+// Whether it ended by the fault of a server or the proxy: what error rates count.
+bool Exchange::HasFailed(const Failure* failure) const {
+  if (grpc_ && status_ == 200) return IsGrpcServerFault(grpc_status_);
+  return status_ >= 500 || (failure != nullptr && failure->status >= 500);
+}
+
 void Exchange::Record(const Failure* failure) {
+  Unlink();
+  const bool failed = HasFailed(failure);
   const Protocol protocol = client_.transport().protocol();
   const Duration duration = loop().now() - began_;
   RouteStats& stats = route_ != nullptr ? *route_->stats : routes_->stats->unrouted;
   stats.requests.Add(RouteStats::Key(protocol, status_));
   if (grpc_) stats.grpc_statuses.Add(grpc_status_);
+  if (failed) stats.failures.Add();
   if (status_ != 101 && !tcp_) stats.duration.Observe(duration);
   routes_->stats->active_requests.Add(-1);
 
@@ -273,6 +297,8 @@ void Exchange::Record(const Failure* failure) {
       .protocol = kProtocolNames[static_cast<size_t>(protocol)],
       .request = request_.get(),
       .status = status_,
+      .grpc_status = grpc_ ? std::optional(grpc_status_) : std::nullopt,
+      .failed = failed,
       .request_bytes = request_bytes_,
       .response_bytes = response_bytes_,
       .duration = duration,
@@ -283,7 +309,7 @@ void Exchange::Record(const Failure* failure) {
   if (!entry.IsWanted(options().log)) return;
   thread_local std::string line;
   line.clear();
-  entry.Format(absl::Now(), line);
+  entry.Format(absl::Now(), options().log, line);
   context_.access_log.Push(context_.access_log_queue, line);
 }
 

@@ -37,17 +37,21 @@ struct ExchangeContext {
 // One request from start to end: routes it, joins the client's stream to the application's, keeps
 // their deadlines, and answers itself when either fails. It never asks which version carries them.
 // What happens before the request goes on is in exchange_start.cc.
-class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
+class Exchange final : public Stream::Handler,
+                       public FreeListed<Exchange>,
+                       public ListNode<Exchange> {
  public:
   // The connection that a request came on.
   class Client {
    public:
     virtual const PeerAddress& peer() const = 0;
     virtual Transport& transport() = 0;
+    // Its own connections to applications. Null if it has none, and `create` is false.
+    virtual upstream::Affinity* affinity(bool create) = 0;
     // The last call is one of these. The second sends `response`, a 101, and takes both streams.
     virtual void OnExchangeEnded() = 0;
     virtual void OpenTunnel(std::optional<websocket::DeflateTerms> offer, Head& response,
-                            Stream& client, Stream& application) = 0;
+                            Stream& client, Stream& application, const RouteStats& route) = 0;
 
    protected:
     ~Client() = default;
@@ -60,6 +64,9 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   // the address that the client connected to.
   void ConnectTcp(const Address& local);
 
+  // Fails the request if `routes`, a later table, would not have let its client in.
+  void RecheckCaller(const RouteTable& routes);
+
   // The request.
   size_t Wanted() override { return responder_ != nullptr ? responder_->Credit() : 0; }
   uint64_t Pipeable() const override { return responder_ != nullptr ? responder_->Pipeable() : 0; }
@@ -69,6 +76,8 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   void OnHead(HeadPtr head, bool end) override;
   void OnData(Chain& from, size_t size, bool end) override;
   void OnTrailers(HeadPtr trailers) override;
+  void OnHalfClose() override;
+  bool HasPassedOn() const override { return !call_ || !call_->HasUnsent(); }
   void OnCredit() override;
   void OnFailure(const Failure& failure) override;
 
@@ -77,7 +86,9 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
    public:
     explicit ResponseHandler(Exchange& exchange) : exchange_(exchange) {}
 
-    void OnDispatching(const upstream::Endpoint& to) override { exchange_.AddressTo(to); }
+    void OnDispatching(const upstream::Endpoint& to, bool http2) override {
+      exchange_.AddressTo(to, http2);
+    }
     void OnDispatched() override;
     size_t Wanted() override { return exchange_.stream_.Credit(); }
     uint64_t Pipeable() const override { return exchange_.stream_.Pipeable(); }
@@ -104,15 +115,15 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   const Options& options() const { return context_.io.options; }
   Loop& loop() const { return context_.io.loop; }
 
-  std::string_view identity() const;
   std::optional<Failure> AdmitCaller() const;
   std::optional<Failure> Admit();
   void Redirect();
   void Reply(Head& head, std::string_view body);
   void ServeFile();
+  void AnswerAsLastHop();
   void Forward();
   void InviteBody();
-  void AddressTo(const upstream::Endpoint& endpoint);
+  void AddressTo(const upstream::Endpoint& endpoint, bool http2);
 
   std::optional<Failure> CheckBodySize(uint64_t size) const;
   void OnResponseHead(Head& head, bool end);
@@ -123,6 +134,7 @@ class Exchange final : public Stream::Handler, public FreeListed<Exchange> {
   void OnTimeout();
   std::string DescribeTries() const;
   void Finish(const Failure* failure);
+  bool HasFailed(const Failure* failure) const;
   void Record(const Failure* failure);
 
   ExchangeContext& context_;

@@ -3,7 +3,9 @@
 #include <chrono>
 #include <utility>
 
+#include "proxy/http/own_response.h"
 #include "proxy/http/upgrade.h"
+#include "proxy/route/caller_guard.h"
 #include "proxy/route/exchange.h"
 #include "proxy/route/filters.h"
 #include "proxy/route/forwarding.h"
@@ -11,7 +13,6 @@
 #include "proxy/route/path.h"
 #include "proxy/route/route_index.h"
 #include "proxy/route/tcp_listeners.h"
-#include "proxy/tls/peer_names.h"
 
 namespace outrider {
 namespace {
@@ -52,15 +53,10 @@ void Exchange::OnHead(HeadPtr head, bool end) {
     const std::string_view type = direct->content_type;
     return Reply(*NewResponse(direct->status, type.empty() ? kPlainText : type), direct->body);
   }
+  if (!config.files && !CountDownMaxForwards(*request_)) return AnswerAsLastHop();
   config.files ? ServeFile() : Forward();
   responder_->SendHead(*request_, end);
   OnProgress();
-}
-
-// Empty for a client that has shown no certificate.
-std::string_view Exchange::identity() const {
-  const tls::Session* tls = client_.transport().tls();
-  return tls != nullptr ? tls->client_identity() : "";
 }
 
 // Why the listener takes nothing from this client, whatever it asks for.
@@ -69,12 +65,13 @@ std::optional<Failure> Exchange::AdmitCaller() const {
     return Failure{ErrorType::kDestinationUnavailable, 503,
                    "the proxy has yet to get its policies from the controller"};
   }
-  const std::vector<std::string>& allowed = routes_->allowed_peers;
-  if (allowed.empty() || tls::AllowsClient(allowed, identity())) return std::nullopt;
-  return Failure{ErrorType::kHttpRequestDenied, 403,
-                 identity().empty()
-                     ? "the listener has allowed_peers, and the client has shown no certificate"
-                     : "the client's certificate has none of the listener's allowed_peers"};
+  return CheckCaller(*routes_, client_.transport().tls());
+}
+
+void Exchange::RecheckCaller(const RouteTable& routes) {
+  const std::optional<Failure> refusal = outrider::RecheckCaller(
+      routes, route_ != nullptr ? route_->stats.get() : nullptr, client_.transport().tls());
+  if (refusal) OnFailure(*refusal);
 }
 
 // Finds the route, or why the request may not go on.
@@ -84,9 +81,10 @@ std::optional<Failure> Exchange::Admit() {
     return Failure{ErrorType::kProxyLoopDetected, 502, "the request has come back to this proxy"};
   }
   PeerAddress::TextBuffer buffer;
+  const tls::Session* tls = client_.transport().tls();
   const Sender sender = {.address = client_.peer().Host(buffer),
-                         .identity = identity(),
-                         .tls = client_.transport().tls() != nullptr};
+                         .identity = tls != nullptr ? tls->client_identity() : "",
+                         .tls = tls != nullptr};
   // To whoever is called, the application's loopback address would only mislead.
   AddForwardingFields(
       *request_, sender,
@@ -104,11 +102,7 @@ std::optional<Failure> Exchange::Admit() {
   if (MayLeaveNewPrefix(route_->config, request_->path())) {
     return Failure::BadRequest("the path can be read as leaving the rewritten prefix");
   }
-  const std::vector<std::string>& allowed = route_->config.allowed_peers;
-  if (!allowed.empty() && !tls::AllowsClient(allowed, sender.identity)) {
-    return Failure{ErrorType::kHttpRequestDenied, 403,
-                   "the client's certificate has none of the route's allowed_peers"};
-  }
+  if (const std::optional<Failure> refusal = CheckCaller(route_->config, tls)) return refusal;
   context_.io.memory.Review();
   if (context_.io.memory.tight()) return Failure::ShortOfMemory();
   return CheckBodySize(request_->control().content_length.value_or(0));
@@ -129,8 +123,16 @@ void Exchange::Redirect() {
 void Exchange::Reply(Head& head, std::string_view body) {
   ModifyFields(route_->config.response_headers, head);
   status_ = head.status();
+  if (grpc_) grpc_status_ = GrpcStatusIn(head).value_or(kGrpcUnknown);
   response_bytes_ = SendResponse(stream_, head, body, request_->method() == "HEAD");
   Finish(nullptr);
+}
+
+// A TRACE is reflected without its fields, which may hold credentials (RFC 9110 §9.3.8).
+void Exchange::AnswerAsLastHop() {
+  if (request_->method() != "TRACE") return Reply(*NewDatedResponse(200), "");
+  Reply(*NewResponse(200, "message/http"),
+        std::string("TRACE ").append(request_->target()).append(" HTTP/1.1\r\n\r\n"));
 }
 
 void Exchange::ServeFile() {
@@ -164,8 +166,15 @@ void Exchange::Forward() {
   // A gRPC stream may wait for an answer before it sends more.
   const size_t gather = request_ended_ || grpc_ ? 0 : options().http.request_buffer_size;
   if (gather > 0 && awaits_continue_) InviteBody();
-  responder_ =
-      &call_.emplace(route_->NextCluster(), config.retry, *request_, gather, response_handler_);
+  // An HTTP/1 client that has signed in stays so for its later requests, which say nothing of it.
+  const bool signs_in = upstream::SignsInConnection(*request_);
+  upstream::Affinity* affinity = signs_in || request_->control().version != HttpVersion::k2
+                                     ? client_.affinity(/*create=*/signs_in)
+                                     : nullptr;
+  upstream::Cluster* signed_in_at = affinity != nullptr ? route_->ClusterIn(*affinity) : nullptr;
+  responder_ = &call_.emplace(signed_in_at != nullptr ? *signed_in_at : route_->NextCluster(),
+                              config.retry, *request_, gather, response_handler_);
+  if (signs_in || signed_in_at != nullptr) call_->KeepPrivate(*affinity);
 }
 
 // The application will not see the head until the body is here, so it cannot ask for it.
@@ -178,7 +187,9 @@ void Exchange::InviteBody() {
 }
 
 // What differs from one try to the next.
-void Exchange::AddressTo(const upstream::Endpoint& endpoint) {
+void Exchange::AddressTo(const upstream::Endpoint& endpoint, bool http2) {
+  // HTTP/2 has no way to name an empty host (RFC 9113 §8.3.1).
+  takes_endpoints_host_ = takes_endpoints_host_ || (http2 && request_->authority().empty());
   if (takes_endpoints_host_)
     request_->control().authority = request_->Store(endpoint.url.authority);
   if (!grpc_ || deadline_ == kNever) return;

@@ -18,7 +18,8 @@ void RemoveFields(std::string_view name, Head& head) {
 }  // namespace
 
 std::string_view HostOf(std::string_view authority) {
-  return authority.ends_with(']') ? authority : authority.substr(0, authority.rfind(':'));
+  return authority.substr(
+      0, authority.starts_with('[') ? authority.find(']') + 1 : authority.find(':'));
 }
 
 void ModifyFields(const HeaderModifier& modifier, Head& head) {
@@ -63,6 +64,11 @@ std::string ModifyTarget(const PathModifier& modifier, const RouteConfig& route,
   if (modifier.kind == PathModifier::Kind::kPrefix) {
     if (path.ends_with('/')) path.pop_back();
     path += PathBelow(route.path_prefix, request.path());
+    // An application could take what follows two slashes for a host, and so be led past a guard.
+    if (!route.path_prefix.empty() && !path.empty()) {
+      path.erase(0, std::min(path.find_first_not_of('/'), path.size()) - 1);
+      if (path.starts_with("/\\")) path.replace(1, 1, "%5C");
+    }
   }
   if (path.empty()) path += '/';
   return path.append(request.target().substr(request.path().size()));

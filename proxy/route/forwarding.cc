@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <random>
 
 #include "proxy/http/named_fields.h"
@@ -9,8 +10,11 @@
 namespace outrider {
 namespace {
 
-constexpr auto kViaByVersion =
-    std::to_array<std::string_view>({"1.0 outrider", "1.1 outrider", "2 outrider"});
+// Besides all that begin with X-Forwarded-.
+constexpr std::string_view kForwardingClaims =
+    "forwarded, forwarded-for, x-forwarded, x-real-ip, x-client-ip, client-ip, true-client-ip, "
+    "x-cluster-client-ip, cf-connecting-ip, fastly-client-ip, x-original-forwarded-for, "
+    "x-envoy-external-address, front-end-https, x-url-scheme, x-scheme";
 
 constexpr std::string_view kProxyName = "outrider";
 constexpr size_t kMaxHops = 32;
@@ -41,12 +45,13 @@ std::array<char, 36> NewRequestId() {
 }
 
 void AddForwardedHeaders(Head& request, const Sender& sender, bool trusted) {
-  if (request.Has(FieldId::kXForwardedFor) || request.Has(FieldId::kXForwardedProto)) {
+  if (!trusted) {
+    RemoveForwardingClaims(request);
+  } else if (request.Has(FieldId::kXForwardedFor) || request.Has(FieldId::kXForwardedProto)) {
+    // No load balancer spells these with underscores, so such a field is the client's own.
     request.RemoveIf([&](const Head::Field& field) {
-      if (field.id != FieldId::kXForwardedFor && field.id != FieldId::kXForwardedProto)
-        return false;
-      // No load balancer spells these with underscores, so such a field is the client's own.
-      return !trusted || request.View(field.name).find('_') != std::string_view::npos;
+      return (field.id == FieldId::kXForwardedFor || field.id == FieldId::kXForwardedProto) &&
+             request.View(field.name).find('_') != std::string_view::npos;
     });
   }
   if (!sender.address.empty()) {
@@ -59,6 +64,26 @@ void AddForwardedHeaders(Head& request, const Sender& sender, bool trusted) {
 
 }  // namespace
 
+void RemoveForwardingClaims(Head& head) {
+  std::string name;
+  head.RemoveIf([&](const Head::Field& field) {
+    name = head.View(field.name);
+    // CGI, WSGI and Rack cannot tell '_' from '-'.
+    for (char& c : name) c = c == '_' ? '-' : ToLower(c);
+    return name.starts_with("x-forwarded-") || ListContains(kForwardingClaims, name);
+  });
+}
+
+bool CountDownMaxForwards(Head& request) {
+  if (!request.Has(FieldId::kMaxForwards)) return true;
+  const std::optional<uint64_t> left = ParseDecimal(request.Value(FieldId::kMaxForwards));
+  if (!left || (request.method() != "TRACE" && request.method() != "OPTIONS")) return true;
+  if (*left == 0) return false;
+  request.Remove(FieldId::kMaxForwards);
+  request.Add("Max-Forwards", std::to_string(*left - 1));
+  return true;
+}
+
 std::string NewPseudonym() {
   const std::array<char, 36> id = NewRequestId();
   return std::string(kProxyName).append("-").append(id.end() - 12, id.end());
@@ -67,7 +92,7 @@ std::string NewPseudonym() {
 bool HasLooped(const Head& request, std::string_view pseudonym) {
   size_t hops = 0;
   bool seen = false;
-  ForEachElement(request, FieldId::kVia, [&](std::string_view hop) {
+  ForEachElement(request, FieldId::kCdnLoop, [&](std::string_view hop) {
     hops += hop.find(kProxyName) != std::string_view::npos ? 1 : 0;
     seen = seen || (!pseudonym.empty() && hop.ends_with(pseudonym));
   });
@@ -76,13 +101,7 @@ bool HasLooped(const Head& request, std::string_view pseudonym) {
 
 void AddForwardingFields(Head& request, const Sender& sender, ForwardedHeaders mode,
                          std::string_view pseudonym) {
-  const std::string_view via = kViaByVersion[static_cast<size_t>(request.control().version)];
-  if (pseudonym.empty()) {
-    AddToList(request, FieldId::kVia, "Via", via);
-  } else {
-    AddToList(request, FieldId::kVia, "Via",
-              std::string(via.substr(0, via.size() - kProxyName.size())).append(pseudonym));
-  }
+  AddToList(request, FieldId::kCdnLoop, "CDN-Loop", pseudonym.empty() ? kProxyName : pseudonym);
   if (mode != ForwardedHeaders::kOff) {
     AddForwardedHeaders(request, sender, /*trusted=*/mode == ForwardedHeaders::kAppend);
   }

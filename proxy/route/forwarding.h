@@ -15,15 +15,25 @@ struct Sender {
   bool tls = false;
 };
 
-// Tells the application how `request` came: Via, X-Forwarded-*, and an X-Request-Id if it has none.
-// A `pseudonym` takes the place of the proxy's name in Via.
+// Tells the application how `request` came: X-Forwarded-*, and an X-Request-Id if it has none. It
+// also adds the proxy to CDN-Loop (RFC 8586), under `pseudonym` if there is one. That is not Via,
+// at the sight of which servers such as nginx stop compressing.
 void AddForwardingFields(Head& request, const Sender& sender, ForwardedHeaders mode,
                          std::string_view pseudonym = "");
+
+// Removes every field by which some proxy tells applications who the client is, or what it asked
+// for. At an edge those are the client's own word.
+void RemoveForwardingClaims(Head& head);
+
+// Counts down the Max-Forwards of a TRACE or an OPTIONS. False if it is zero, so that the request
+// may go no further (RFC 9110 §7.6.2).
+[[nodiscard]] bool CountDownMaxForwards(Head& request);
 
 // A name for one listener that no other, in any process, is likely to have.
 std::string NewPseudonym();
 
-// Whether Via names that `pseudonym`, if there is one, or more Outriders than any real chain has.
+// Whether CDN-Loop names that `pseudonym`, if there is one, or more Outriders than any real chain
+// has.
 bool HasLooped(const Head& request, std::string_view pseudonym);
 
 }  // namespace outrider

@@ -66,7 +66,7 @@ uint8_t GrpcStatusFor(uint16_t status) {
       return kGrpcCancelled;
     case 408:
     case 504:
-      return 4;  // DEADLINE_EXCEEDED
+      return kGrpcDeadlineExceeded;
     case 403:
       return 7;  // PERMISSION_DENIED
     case 413:
@@ -79,7 +79,7 @@ uint8_t GrpcStatusFor(uint16_t status) {
     case 503:
       return kGrpcUnavailable;
     default:
-      return 13;  // INTERNAL
+      return kGrpcInternal;
   }
 }
 

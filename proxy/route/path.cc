@@ -1,5 +1,6 @@
 #include "proxy/route/path.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <vector>
@@ -39,6 +40,17 @@ std::string Respell(std::string_view path, unsigned reading) {
   return out;
 }
 
+bool IsSlash(char c) { return c == '/' || c == '\\'; }
+
+bool BeginsWithAuthority(std::string_view path) { return path.size() > 1 && IsSlash(path[1]); }
+
+// As the URL Standard has it, which takes a backslash for a slash, and skips any more of either.
+std::string WithoutAuthority(std::string_view path) {
+  if (!BeginsWithAuthority(path)) return std::string(path);
+  const size_t end = path.find_first_of("/\\", path.find_first_not_of("/\\"));
+  return std::string("/").append(end == std::string_view::npos ? "" : path.substr(end + 1));
+}
+
 }  // namespace
 
 bool IsPlainPath(std::string_view path) {
@@ -62,13 +74,16 @@ unsigned ReadingsOf(std::string_view path) {
   if (decoded != divided) readings |= kBackslashDivides;
   if (has(";")) readings |= kDropsParameters;
   if (has("%23")) readings |= kDropsFragment;
+  if (BeginsWithAuthority(path)) readings |= kDropsAuthority;
   return readings;
 }
 
 std::string NormalizePath(std::string_view path, unsigned reading) {
   if (!path.starts_with('/')) return std::string(path);
   if ((reading & kDropsFragment) != 0) path = path.substr(0, path.find('#'));
-  const std::string text = Respell(path, reading);
+  const std::string text = (reading & kDropsAuthority) != 0
+                               ? Respell(WithoutAuthority(path), reading)
+                               : Respell(path, reading);
   std::vector<std::string_view> segments;
   bool directory = false;
   for (std::string_view rest = text; !rest.empty();) {
@@ -88,11 +103,31 @@ std::string NormalizePath(std::string_view path, unsigned reading) {
 }
 
 std::string PathBelow(std::string_view prefix, std::string_view path) {
-  const std::string normal = NormalizePath(path);
-  const bool as_spelled = path.starts_with(prefix) &&
-                          (path.size() == prefix.size() || path[prefix.size()] == '/') &&
-                          normal == NormalizePath(path, kKeepsDots);
-  return std::string((as_spelled ? path : std::string_view(normal)).substr(prefix.size()));
+  std::vector<std::string_view> segments;
+  while (!path.empty()) {
+    const std::string_view segment = path.substr(1, path.find('/', 1) - 1);
+    path.remove_prefix(segment.size() + 1);
+    const std::string name = Respell(segment, 0);
+    if (name == "..") {
+      while (!segments.empty() && segments.back().empty()) segments.pop_back();
+      if (!segments.empty()) segments.pop_back();
+    }
+    if (name != "." && name != "..") {
+      segments.push_back(segment);
+    } else if (path.empty()) {
+      segments.emplace_back();
+    }
+  }
+  std::string rest;
+  auto to_skip = std::ranges::count(prefix, '/');
+  for (const std::string_view segment : segments) {
+    if (to_skip == 0) {
+      rest.append("/").append(segment);
+    } else if (!segment.empty()) {
+      --to_skip;
+    }
+  }
+  return rest;
 }
 
 }  // namespace outrider

@@ -16,6 +16,7 @@ enum PathReading : uint8_t {
   kBackslashDivides = 8,  // As a slash does.
   kDropsParameters = 16,  // A segment ends at ';'.
   kDropsFragment = 32,    // The path ends at '#'.
+  kDropsAuthority = 64,   // After two slashes at the start comes a host, as in a relative URL.
 };
 
 // True only if `path` is its own normal form, and all readings agree on it. This is cheap.
@@ -27,7 +28,8 @@ unsigned ReadingsOf(std::string_view path);
 // RFC 3986 §6.2.2, with runs of slashes merged, and each byte escaped only if it has to be.
 std::string NormalizePath(std::string_view path, unsigned reading = 0);
 
-// What follows `prefix`, which must match the normal form. It keeps its spelling where it can.
+// What follows `prefix`, which must match the normal form. It keeps its spelling, but for dot
+// segments, which are resolved.
 std::string PathBelow(std::string_view prefix, std::string_view path);
 
 }  // namespace outrider

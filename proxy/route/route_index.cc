@@ -17,7 +17,13 @@ constexpr size_t kMaxHostSize = 253;
 
 void AssignHostKey(std::string_view authority, std::string& key) {
   std::string_view host = HostOf(authority);
-  if (host.ends_with('.')) host.remove_suffix(1);
+  // URL parsers decode a host (RFC 3986 §3.2.2).
+  std::string decoded;
+  if (host.find('%') != std::string_view::npos) {
+    decoded = NormalizePath(std::string("/").append(host), kKeepsDots).substr(1);
+    host = decoded;
+  }
+  while (host.ends_with('.')) host.remove_suffix(1);
   // One byte over is enough to match no name, and still every wildcard that it should.
   key = host.substr(host.size() - std::min(host.size(), kMaxHostSize + 1));
   std::ranges::transform(key, key.begin(), ToLower);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "metrics/cells.h"
 #include "proxy/net/io_context.h"
 #include "proxy/route/route_config.h"
+#include "proxy/upstream/affinity.h"
 #include "proxy/upstream/cluster.h"
 
 namespace outrider {
@@ -24,6 +26,7 @@ struct RouteStats {
 
   metrics::SparseCounters requests;
   metrics::SparseCounters grpc_statuses;  // By code, 0 to 16.
+  metrics::Counter failures;              // Those that ended by the fault of a server or the proxy.
   metrics::LongTimeHistogram duration;
 };
 
@@ -54,6 +57,14 @@ struct Route {
     return *next->cluster;
   }
 
+  // The backend at which that client has signed in, if any.
+  upstream::Cluster* ClusterIn(const upstream::Affinity& affinity) const {
+    for (const Backend& backend : backends) {
+      if (affinity.MemberOf(*backend.cluster) != nullptr) return backend.cluster.get();
+    }
+    return nullptr;
+  }
+
   const RouteConfig& config;
   std::shared_ptr<RouteStats> stats;
   std::vector<Backend> backends;  // Those with a weight.
@@ -64,12 +75,14 @@ struct RouteTable {
   bool outbound() const { return !pseudonym.empty(); }
 
   std::string listener;
-  std::string pseudonym;  // What an outbound listener calls itself in Via, to know a loop by.
+  std::string pseudonym;  // What an outbound listener calls itself in CDN-Loop, to know a loop by.
   std::vector<std::string> allowed_peers;
+  bool requires_certificate = false;
   std::shared_ptr<ListenerStats> stats;
   std::shared_ptr<const RouteIndex> index;
-  std::vector<Route> routes;                          // In the index's order.
-  std::shared_ptr<const TcpListeners> tcp_listeners;  // If it is one of them.
+  std::vector<Route> routes;                                       // In the index's order.
+  std::map<const RouteStats*, const RouteConfig*> guarded_routes;  // Those with allowed_peers.
+  std::shared_ptr<const TcpListeners> tcp_listeners;               // If it is one of them.
 };
 
 }  // namespace outrider

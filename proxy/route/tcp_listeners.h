@@ -9,8 +9,8 @@
 
 namespace outrider {
 
-// Where each of the process's TCP listeners leads, as one worker sees it. Bytes carry no Via, so
-// this is the only way to know a loop, in which one client would take every connection there is.
+// Where each of the process's TCP listeners leads, as one worker sees it. Bytes carry no CDN-Loop,
+// so this is the only way to know a loop, in which one client would take every connection there is.
 class TcpListeners {
  public:
   void Add(const Address& bound, std::shared_ptr<const upstream::Cluster> cluster);

@@ -6,6 +6,8 @@
 
 #include "proxy/http/upgrade.h"
 #include "proxy/http2/server_connection.h"
+#include "proxy/log/log.h"
+#include "proxy/route/caller_guard.h"
 #include "proxy/server/frontend.h"
 #include "proxy/server/protocol_detector.h"
 #include "proxy/tunnel/byte_connections.h"
@@ -45,6 +47,14 @@ Downstream::~Downstream() {
   while (!tunnels_.empty()) delete &tunnels_.PopFront();
 }
 
+Downstream::Extras::Extras(Downstream& owner)
+    : timer(owner.transport_.io().loop.timers(), Callback::To<&Downstream::OnTimeout>(&owner)) {}
+
+Downstream::Extras& Downstream::extras() {
+  if (!extras_) extras_ = std::make_unique<Extras>(*this);
+  return *extras_;
+}
+
 ConnectionInfo Downstream::Describe() const {
   return {.id = id_,
           .peer = peer_.ToString(),
@@ -61,6 +71,25 @@ void Downstream::OnOptionsChanged() {
   protocol_->OnOptionsChanged();
   for (Tunnel& tunnel : tunnels_) tunnel.OnOptionsChanged();
   SetTimer();
+}
+
+// Who may call.
+
+void Downstream::ReviewTrust() {
+  if (!transport_.open() || transport_.tls() == nullptr || transport_.tls()->IsStillTrusted())
+    return;
+  LogThrottled(Severity::kInfo, "closing a connection whose certificate is no longer trusted",
+               {{"peer", peer_.ToString()}});
+  transport_.Reset();
+}
+
+void Downstream::RecheckTunnels() {
+  for (Tunnel& tunnel : tunnels_) {
+    const auto* route = static_cast<const RouteStats*>(tunnel.tag());
+    const std::optional<Failure> refusal =
+        RecheckCaller(*frontend_.routes(), route, transport_.tls());
+    if (refusal) tunnel.Cut(*refusal);
+  }
 }
 
 // Giving way.
@@ -104,11 +133,11 @@ void Downstream::Speak(Protocol protocol) {
 
 void Downstream::SpeakTcp(const Address& local) {
   auto connection = std::make_unique<ByteServerConnection>(transport_, static_cast<Host&>(*this));
-  tcp_exchange_ = Accept(*connection);
+  extras().tcp_exchange = Accept(*connection);
   protocol_ = std::move(connection);
   detecting_ = false;
   SetTimer();
-  static_cast<Exchange&>(*tcp_exchange_).ConnectTcp(local);
+  static_cast<Exchange&>(*extras_->tcp_exchange).ConnectTcp(local);
 }
 
 bool Downstream::UpgradeToHttp2(HeadPtr& request, std::string_view settings) {
@@ -131,8 +160,14 @@ std::unique_ptr<Stream::Handler> Downstream::Accept(Stream& stream) {
   ++exchanges_;
   ListNode<IdleTag>::Unlink();
   for (const Membership& member : drains_) ++member.order.drain->active_requests;
-  return std::make_unique<Exchange>(frontend_.exchange_context(), frontend_.routes(),
-                                    static_cast<Client&>(*this), stream);
+  auto exchange = std::make_unique<Exchange>(frontend_.exchange_context(), frontend_.routes(),
+                                             static_cast<Client&>(*this), stream);
+  frontend_.exchanges().PushBack(*exchange);
+  return exchange;
+}
+
+upstream::Affinity* Downstream::affinity(bool create) {
+  return create || extras_ ? &extras().affinity : nullptr;
 }
 
 void Downstream::OnExchangeEnded() {
@@ -145,12 +180,14 @@ void Downstream::OnExchangeEnded() {
 
 // For a drain, a tunnel is its request going on.
 void Downstream::OpenTunnel(std::optional<websocket::DeflateTerms> offer, Head& response,
-                            Stream& client, Stream& application) {
+                            Stream& client, Stream& application, const RouteStats& route) {
   websocket::Stats& stats = frontend_.exchange_context().websockets;
   Tunnel& tunnel = IsWebSocket(response) ? *new websocket::Session(*this, stats, offer, response)
                                          : *new Tunnel(*this);
   tunnels_.PushBack(tunnel);
-  if (tcp_exchange_) transport_.io().loop.Retire(std::move(tcp_exchange_));
+  tunnel.set_tag(&route);
+  if (extras_ && extras_->tcp_exchange)
+    transport_.io().loop.Retire(std::move(extras_->tcp_exchange));
   client.SendHead(response, /*end=*/false);
   tunnel.Join(client, application, IsWebSocket(response) ? Protocol::kWebSocket : Protocol::kTcp);
   if (!drains_.empty()) tunnel.Drain(TunnelDeadline());
@@ -184,6 +221,7 @@ void Downstream::Obey(const DrainOrder& order) {
     order.drain->active_requests += exchanges_;
   }
   member->order.deadline = order.deadline;
+  member->order.default_deadline = order.default_deadline;
   if (order.stage == DrainStage::kClosing) member->order.stage = order.stage;
   Advance();
 }
@@ -203,7 +241,9 @@ void Downstream::Advance() {
   protocol_->Drain(Stage());
   for (Membership& member : drains_) {
     const std::optional<Duration> allowed = protocol_->TimeAllowed(member.order.stage);
-    if (allowed && member.time_up == kNever) member.time_up = now() + *allowed;
+    if (member.time_up == kNever) {
+      member.time_up = allowed ? now() + *allowed : member.order.default_deadline;
+    }
   }
   for (Tunnel& tunnel : tunnels_) tunnel.Drain(TunnelDeadline());
   SetTimer();
@@ -251,11 +291,7 @@ void Downstream::SetTimer() {
 }
 
 void Downstream::WakeAt(MonotonicTime time) {
-  if (!timer_ && time != kNever) {
-    timer_ = std::make_unique<Timer>(transport_.io().loop.timers(),
-                                     Callback::To<&Downstream::OnTimeout>(this));
-  }
-  if (timer_) timer_->Set(time);
+  if (extras_ || time != kNever) extras().timer.Set(time);
 }
 
 void Downstream::OnTimeout() {

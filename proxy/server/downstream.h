@@ -42,6 +42,14 @@ class Downstream final : public ListNode<Downstream>,
 
   void OnOptionsChanged();
 
+  // Resets it if its client's certificate is no longer trusted.
+  void ReviewTrust();
+  // Cuts the tunnels that the listener's present routes would not let its client open.
+  void RecheckTunnels();
+
+  // Whether bytes wait to be read from the client, or to be delivered to it.
+  bool HasBytesUnderWay() const { return transport_.has_unread() || !transport_.IsDelivered(); }
+
   ServerConnection& protocol() const { return *protocol_; }
 
   // These are for a connection that has no request; see Occupancy.
@@ -64,9 +72,10 @@ class Downstream final : public ListNode<Downstream>,
 
   const PeerAddress& peer() const override { return peer_; }
   Transport& transport() override { return transport_; }
+  upstream::Affinity* affinity(bool create) override;
   void OnExchangeEnded() override;
   void OpenTunnel(std::optional<websocket::DeflateTerms> offer, Head& response, Stream& client,
-                  Stream& application) override;
+                  Stream& application, const RouteStats& route) override;
   void OnTunnelClosed(Tunnel& tunnel) override;
 
   Frontend& frontend() const { return frontend_; }
@@ -88,15 +97,25 @@ class Downstream final : public ListNode<Downstream>,
   // A drain that this connection is in.
   struct Membership {
     DrainOrder order;
-    MonotonicTime time_up = kNever;  // By the protocol's own options.
+    MonotonicTime time_up = kNever;  // By the protocol's own options, or else by default.
   };
+
+  // What most connections never need.
+  struct Extras {
+    explicit Extras(Downstream& owner);
+
+    Timer timer;
+    std::unique_ptr<Stream::Handler> tcp_exchange;  // Until its tunnel is open.
+    upstream::Affinity affinity;
+  };
+
+  Extras& extras();
 
   Frontend& frontend_;
   Transport transport_;
   std::unique_ptr<ServerConnection> protocol_;
-  std::unique_ptr<Stream::Handler> tcp_exchange_;  // Until its tunnel is open.
-  List<Tunnel> tunnels_;                           // Owned.
-  std::unique_ptr<Timer> timer_;  // Once there is a deadline, which most never have.
+  List<Tunnel> tunnels_;  // Owned.
+  std::unique_ptr<Extras> extras_;
   std::forward_list<Membership> drains_;
   const uint64_t id_;
   const MonotonicTime accepted_;

@@ -42,8 +42,9 @@ struct Drain {
 // What the connections in a drain are to do now.
 struct DrainOrder {
   std::shared_ptr<Drain> drain;
-  DrainStage stage = DrainStage::kNone;   // kNone takes the drain back.
-  std::optional<MonotonicTime> deadline;  // Without one, each protocol's own options apply.
+  DrainStage stage = DrainStage::kNone;     // kNone takes the drain back.
+  std::optional<MonotonicTime> deadline;    // Without one, each protocol's own options apply.
+  MonotonicTime default_deadline = kNever;  // Where those are unset. Known once it is closing.
 };
 
 }  // namespace outrider

@@ -1,6 +1,7 @@
 #include "proxy/server/drains.h"
 
 #include <algorithm>
+#include <chrono>
 #include <string>
 #include <utility>
 
@@ -8,6 +9,12 @@
 
 namespace outrider {
 namespace {
+
+// Where no option says otherwise, requests have this long from the start of a drain: Kubernetes
+// kills a pod after 30 s. However late `closing` begins, they have that long beyond the second
+// GOAWAY.
+constexpr Duration kDefaultDeadline = std::chrono::seconds(25);
+constexpr Duration kLeastClosingTime = std::chrono::seconds(4);
 
 std::string ScopeOf(const Drain& drain) {
   if (drain.listener) return "listener " + drain.listener->name;
@@ -23,21 +30,41 @@ bool Drain::Covers(const ListenerIdentity& of, uint64_t id) const {
 
 std::shared_ptr<const Drain> Drains::Start(std::shared_ptr<const ListenerIdentity> listener,
                                            uint64_t connection, std::optional<Duration> deadline,
-                                           const Snapshot& snapshot) {
+                                           const Snapshot& snapshot, bool exits) {
   const MonotonicTime now = MonotonicClock::now();
-  for (Entry& entry : entries_) {
-    if (entry.drain->listener != listener || entry.drain->connection != connection) continue;
-    if (deadline && now + *deadline < entry.deadline.value_or(kNever)) {
-      entry.deadline = now + *deadline;
-      Order(entry);
+  const auto same = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return entry.drain->listener == listener && entry.drain->connection == connection;
+  });
+  bool closes_at_once = connection != 0;
+  if (same != entries_.end()) {
+    same->exits = same->exits || exits;
+    // The application may have sent more since a drain ended, and that takes another.
+    closes_at_once = exits && same->drain->whole_process() &&
+                     same->drain->phase == DrainPhase::kDrained &&
+                     IsDelivering(/*with_outbound=*/true);
+    if (!closes_at_once) {
+      if (deadline && now + *deadline < same->deadline.value_or(kNever)) {
+        same->deadline = now + *deadline;
+        Order(*same);
+      }
+      return same->drain;
     }
-    return entry.drain;
+    entries_.erase(same);
   }
   if (!deadline) deadline = snapshot.options.drain.deadline;
   const std::shared_ptr<Drain> drain(new Drain{std::move(listener), connection});
-  entries_.push_back({drain, now, deadline ? std::optional(now + *deadline) : std::nullopt});
-  Enter(entries_.back(), connection != 0 ? DrainPhase::kClosing : DrainPhase::kLameDuck);
+  Entry& entry = entries_.emplace_back(Entry{.drain = drain, .began = now, .exits = exits});
+  if (deadline) entry.deadline = now + *deadline;
+  closes_at_once ? BeginClosing(entry, snapshot.options) : Enter(entry, DrainPhase::kLameDuck);
   return drain;
+}
+
+void Drains::BeginClosing(Entry& entry, const Options& options) {
+  entry.closing_since = MonotonicClock::now();
+  entry.default_deadline =
+      std::max(entry.began + kDefaultDeadline,
+               entry.closing_since + options.http2.goaway_initial_timeout + kLeastClosingTime);
+  Enter(entry, DrainPhase::kClosing);
 }
 
 bool Drains::Advance(const Snapshot& snapshot) {
@@ -46,11 +73,10 @@ bool Drains::Advance(const Snapshot& snapshot) {
     const Drain& drain = *entry.drain;
     if (drain.phase == DrainPhase::kLameDuck &&
         MonotonicClock::now() >= LameDuckEnd(entry, snapshot)) {
-      entry.closing_since = MonotonicClock::now();
-      Enter(entry, DrainPhase::kClosing);
+      BeginClosing(entry, snapshot.options);
     }
     if (drain.phase == DrainPhase::kClosing && drain.open_connections == 0 &&
-        !AwaitsUploads(entry, snapshot.options)) {
+        !AwaitsDelivery(entry, snapshot.options)) {
       Enter(entry, DrainPhase::kDrained);
     }
     under_way = under_way || drain.phase != DrainPhase::kDrained;
@@ -94,17 +120,24 @@ MonotonicTime Drains::LameDuckEnd(const Entry& entry, const Snapshot& snapshot) 
                   entry.deadline.value_or(kNever));
 }
 
-// The process may exit once it is drained, and a body may still be on its way to an application
-// that answered early.
-bool Drains::AwaitsUploads(const Entry& entry, const Options& options) {
-  if (!entry.drain->whole_process()) return false;
-  std::atomic<int64_t> sending = 0;
-  workers_.OnEach([&](const Worker& worker) { sending += worker.SendingUpstream() ? 1 : 0; });
-  if (sending == 0) return false;
+bool Drains::IsDelivering(bool with_outbound) {
+  std::atomic<bool> any = false;
+  workers_.OnEach([&](Worker& worker) {
+    if (worker.IsDelivering(with_outbound)) any = true;
+  });
+  return any;
+}
+
+// The process may exit once it is drained. A body may still be on its way to an application that
+// answered early, and the application's own last bytes to what it called.
+bool Drains::AwaitsDelivery(const Entry& entry, const Options& options) {
+  if (!entry.drain->whole_process() || !IsDelivering(/*with_outbound=*/entry.exits)) return false;
+  const std::optional<Duration>& timeout = options.http1.shutdown_timeout;
   const MonotonicTime limit =
-      entry.deadline.value_or(entry.closing_since + options.http1.shutdown_timeout);
+      entry.deadline.value_or(timeout ? entry.closing_since + *timeout : entry.default_deadline);
   if (MonotonicClock::now() < limit) return true;
-  Log(Severity::kWarning, "the application has not read all that was sent to it");
+  Log(Severity::kWarning,
+      "the drain's time is up, and a peer has not read all that was sent to it");
   return false;
 }
 
@@ -127,7 +160,8 @@ void Drains::Enter(const Entry& entry, DrainPhase phase) {
 }
 
 void Drains::Order(const Entry& entry) {
-  DrainOrder order = {.drain = entry.drain, .deadline = entry.deadline};
+  DrainOrder order = {
+      .drain = entry.drain, .deadline = entry.deadline, .default_deadline = entry.default_deadline};
   if (entry.drain->phase == DrainPhase::kLameDuck) order.stage = DrainStage::kLameDuck;
   if (entry.drain->phase == DrainPhase::kClosing) order.stage = DrainStage::kClosing;
   workers_.OnEach([&](Worker& worker) { worker.Obey(order); });

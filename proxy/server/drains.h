@@ -19,10 +19,11 @@ class Drains {
   Drains(Workers& workers, Ports& ports) : workers_(workers), ports_(ports) {}
 
   // Drains that listener, that connection or, with neither, the process. If that is already under
-  // way it is joined, and `deadline` can only bring its end forward.
+  // way it is joined, and `deadline` can only bring its end forward. If the process `exits`
+  // afterwards, it also waits for the bytes that are on their way through outbound listeners.
   std::shared_ptr<const Drain> Start(std::shared_ptr<const ListenerIdentity> listener,
                                      uint64_t connection, std::optional<Duration> deadline,
-                                     const Snapshot& snapshot);
+                                     const Snapshot& snapshot, bool exits = true);
 
   // Moves on those whose time has come. Returns whether any is still under way.
   bool Advance(const Snapshot& snapshot);
@@ -43,10 +44,14 @@ class Drains {
     MonotonicTime began;
     std::optional<MonotonicTime> deadline;
     MonotonicTime closing_since;
+    MonotonicTime default_deadline = kNever;
+    bool exits = false;
   };
 
   static MonotonicTime LameDuckEnd(const Entry& entry, const Snapshot& snapshot);
-  bool AwaitsUploads(const Entry& entry, const Options& options);
+  void BeginClosing(Entry& entry, const Options& options);
+  bool IsDelivering(bool with_outbound);
+  bool AwaitsDelivery(const Entry& entry, const Options& options);
   void Enter(const Entry& entry, DrainPhase phase);
   void Order(const Entry& entry);
 

@@ -22,6 +22,19 @@ void Frontend::Configure(std::shared_ptr<const RouteTable> routes,
     for (Downstream& connection : connections_) connection.CloseGently();
   }
   tls_ = std::move(tls);
+  if (routes_->allowed_peers.empty() && routes_->guarded_routes.empty() &&
+      !routes_->requires_certificate) {
+    return;
+  }
+  // Ending one may end any other.
+  List<Exchange> unchecked;
+  while (!exchanges_.empty()) unchecked.PushBack(exchanges_.PopFront());
+  while (!unchecked.empty()) {
+    Exchange& exchange = unchecked.front();
+    exchanges_.PushBack(exchange);
+    exchange.RecheckCaller(*routes_);
+  }
+  for (Downstream& connection : connections_) connection.RecheckTunnels();
 }
 
 Downstream& Frontend::Add(Fd fd, const PeerAddress& peer, uint64_t id) {

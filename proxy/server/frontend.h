@@ -19,7 +19,7 @@ class Frontend {
       : context_(context), identity_(std::move(identity)), occupancy_(occupancy) {}
   ~Frontend();
 
-  // For later requests and handshakes.
+  // For later requests and handshakes. Requests and tunnels whose client may no longer call end.
   void Configure(std::shared_ptr<const RouteTable> routes,
                  std::shared_ptr<tls::ServerCredentials> tls);
 
@@ -31,6 +31,8 @@ class Frontend {
   bool withdrawn() const { return withdrawn_; }
 
   List<Downstream>& connections() { return connections_; }
+  // Each leaves the list as it ends.
+  List<Exchange>& exchanges() { return exchanges_; }
   const ListenerIdentity& identity() const { return *identity_; }
   Occupancy& occupancy() const { return occupancy_; }
   IoContext& io() const { return context_.io; }
@@ -45,6 +47,7 @@ class Frontend {
   std::shared_ptr<const RouteTable> routes_;
   std::shared_ptr<tls::ServerCredentials> tls_;
   List<Downstream> connections_;  // Owned.
+  List<Exchange> exchanges_;
   bool withdrawn_ = false;
 };
 

@@ -9,8 +9,10 @@
 namespace outrider {
 namespace {
 
-// Of the limit: where memory becomes tight, and what shedding brings it back to.
-constexpr int64_t kTightPercent = 80;
+// Of the limit: what transfers may borrow, where memory becomes tight, and what shedding brings it
+// back to.
+constexpr int64_t kLendablePercent = 50;
+constexpr int64_t kTightPercent = 90;
 constexpr int64_t kRelievedPercent = 70;
 
 // Streams that hold this much go before any connection does. Below the second, nothing is gained.
@@ -47,6 +49,13 @@ int64_t MemoryGuard::limit() const {
 }
 
 void MemoryGuard::Tick() {
+  BufferLender& lender = io_.memory.lender();
+  lender.SetCapacity(limit() / 100 * kLendablePercent / process_.workers);
+  lender.Tick();
+  Measure();
+}
+
+void MemoryGuard::Measure() {
   io_.memory.MeasureSockets();
   Review();
 }
@@ -73,7 +82,7 @@ int64_t MemoryGuard::Excess() const {
 }
 
 void MemoryGuard::RunRound() {
-  Tick();
+  Measure();
   shed_timer_.Cancel();
   if (const int64_t excess = Excess(); excess > 0) Shed(excess);
   const MonotonicTime end = MonotonicClock::now();

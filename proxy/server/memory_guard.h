@@ -18,8 +18,9 @@ struct ProcessMemory {
   std::atomic<int64_t> held = 0;
 };
 
-// Keeps one worker's part of `buffer.memory_limit`. Near the limit it marks memory as tight. Past
-// it, or after `http.stall_timeout` near it, it fails the streams that hold most.
+// Keeps one worker's part of `buffer.memory_limit`. It gives the worker's BufferLender its sum,
+// which normally keeps the process well under the limit. Near the limit it marks memory as tight.
+// Past it, or after `http.stall_timeout` near it, it fails the streams that hold most.
 class MemoryGuard {
  public:
   using ForEachConnection = std::function<void(absl::FunctionRef<void(ServerConnection&)>)>;
@@ -31,6 +32,7 @@ class MemoryGuard {
 
  private:
   int64_t limit() const;
+  void Measure();
   void Review();
   int64_t Excess() const;
   void RunRound();

@@ -14,6 +14,9 @@ constexpr Family kRequests = {"outrider_requests_total",
                               "Requests ended. Code 499 is a client that left before any answer."};
 constexpr Family kGrpcResponses = {"outrider_grpc_responses_total",
                                    "gRPC calls ended, by the status that the client was sent."};
+constexpr Family kRequestFailures = {
+    "outrider_request_failures_total",
+    "Requests that ended with a 5xx, a gRPC status that blames the server, or a broken response."};
 constexpr Family kRequestsActive = {"outrider_requests_active", "Requests in progress."};
 constexpr Family kRequestDuration = {"outrider_request_duration_seconds",
                                      "Time from a request's head to the end of its response."};
@@ -38,6 +41,7 @@ void AddRoute(const std::string& listener, const std::string& route, const Route
               Exposition& out) {
   const Labels labels = {{"listener", listener}, {"route", route}};
   out.AddHistogram(kRequestDuration, labels, stats.duration);
+  out.AddCounter(kRequestFailures, labels, stats.failures.value());
   stats.requests.ForEach([&](uint32_t key, uint64_t count) {
     Labels more = labels;
     more.emplace_back("protocol", kProtocolNames[static_cast<size_t>(RouteStats::ProtocolOf(key))]);

@@ -14,12 +14,12 @@ std::string_view Name(DrainPhase phase) {
 
 Traffic Traffic::Of(const metrics::Exposition& metrics) {
   Traffic traffic;
-  for (const auto& [code, series] : metrics.SumBy("outrider_requests_total", "code")) {
-    const auto count = static_cast<uint64_t>(series.value);
-    traffic.requests += count;
-    if (code.starts_with('5')) traffic.server_errors += count;
-  }
-  traffic.local_replies = static_cast<uint64_t>(metrics.Sum("outrider_local_replies_total").value);
+  const auto total = [&](const char* family) {
+    return static_cast<uint64_t>(metrics.Sum(family).value);
+  };
+  traffic.requests = total("outrider_requests_total");
+  traffic.server_errors = total("outrider_request_failures_total");
+  traffic.local_replies = total("outrider_local_replies_total");
   return traffic;
 }
 

@@ -10,12 +10,14 @@ namespace outrider {
 void Routing::Adopt(const Snapshot& snapshot) {
   auto old_clusters = std::exchange(by_name_, {});
   auto old_monitors = std::exchange(monitors_, {});
+  outbound_.clear();
   for (const Snapshot::Upstream& upstream : snapshot.upstreams) {
     if (!by_name_.insert(old_clusters.extract(upstream.name)).inserted) {
       by_name_[upstream.name] = clusters_.emplace_back(std::make_shared<upstream::Cluster>(
           io_, upstream.name, upstream.stats[worker_], worker_, upstream.stats.size()));
     }
     by_name_[upstream.name]->Configure(upstream.policy, upstream.origins);
+    if (upstream.outbound) outbound_.insert(upstream.name);
     if (worker_ != 0) continue;
     for (const std::shared_ptr<upstream::Origin>& origin : upstream.origins) {
       if (!monitors_.insert(old_monitors.extract(origin.get())).inserted) {
@@ -34,15 +36,18 @@ void Routing::Adopt(const Snapshot& snapshot) {
 }
 
 std::shared_ptr<const RouteTable> Routing::TableFor(const Snapshot::Listener& listener) const {
-  RouteTable table = {.listener = listener.identity->name,
-                      .pseudonym = listener.identity->pseudonym,
-                      .allowed_peers = listener.allowed_peers,
-                      .stats = listener.stats[worker_],
-                      .index = listener.index,
-                      .tcp_listeners = listener.identity->tcp ? tcp_listeners_ : nullptr};
+  RouteTable table = {
+      .listener = listener.identity->name,
+      .pseudonym = listener.identity->pseudonym,
+      .allowed_peers = listener.allowed_peers,
+      .requires_certificate = listener.tls && !listener.tls->settings().client_ca.empty(),
+      .stats = listener.stats[worker_],
+      .index = listener.index,
+      .tcp_listeners = listener.identity->tcp ? tcp_listeners_ : nullptr};
   table.routes.reserve(listener.routes.size());
   for (const auto& [config, stats] : listener.routes) {
     Route& route = table.routes.emplace_back(Route{config, stats[worker_]});
+    if (!config.allowed_peers.empty()) table.guarded_routes[route.stats.get()] = &config;
     for (const auto& [name, weight] : config.backends) {
       if (weight > 0) route.backends.push_back({by_name_.at(name), weight});
     }
@@ -50,12 +55,18 @@ std::shared_ptr<const RouteTable> Routing::TableFor(const Snapshot::Listener& li
   return std::make_shared<const RouteTable>(std::move(table));
 }
 
-bool Routing::Sending() const {
-  return std::ranges::any_of(clusters_, [](const auto& cluster) { return cluster->Sending(); });
+bool Routing::Sending(bool with_outbound) const {
+  return std::ranges::any_of(clusters_, [&](const auto& cluster) {
+    return (with_outbound || !outbound_.contains(cluster->name())) && cluster->Sending();
+  });
 }
 
 void Routing::OnOptionsChanged() {
   for (const auto& cluster : clusters_) cluster->OnOptionsChanged();
+}
+
+void Routing::ReviewTrust() {
+  for (const auto& cluster : clusters_) cluster->ReviewTrust();
 }
 
 void Routing::Tidy() {

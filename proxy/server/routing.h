@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,9 +25,11 @@ class Routing {
   // For a listener of the snapshot that was adopted last.
   std::shared_ptr<const RouteTable> TableFor(const Snapshot::Listener& listener) const;
 
-  // Whether any request's bytes have yet to be written.
-  bool Sending() const;
+  // Whether any bytes have yet to be delivered to the application, or to what it calls.
+  bool Sending(bool with_outbound) const;
   void OnOptionsChanged();
+  // Resets the connections whose peer's certificate is no longer trusted.
+  void ReviewTrust();
 
   // Frees what the config no longer has, once nothing uses it.
   void Tidy();
@@ -38,6 +41,7 @@ class Routing {
   const size_t worker_;
   std::map<std::string, std::shared_ptr<upstream::Cluster>> by_name_;
   std::vector<std::shared_ptr<upstream::Cluster>> clusters_;  // Those, and any that have gone.
+  std::set<std::string> outbound_;  // The names of those that only outbound listeners lead to.
   std::map<const upstream::Origin*, std::unique_ptr<upstream::Monitor>> monitors_;
   std::shared_ptr<const TcpListeners> tcp_listeners_;
 };

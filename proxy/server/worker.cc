@@ -14,6 +14,8 @@ namespace {
 
 constexpr Duration kTidyInterval = std::chrono::milliseconds(250);
 
+constexpr Duration kTrustInterval = std::chrono::seconds(1);
+
 // malloc_trim walks the whole heap, so it is called only when a burst of either size is over.
 constexpr size_t kBurstBytes = size_t{128} << 10;
 constexpr int64_t kBurstConnections = 128;
@@ -61,6 +63,7 @@ void Worker::Adopt(const Snapshot& snapshot) {
 
   if (io_.options == snapshot.options) return;
   io_.options = snapshot.options;
+  memory_guard_.Tick();
   for (auto& [identity, frontend] : frontends_) {
     for (Downstream& connection : frontend.connections()) connection.OnOptionsChanged();
   }
@@ -107,6 +110,25 @@ std::vector<ConnectionInfo> Worker::Connections() {
   return all;
 }
 
+bool Worker::IsDelivering(bool with_outbound) {
+  for (auto& [identity, frontend] : frontends_) {
+    if (!with_outbound || !identity->outbound()) continue;
+    for (const Downstream& connection : frontend.connections()) {
+      if (connection.HasBytesUnderWay()) return true;
+    }
+  }
+  return routing_.Sending(with_outbound);
+}
+
+void Worker::ReviewTrust() {
+  review_trust_at_ = loop_->now() + kTrustInterval;
+  for (auto& [identity, frontend] : frontends_) {
+    if (!frontend.routes()->requires_certificate) continue;
+    for (Downstream& connection : frontend.connections()) connection.ReviewTrust();
+  }
+  routing_.ReviewTrust();
+}
+
 void Worker::ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit) {
   for (auto& [identity, frontend] : frontends_) {
     for (const Downstream& connection : frontend.connections()) visit(connection.protocol());
@@ -137,6 +159,7 @@ void Worker::Tidy() {
     entry = frontend.withdrawn() && frontend.connections().empty() ? frontends_.erase(entry)
                                                                    : std::next(entry);
   }
+  if (loop_->now() >= review_trust_at_) ReviewTrust();
   routing_.Tidy();
   ReturnMemory();
   tidy_timer_.Set(loop_->now() + kTidyInterval);

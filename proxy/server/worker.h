@@ -56,12 +56,15 @@ class Worker {
   void Obey(const DrainOrder& order);
 
   std::vector<ConnectionInfo> Connections();
-  bool SendingUpstream() const { return routing_.Sending(); }
+  // Whether bytes have yet to be delivered to the application; `with_outbound`, also whether any
+  // are on their way through an outbound listener.
+  bool IsDelivering(bool with_outbound);
 
  private:
   void ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit);
   void Run();
   void ReturnMemory();
+  void ReviewTrust();
   void Tidy();
 
   const size_t index_;
@@ -76,6 +79,7 @@ class Worker {
   Timer tidy_timer_;
   int64_t peak_load_ = 0;  // Since memory was last returned.
   MonotonicTime return_again_at_ = kNever;
+  MonotonicTime review_trust_at_;
   std::atomic<const BlockPool::Usage*> buffer_usage_ = nullptr;
   std::thread thread_;
 };

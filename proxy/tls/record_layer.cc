@@ -19,6 +19,10 @@ constexpr size_t kSharedBlockSize = size_t{128} << 10;
 // Empty records, warnings, tickets and key updates cost us work, and move nothing on.
 constexpr int kMaxIdleRecords = 32;
 
+// At its limit for a key, Java answers every record that it reads with a KeyUpdate, until ours
+// comes. So each record that we send earns one more, up to more than can be on their way.
+constexpr uint32_t kMaxEarnedKeyUpdates = 1 << 20;
+
 // RFC 8446 §5.5 allows AES-GCM about 24 million.
 constexpr uint64_t kRecordsPerKey = 1 << 24;
 
@@ -113,7 +117,13 @@ std::optional<RecordLayer::Content> RecordLayer::Unprotect(const Header& header,
 std::optional<RecordLayer::Alert> RecordLayer::Consider(Content content) {
   const bool in_message = message_size_ > 0 || ignored_ > 0;
   const bool data = content.type == SSL3_RT_APPLICATION_DATA;
-  idle_records_ = data && !content.bytes.empty() ? 0 : idle_records_ + 1;
+  if (data && !content.bytes.empty()) {
+    idle_records_ = 0;
+  } else if (content.type == SSL3_RT_HANDSHAKE && earned_key_updates_ > 0) {
+    --earned_key_updates_;
+  } else {
+    ++idle_records_;
+  }
   if (idle_records_ > kMaxIdleRecords) return Earned(SSL_AD_UNEXPECTED_MESSAGE);
   if (content.type == SSL3_RT_HANDSHAKE && !content.bytes.empty())
     return ReadMessages(content.bytes);
@@ -210,6 +220,7 @@ bool RecordLayer::SealRecords(uint8_t type, Chain& plaintext, size_t size, Chain
     if (wire.Fill(part + framing, seal, std::min(size + records * framing, kSharedBlockSize)) == 0)
       return false;
     size -= part;
+    earned_key_updates_ = std::min(earned_key_updates_ + 1, kMaxEarnedKeyUpdates);
   }
   return true;
 }

@@ -61,6 +61,7 @@ class RecordLayer {
   uint8_t idle_records_ = 0;  // In a row, with no data.
   bool owes_key_update_ = false;
   uint32_t ignored_ = 0;
+  uint32_t earned_key_updates_ = 0;
 };
 
 }  // namespace outrider::tls

@@ -36,7 +36,7 @@ class ByteClientConnection final : public ClientConnection, public ByteStream {
   bool CanOpenStream() const override { return !has_handler() && transport_.open(); }
   size_t capacity() const override { return 1; }
   bool MayBeStale() const override { return false; }
-  bool sending() const override { return !has_handler() && transport_.backlog() > 0; }
+  bool sending() const override { return !transport_.IsDelivered(); }
   bool in_use() const override { return has_handler() || sending(); }
   Stream& OpenStream(Stream::Handler& handler) override { return Switch(handler, Protocol::kTcp); }
   void OnOptionsChanged() override {}

@@ -9,6 +9,7 @@ ByteStream::ByteStream(Transport& transport) : transport_(transport) {
 Stream& ByteStream::Switch(Stream::Handler& next, Protocol protocol) {
   handler_ = &next;
   transport_.SetHandler(*this, protocol);
+  if (protocol == Protocol::kTcp) transport_.ResetUnlessEnded();
   if (transport_.has_news()) transport_.ResumeInput();
   return *this;
 }

@@ -16,6 +16,7 @@ class ByteStream : public Stream, protected Transport::Handler {
   void SendHead(const Head& /*head*/, bool /*end*/) final {}
   void SendData(Chain& from, size_t size, bool end) final;
   void SendTrailers(const Head& /*trailers*/) final { transport_.EndOutput(); }
+  void SendUrgent(char byte) final { transport_.SendUrgent(byte); }
   size_t Credit() final { return credit_.Get(transport_); }
   bool TakesPiped() const final { return transport_.takes_unseen(); }
   size_t held() const final { return transport_.held(); }
@@ -39,6 +40,7 @@ class ByteStream : public Stream, protected Transport::Handler {
   size_t InputWanted() final;
   uint64_t PipeableInput() final { return handler_->Pipeable(); }
   void OnInput() final;
+  void OnUrgent(char byte) final { handler_->OnUrgent(byte); }
   void OnWritable() final;
 
   Stream::Handler* handler_ = nullptr;

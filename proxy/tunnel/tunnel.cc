@@ -29,6 +29,11 @@ void TunnelEnd<kSide>::OnTrailers(HeadPtr /*trailers*/) {
 }
 
 template <Side kSide>
+void TunnelEnd<kSide>::OnUrgent(char byte) {
+  static_cast<Tunnel*>(this)->stream(Opposite(kSide)).SendUrgent(byte);
+}
+
+template <Side kSide>
 void TunnelEnd<kSide>::OnCredit() {
   static_cast<Tunnel*>(this)->OnCreditFrom(kSide);
 }

@@ -21,6 +21,7 @@ class TunnelEnd : public Stream::Handler {
   void OnHead(HeadPtr /*head*/, bool /*end*/) final {}
   void OnData(Chain& from, size_t size, bool end) final;
   void OnTrailers(HeadPtr trailers) final;
+  void OnUrgent(char byte) final;
   void OnCredit() final;
   void OnFailure(const Failure& failure) final;
 };
@@ -47,6 +48,13 @@ class Tunnel : public TunnelEnd<Side::kDownstream>,
 
   // Takes over both streams, by their `Switch`.
   void Join(Stream& client, Stream& application, Protocol protocol);
+
+  // For the owner's own use.
+  const void* tag() const { return tag_; }
+  void set_tag(const void* tag) { tag_ = tag; }
+
+  // Ends it at once, so that neither end can take that for an orderly close.
+  void Cut(const Failure& failure) { OnFailureFrom(Side::kDownstream, failure); }
 
   // A drain will cut the client's stream at `deadline`. It may be moved, and `kNever` takes it
   // back.
@@ -77,6 +85,7 @@ class Tunnel : public TunnelEnd<Side::kDownstream>,
   friend class TunnelEnd;
 
   Owner& owner_;
+  const void* tag_ = nullptr;
   std::array<Stream*, 2> streams_ = {};
   std::array<bool, 2> sent_end_ = {};
 };

@@ -15,19 +15,19 @@ constexpr size_t kMaxTries = 16;
 constexpr uint8_t kMaxRefusals = 5;
 constexpr int kMaxBackOffMultiple = 10;
 
-// Only until a name's first look-up has ended.
+// Only while a request waits for a look-up.
 constexpr Duration kAddressPollInterval = std::chrono::milliseconds(5);
+// For a name that has been looked up before.
+constexpr Duration kLookUpPatience = std::chrono::seconds(2);
+
+// A request that waits for a connection looks this often whether its endpoint has been given up.
+constexpr Duration kConnectionPollInterval = std::chrono::milliseconds(250);
+
+// A server that asks for a longer wait than this has its answer passed on, for the client to heed.
+constexpr Duration kMaxPushback = std::chrono::seconds(10);
 
 std::string_view NameOf(const Failure& failure) {
   return kErrorTypeNames[static_cast<size_t>(failure.type)];
-}
-
-// gRPC reports a call that failed outright in a head whose own status is 200.
-uint16_t EffectiveStatus(const Head& head, bool end) {
-  if (!end || head.status() != 200) return head.status();
-  const uint8_t code = GrpcStatusIn(head).value_or(kGrpcOk);
-  if (code == kGrpcOk) return 200;
-  return code == kGrpcUnavailable ? 503 : 400;
 }
 
 // Another try would draw any other failure again.
@@ -92,6 +92,12 @@ void Call::OnRequestEnded() {
   if (member_ != nullptr) timer_.Set(std::min(timer_.deadline(), try_deadline_));
 }
 
+bool Call::SendHalfClose() {
+  half_closed_ = true;
+  half_close_sent_ = stream_ != nullptr && stream_->SendHalfClose();
+  return half_close_sent_;
+}
+
 size_t Call::Credit() {
   if (stream_ != nullptr) return stream_->Credit();
   return gather_ > 0 ? gather_ - body_.size() : 0;
@@ -128,13 +134,27 @@ void Call::Await(Wait wait, MonotonicTime deadline) {
 
 void Call::Dispatch() {
   gather_ = 0;
-  Cluster::Member* member = cluster_.Pick(failed_tries_);
+  Cluster::Member* member = affinity_ != nullptr ? affinity_->MemberOf(cluster_) : nullptr;
+  if (member == nullptr || member->gone || member->endpoint.silent() || !failed_tries_.empty()) {
+    member = cluster_.Pick(failed_tries_);
+  }
   if (member == nullptr) member = cluster_.Pick({});
   if (member != nullptr) return DispatchTo(*member);
-  const bool patient =
-      cluster_.awaits_lookup() && now() < since_ + cluster_.policy().connect_timeout;
+  const bool patient = cluster_.awaits_lookup() ? now() < since_ + cluster_.policy().connect_timeout
+                                                : AwaitsLookUp();
   Await(patient ? Wait::kAddresses : Wait::kRefusal,
         patient ? now() + kAddressPollInterval : now());
+}
+
+// Has the upstream's names looked up again, once for each request. Returns whether the answers are
+// still worth waiting for.
+bool Call::AwaitsLookUp() {
+  if (asked_dns_ == kNever) {
+    asked_dns_ = now();
+    if (!cluster_.AskAgain()) return false;
+  }
+  return !cluster_.IsFreshAsOf(asked_dns_) &&
+         now() < asked_dns_ + std::min(kLookUpPatience, cluster_.policy().connect_timeout);
 }
 
 void Call::DispatchTo(Cluster::Member& member) {
@@ -145,30 +165,46 @@ void Call::DispatchTo(Cluster::Member& member) {
   if (!failed_tries_.empty()) cluster_.stats().retries.Add();
   const bool timed = ended_ && retry_.try_timeout != Duration::zero();
   try_deadline_ = timed ? now() + retry_.try_timeout : kNever;
-  needs_http1_ = false;
-  Acquire();
+  // A body may be too large to send twice.
+  Acquire(/*http1=*/has_body_ && member.endpoint.requires_http1 && !IsGrpc(request_));
 }
 
-void Call::Acquire() {
-  if (ClientConnection* connection = pool().Acquire(*this, fresh_)) return Send(*connection);
+Pool& Call::ChoosePool(bool http1) {
+  if (affinity_ == nullptr) return http1 ? member_->pool.Http1Only() : member_->pool;
+  // Between two sidecars, only an HTTP/1 connection can stand for the client's.
+  const bool old_client = request_.control().version != HttpVersion::k2;
+  if (old_client && (http1 || !member_->endpoint.refuses_http1)) {
+    private_pool_ = affinity_->PoolAt(cluster_, *member_, Pool::Kind::kPrivateHttp1);
+  } else {
+    private_pool_ = affinity_->PoolAt(
+        cluster_, *member_, http1 ? Pool::Kind::kChallengesHttp1 : Pool::Kind::kChallenges);
+  }
+  return *private_pool_;
+}
+
+void Call::Acquire(bool http1) {
+  pool_ = &ChoosePool(http1);
+  if (ClientConnection* connection = pool_->Acquire(*this, fresh_)) return Send(*connection);
   // A dial has its own deadline, and a place in the queue has none.
-  const bool queued = pool().Overflows();
+  const bool queued = pool_->Overflows();
+  connection_deadline_ = queued ? now() + cluster_.policy().connect_timeout : kNever;
+  AwaitConnection();
+}
+
+void Call::AwaitConnection() {
   Await(Wait::kConnection,
-        std::min(try_deadline_, queued ? now() + cluster_.policy().connect_timeout : kNever));
+        std::min({try_deadline_, connection_deadline_, now() + kConnectionPollInterval}));
 }
 
 void Call::Send(ClientConnection& connection) {
   if (!request_.upgrade().empty() && !connection.CanUpgrade(request_)) {
     // An h2c endpoint may speak no HTTP/1, and only a WebSocket cannot do without its upgrade.
-    if (member_->endpoint.tls || IsWebSocket(request_)) {
-      needs_http1_ = true;
-      return Acquire();
-    }
+    if (member_->endpoint.tls || IsWebSocket(request_)) return Acquire(/*http1=*/true);
     request_.control().upgrade = {};
   }
   since_ = now();
   Await(Wait::kResponse, try_deadline_);
-  handler_.OnDispatching(member_->endpoint);
+  handler_.OnDispatching(member_->endpoint, connection.multiplexed());
   stream_ = &connection.OpenStream(*this);
   stream_->SendHead(request_, !has_body_);
   if (has_body_) {
@@ -180,6 +216,7 @@ void Call::Send(ClientConnection& connection) {
     }
     if (trailers_) stream_->SendTrailers(*trailers_);
   }
+  if (half_closed_) SendHalfClose();
   handler_.OnDispatched();
 }
 
@@ -196,7 +233,8 @@ void Call::OfferCredit() {
 void Call::Leave() {
   timer_.Cancel();
   if (member_ == nullptr) return;
-  pool().Cancel(*this);
+  pool_->Cancel(*this);
+  private_pool_.reset();
   std::exchange(member_, nullptr)->load.active.Add(-1);
 }
 
@@ -204,20 +242,47 @@ void Call::Leave() {
 
 void Call::OnHead(HeadPtr head, bool end) {
   if (!head->interim()) {
-    const uint16_t status = EffectiveStatus(*head, end);
-    if (status >= 500) {
-      cluster_.OnFailure(*member_, "it answered " + std::to_string(status), /*reachable=*/true);
+    took_ = now() - since_;
+    const bool grpc = head->status() == 200 && IsGrpc(request_);
+    if (grpc && !end) {
+      awaits_grpc_status_ = true;
     } else {
-      cluster_.OnSuccess(*member_);
-      if (status < 400) member_->pace.OnSuccess(now() - since_, now());
+      Judge(head->status(),
+            grpc ? std::optional(GrpcStatusIn(*head).value_or(kGrpcUnknown)) : std::nullopt);
     }
-    const bool listed = std::ranges::find(retry_.codes, status) != retry_.codes.end();
-    if (listed && MayRepeat() && Retry(std::to_string(status))) return;
+    if (RetryAfter(*head, end)) return;
     answered_ = true;
     timer_.Cancel();
   }
   ForgetBody();
   handler_.OnHead(std::move(head), end);
+}
+
+void Call::OnData(Chain& from, size_t size, bool end) {
+  if (end && awaits_grpc_status_) Judge(200, kGrpcUnknown);
+  handler_.OnData(from, size, end);
+}
+
+void Call::OnTrailers(HeadPtr trailers) {
+  if (awaits_grpc_status_) Judge(200, GrpcStatusIn(*trailers).value_or(kGrpcUnknown));
+  handler_.OnTrailers(std::move(trailers));
+}
+
+// Counts an answer for or against its endpoint.
+void Call::Judge(uint16_t status, std::optional<uint8_t> grpc_status) {
+  // The endpoint is not to blame for a limit that the client chose.
+  if (grpc_status == kGrpcDeadlineExceeded && GrpcTimeoutOf(request_)) return;
+  if (grpc_status ? IsGrpcServerFault(*grpc_status) : status >= 500) {
+    const std::string answer =
+        grpc_status ? "grpc-status " + std::to_string(*grpc_status) : std::to_string(status);
+    return cluster_.OnFailure(*member_, "it answered " + answer, /*reachable=*/true);
+  }
+  cluster_.OnSuccess(*member_);
+  if (status < 400 && grpc_status.value_or(kGrpcOk) == kGrpcOk) {
+    member_->pace.OnSuccess(took_, now());
+  } else {
+    member_->pace.OnRefusal();
+  }
 }
 
 void Call::OnConnectFailed(const Failure& failure) {
@@ -227,11 +292,29 @@ void Call::OnConnectFailed(const Failure& failure) {
                 {"error", failure.detail}});
   Blame(failure);
   if (FailOver(failure, /*same_will_do=*/false)) return;
+  // Only these have a detail that outlasts this call, and only these suggest a pod that has gone.
+  const bool may_have_moved = failure.type == ErrorType::kConnectionRefused ||
+                              failure.type == ErrorType::kDestinationIpUnroutable ||
+                              failure.type == ErrorType::kConnectionTerminated ||
+                              failure.type == ErrorType::kHttpProtocolError;
+  if (!may_have_moved || !AwaitsLookUp()) return GiveUpConnecting(failure);
+  connect_failure_ = std::make_unique<Failure>(failure);
+  Await(Wait::kNewAddresses, now() + kAddressPollInterval);
+}
+
+void Call::GiveUpConnecting(const Failure& failure) {
   if (!retry_.asked_for || !Retry(NameOf(failure))) handler_.OnFailure(failure);
 }
 
 // RFC 9110 §9.2.2 and RFC 9113 §8.7.
 void Call::OnFailure(const Failure& failure) {
+  const bool closed = failure.type == ErrorType::kConnectionTerminated ||
+                      failure.type == ErrorType::kHttpResponseIncomplete;
+  if (half_close_sent_ && closed) {
+    return handler_.OnFailure(
+        Failure::ClientGone("the client closed its side, and the application gave up on it"));
+  }
+  if (ChangeVersion(failure)) return;
   Blame(failure);
   if (failure.reach == Failure::Reach::kNotProcessed) {
     if (whole_ && ++refusals_ <= kMaxRefusals && FailOver(failure, /*same_will_do=*/true)) return;
@@ -247,13 +330,33 @@ void Call::OnFailure(const Failure& failure) {
   handler_.OnFailure(failure);
 }
 
+// Sends the request again if the endpoint has turned down the version of HTTP that carried it.
+bool Call::ChangeVersion(const Failure& failure) {
+  Endpoint& endpoint = member_->endpoint;
+  const bool needs_http1 = failure.reach == Failure::Reach::kNeedsHttp1;
+  // An application that has only HTTP/2 answers HTTP/1 with frames.
+  const bool needs_http2 = pool_->kind() == Pool::Kind::kPrivateHttp1 && whole_ &&
+                           endpoint.url.scheme == EndpointUrl::Scheme::kH2c &&
+                           failure.type == ErrorType::kHttpProtocolError;
+  if (needs_http1) endpoint.requires_http1 = true;
+  if (needs_http2) endpoint.refuses_http1 = true;
+  if ((!needs_http1 && !needs_http2) || !whole_ || ++refusals_ > kMaxRefusals) return false;
+  std::exchange(stream_, nullptr)->Close();
+  Acquire(needs_http1);
+  OfferCredit();
+  return true;
+}
+
 void Call::Blame(const Failure& failure) {
   cluster_.stats().errors[static_cast<size_t>(failure.type)].Add();
-  // A reset or a GOAWAY shows an endpoint that is alive, and a shortage is our own.
-  const bool deliberate = stream_ != nullptr && (failure.reset_code != 0 ||
-                                                 failure.reach == Failure::Reach::kNotProcessed);
-  if (member_ == nullptr || deliberate || failure.type == ErrorType::kConnectionLimitReached)
-    return;
+  // A shortage is our own. An endpoint that hands a request back is not failing, nor is one whose
+  // reset lays the fault on the caller.
+  const bool excused =
+      failure.reach == Failure::Reach::kNotProcessed ||
+      failure.reach == Failure::Reach::kNeedsHttp1 ||
+      (failure.reset_code != 0 && !IsGrpcServerFault(GrpcStatusForReset(failure.reset_code)));
+  if (member_ == nullptr || failure.type == ErrorType::kConnectionLimitReached) return;
+  if (stream_ != nullptr && excused) return member_->pace.OnRefusal();
   cluster_.OnFailure(*member_, failure.detail, /*reachable=*/stream_ != nullptr);
 }
 
@@ -271,7 +374,21 @@ void Call::OnTimeout() {
     return OnFailure({ErrorType::kHttpResponseTimeout, 504,
                       "the application did not answer within timeouts.backend_request"});
   }
-  if (wait_ == Wait::kConnection && !pool().Overflows() && now() >= try_deadline_) {
+  if (wait_ == Wait::kNewAddresses) {
+    if (AwaitsLookUp()) return Await(wait_, now() + kAddressPollInterval);
+    const std::unique_ptr<const Failure> failure = std::move(connect_failure_);
+    if (!FailOver(*failure, /*same_will_do=*/false)) GiveUpConnecting(*failure);
+    return;
+  }
+  if (wait_ == Wait::kConnection && now() < std::min(try_deadline_, connection_deadline_)) {
+    const bool given_up = member_->gone || member_->endpoint.silent();
+    if (!given_up || !FailOver({ErrorType::kConnectionTimeout}, /*same_will_do=*/false)) {
+      AwaitConnection();
+    }
+    return;
+  }
+  if (wait_ == Wait::kConnection && !pool_->Overflows() && now() >= try_deadline_) {
+    pool_->Cancel(*this);
     return OnConnectFailed({ErrorType::kConnectionTimeout, 504,
                             "no connection was made within timeouts.backend_request"});
   }
@@ -310,18 +427,34 @@ bool Call::FailOver(const Failure& failure, bool same_will_do) {
   return true;
 }
 
-bool Call::Retry(std::string_view cause) {
+// For an answer whose status is among the route's `retry.codes`.
+bool Call::RetryAfter(const Head& response, bool end) {
+  if (retry_.codes.empty()) return false;
+  // gRPC reports a call that failed outright in a head whose own status is 200.
+  const bool unavailable =
+      end && response.status() == 200 && GrpcStatusIn(response) == kGrpcUnavailable;
+  const uint16_t status = unavailable ? 503 : response.status();
+  if (std::ranges::count(retry_.codes, status) == 0 || !MayRepeat()) return false;
+  const std::optional<Duration> pushback = GrpcPushbackIn(response);
+  const Duration time_left = GrpcTimeoutOf(request_).value_or(Duration::max()) - took_;
+  if (pushback && (*pushback > kMaxPushback || *pushback >= time_left)) return false;
+  return Retry(std::to_string(status), pushback);
+}
+
+// Without a `wait`, it backs off.
+bool Call::Retry(std::string_view cause, std::optional<Duration> wait) {
   const size_t most_tries = retry_.asked_for ? kMaxTries : std::min(cluster_.size(), kMaxTries);
   if (retries_ >= retry_.attempts || failed_tries_.size() + 1 >= most_tries) return false;
   if (!cluster_.SpendRetry()) return false;
   failed_tries_.push_back({member_->endpoint.name, std::string(cause)});
   Abandon();
-  const Duration wait = retry_.backoff * std::min(1 << retries_++, kMaxBackOffMultiple);
-  Await(Wait::kBackOff, now() + cluster_.WithJitter(wait));
+  const Duration backoff = retry_.backoff * std::min(1 << retries_++, kMaxBackOffMultiple);
+  Await(Wait::kBackOff, now() + wait.value_or(cluster_.WithJitter(backoff)));
   return true;
 }
 
 void Call::Abandon() {
+  half_close_sent_ = false;
   if (stream_ != nullptr) std::exchange(stream_, nullptr)->Close();
   Leave();
 }

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -9,6 +11,7 @@
 
 #include "proxy/buffer/chain.h"
 #include "proxy/http/stream.h"
+#include "proxy/upstream/affinity.h"
 #include "proxy/upstream/cluster.h"
 
 namespace outrider::upstream {
@@ -20,7 +23,7 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   class Handler : public Stream::Handler {
    public:
     // The head is about to be given to a connection, for the first time or again.
-    virtual void OnDispatching(const Endpoint& endpoint) = 0;
+    virtual void OnDispatching(const Endpoint& endpoint, bool http2) = 0;
     // It has been.
     virtual void OnDispatched() = 0;
   };
@@ -29,10 +32,15 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   Call(Cluster& cluster, const RetryPolicy& retry, Head& request, size_t gather, Handler& handler);
   ~Call() override { Leave(); }
 
+  // Before `SendHead`: has it use connections of the client's own. `affinity` outlives its tries.
+  void KeepPrivate(Affinity& affinity) { affinity_ = &affinity; }
+
   // `head` is the one that it was made with.
   void SendHead(const Head& head, bool end) override;
   void SendData(Chain& from, size_t size, bool end) override;
   void SendTrailers(const Head& trailers) override;
+  bool SendHalfClose() override;
+  bool HasUnsent() const override { return stream_ == nullptr || stream_->HasUnsent(); }
   size_t Credit() override;
   bool TakesPiped() const override {
     return stream_ != nullptr && !whole_ && stream_->TakesPiped();
@@ -57,14 +65,23 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
 
  private:
   // What the timer is for.
-  enum class Wait : uint8_t { kRefusal, kAddresses, kBackOff, kConnection, kResponse };
+  enum class Wait : uint8_t {
+    kRefusal,
+    kAddresses,     // Of an upstream that has none.
+    kNewAddresses,  // After all that it had have failed to connect.
+    kBackOff,
+    kConnection,
+    kResponse,
+  };
 
   MonotonicTime now() const { return cluster_.io().loop.now(); }
-  Pool& pool() { return needs_http1_ ? member_->pool.Http1Only() : member_->pool; }
   void Await(Wait wait, MonotonicTime deadline);
   void Dispatch();
   void DispatchTo(Cluster::Member& member);
-  void Acquire();
+  bool AwaitsLookUp();
+  Pool& ChoosePool(bool http1);
+  void Acquire(bool http1);
+  void AwaitConnection();
   void Send(ClientConnection& connection);
   void OnRequestEnded();
   void Abandon();
@@ -72,10 +89,14 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   void ForgetBody();
   void OnTimeout();
 
+  void Judge(uint16_t status, std::optional<uint8_t> grpc_status);
   void Blame(const Failure& failure);
+  void GiveUpConnecting(const Failure& failure);
+  bool ChangeVersion(const Failure& failure);
+  bool RetryAfter(const Head& response, bool end);
   bool MayRepeat() const;
   bool FailOver(const Failure& failure, bool same_will_do);
-  bool Retry(std::string_view cause);
+  bool Retry(std::string_view cause, std::optional<Duration> wait = std::nullopt);
   void OfferCredit();
 
   void OnConnection(ClientConnection& connection) override;
@@ -84,8 +105,8 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   size_t Wanted() override { return handler_.Wanted(); }
   uint64_t Pipeable() const override { return handler_.Pipeable(); }
   void OnHead(HeadPtr head, bool end) override;
-  void OnData(Chain& from, size_t size, bool end) override { handler_.OnData(from, size, end); }
-  void OnTrailers(HeadPtr trailers) override { handler_.OnTrailers(std::move(trailers)); }
+  void OnData(Chain& from, size_t size, bool end) override;
+  void OnTrailers(HeadPtr trailers) override;
   void OnCredit() override { handler_.OnCredit(); }
   void OnFailure(const Failure& failure) override;
 
@@ -94,6 +115,9 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   Head& request_;
   Handler& handler_;
   Cluster::Member* member_ = nullptr;  // It counts among that one's active requests.
+  Pool* pool_ = nullptr;               // One of that one's.
+  Affinity* affinity_ = nullptr;
+  std::shared_ptr<Pool> private_pool_;  // Keeps `pool_`, if it is of that kind.
   Stream* stream_ = nullptr;
   Chain body_;  // All of it so far, while `whole_`.
   HeadPtr trailers_;
@@ -101,7 +125,11 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   Timer timer_;
   MonotonicTime since_;  // When it began, and then when it was last sent.
   MonotonicTime try_deadline_ = kNever;
-  size_t gather_;  // Zero once dispatched.
+  MonotonicTime connection_deadline_;
+  MonotonicTime asked_dns_ = kNever;
+  std::unique_ptr<const Failure> connect_failure_;  // During kNewAddresses.
+  Duration took_{};                                 // From sending the head to the answer's.
+  size_t gather_;                                   // Zero once dispatched.
   Wait wait_ = Wait::kResponse;
   uint8_t retries_ = 0;   // Of a request that may have been processed.
   uint8_t refusals_ = 0;  // By an application, that said it had not been.
@@ -110,7 +138,9 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   bool whole_ = true;
   bool answered_ = false;
   bool fresh_ = false;  // A stale connection has failed it, so it takes no other that may be.
-  bool needs_http1_ = false;
+  bool awaits_grpc_status_ = false;  // The answer has begun, and its trailers will say how it went.
+  bool half_closed_ = false;         // The client has.
+  bool half_close_sent_ = false;     // On `stream_`.
 };
 
 }  // namespace outrider::upstream

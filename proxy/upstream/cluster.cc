@@ -30,6 +30,18 @@ Cluster::Cluster(IoContext& io, std::string name, std::shared_ptr<ClusterStats> 
       turn_(worker),
       random_(MonotonicClock::now().time_since_epoch().count()) {}
 
+Cluster::Member::~Member() {
+  if (pool.silent()) --endpoint.silent_pools;
+}
+
+void Cluster::Member::OnSilenceChanged() {
+  if (!pool.silent()) {
+    --endpoint.silent_pools;
+  } else if (endpoint.silent_pools++ == 0) {
+    cluster.NoteEjection(endpoint, "it has stopped answering");
+  }
+}
+
 // The endpoints.
 
 void Cluster::Configure(const Policy& policy, std::vector<std::shared_ptr<Origin>> origins) {
@@ -58,8 +70,8 @@ void Cluster::Refresh() {
     lookup_error_ = state.error;
     for (const std::shared_ptr<Endpoint>& endpoint : state.endpoints) {
       auto kept = old.extract(endpoint.get());
-      Member& member = *members_.emplace_back(
-          kept ? std::move(kept.mapped()) : std::make_unique<Member>(io_, endpoint, worker_));
+      Member& member = *members_.emplace_back(kept ? std::move(kept.mapped())
+                                                   : std::make_unique<Member>(*this, endpoint));
       terms.bytes_only = endpoint->url.scheme == EndpointUrl::Scheme::kTcp;
       terms.tunnels = &member.load.active;
       member.pool.SetTerms(terms);
@@ -67,10 +79,23 @@ void Cluster::Refresh() {
   }
   size_ = members_.size();
   for (auto& [endpoint, member] : old) members_.push_back(std::move(member));
+  for (size_t i = 0; i < members_.size(); ++i) members_[i]->gone = i >= size_;
+}
+
+bool Cluster::AskAgain() {
+  for (const std::shared_ptr<Origin>& origin : origins_) origin->AskAgain();
+  return std::ranges::any_of(origins_, &Origin::follows_dns);
+}
+
+bool Cluster::IsFreshAsOf(MonotonicTime time) const {
+  return std::ranges::all_of(origins_, [time](const auto& origin) {
+    return !origin->follows_dns() || origin->fresh_as_of() >= time;
+  });
 }
 
 void Cluster::Tidy() {
   if (changes_seen_ != Origin::changes()) Refresh();
+  for (const auto& member : members_) member->pool.Tidy();
   members_.erase(std::remove_if(members_.begin() + static_cast<ptrdiff_t>(size_), members_.end(),
                                 [](const auto& member) { return !IsBusy(*member); }),
                  members_.end());
@@ -96,6 +121,10 @@ void Cluster::OnOptionsChanged() {
   for (const auto& member : members_) member->pool.OnOptionsChanged();
 }
 
+void Cluster::ReviewTrust() {
+  for (const auto& member : members_) member->pool.ReviewTrust();
+}
+
 // Balancing.
 
 Cluster::Member* Cluster::Pick(std::span<const FailedTry> tried) {
@@ -111,8 +140,12 @@ Cluster::Member* Cluster::Pick(std::span<const FailedTry> tried) {
   // One that was ejected is better than none. So is one that fails its checks, when all do.
   const bool any_passing =
       std::ranges::any_of(current(), [](const auto& member) { return member->endpoint.passing(); });
-  return Choose(
-      [&](const Member& m) { return untried(m) && (m.endpoint.passing() || !any_passing); });
+  const auto possible = [&](const Member& m) {
+    return untried(m) && (m.endpoint.passing() || !any_passing);
+  };
+  if (Member* found = Choose([&](const Member& m) { return possible(m) && !m.endpoint.silent(); }))
+    return found;
+  return Choose(possible);
 }
 
 // The next in turn, unless another, taken at random, is less loaded. So equals take turns.
@@ -133,6 +166,7 @@ Cluster::Member* Cluster::Choose(absl::FunctionRef<bool(const Member&)> eligible
 }
 
 Cluster::Member* Cluster::LessLoaded(Member* first, Member* second) {
+  if (second->pace.ErrsMoreThan(first->pace)) return first;
   const auto cost = [](const Member* member, const Member* rival) {
     return (member->load.active.value() + 1) * (member->pace.Lags(rival->pace) ? kLagWeight : 1);
   };
@@ -207,6 +241,10 @@ void Cluster::Eject(Endpoint& endpoint, std::string_view error, bool reachable) 
   if (reachable && ejected * 100 > size_ * policy_.ejection.max_percent) return;
   const uint32_t multiple = std::min(++endpoint.ejections_in_a_row, kMaxEjectionMultiple);
   endpoint.ejected_until = now() + policy_.ejection.duration * multiple;
+  NoteEjection(endpoint, error);
+}
+
+void Cluster::NoteEjection(Endpoint& endpoint, std::string_view error) {
   endpoint.SetLastError(error);
   stats_->ejections.Add();
   LogThrottled(Severity::kWarning, "endpoint ejected",

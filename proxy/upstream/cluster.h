@@ -37,14 +37,23 @@ struct FailedTry {
 class Cluster {
  public:
   // It lasts at least as long as `load.active` is above zero.
-  struct Member {
-    Member(IoContext& io, const std::shared_ptr<Endpoint>& shared, size_t worker)
-        : endpoint(*shared), load(shared->loads[worker]), pool(io, shared) {}
+  struct Member final : Pool::Observer {
+    Member(Cluster& of, const std::shared_ptr<Endpoint>& shared)
+        : cluster(of),
+          endpoint(*shared),
+          load(shared->loads[of.worker_]),
+          pool(of.io_, shared, this) {}
+    ~Member();
 
+    void OnMayHaveMoved() override { cluster.AskAgain(); }
+    void OnSilenceChanged() override;
+
+    Cluster& cluster;
     Endpoint& endpoint;
     Endpoint::Load& load;
     Pool pool;
     Pace pace;
+    bool gone = false;  // It is no longer one of the upstream's.
   };
 
   Cluster(IoContext& io, std::string name, std::shared_ptr<ClusterStats> stats, size_t worker,
@@ -62,6 +71,11 @@ class Cluster {
   // Of all its endpoints.
   std::vector<Address> Addresses() const;
 
+  // Has the upstream's names looked up again. False if it has none.
+  bool AskAgain();
+  // Whether each has been, by a look-up that began no earlier than `time`.
+  bool IsFreshAsOf(MonotonicTime time) const;
+
   void OnSuccess(Member& member);
   // `reachable` is false if it did not take the connection.
   void OnFailure(Member& member, std::string_view error, bool reachable);
@@ -77,6 +91,7 @@ class Cluster {
   bool Sending();
   bool InUse();
   void OnOptionsChanged();
+  void ReviewTrust();
 
   IoContext& io() const { return io_; }
   const std::string& name() const { return name_; }
@@ -96,6 +111,7 @@ class Cluster {
   Member* Choose(absl::FunctionRef<bool(const Member&)> eligible);
   Member* LessLoaded(Member* first, Member* second);
   void Eject(Endpoint& endpoint, std::string_view error, bool reachable);
+  void NoteEjection(Endpoint& endpoint, std::string_view error);
 
   IoContext& io_;
   const std::string name_;

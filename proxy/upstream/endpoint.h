@@ -44,8 +44,9 @@ class Endpoint : public Destination {
 
   bool passing() const { return check.load(std::memory_order_relaxed) == Check::kPassing; }
   bool ejected(MonotonicTime now) const {
-    return now < ejected_until.load(std::memory_order_relaxed);
+    return now < ejected_until.load(std::memory_order_relaxed) || silent();
   }
+  bool silent() const { return silent_pools.load(std::memory_order_relaxed) > 0; }
   bool usable(MonotonicTime now) const { return passing() && !ejected(now); }
 
   void SetLastError(std::string_view error);
@@ -60,6 +61,10 @@ class Endpoint : public Destination {
   std::atomic<MonotonicTime> ejected_until = MonotonicTime();
   std::atomic<uint32_t> failures_in_a_row = 0;
   std::atomic<uint32_t> ejections_in_a_row = 0;
+  std::atomic<uint32_t> silent_pools = 0;  // Those that get no answer from it, and keep trying.
+  // Learned from its answers: it has refused HTTP/1, or has required it.
+  std::atomic<bool> refuses_http1 = false;
+  std::atomic<bool> requires_http1 = false;
 
  private:
   mutable std::mutex mutex_;

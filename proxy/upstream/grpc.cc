@@ -42,10 +42,24 @@ std::optional<uint8_t> GrpcStatusIn(const Head& head) {
   return code <= kLastStatus ? static_cast<uint8_t>(code) : kGrpcUnknown;
 }
 
+// UNIMPLEMENTED is not among them: like a 404, it says that the caller asked for the wrong thing.
+bool IsGrpcServerFault(uint8_t status) {
+  constexpr uint8_t kDataLoss = 15;
+  return status == kGrpcUnknown || status == kGrpcDeadlineExceeded || status == kGrpcInternal ||
+         status == kGrpcUnavailable || status == kDataLoss;
+}
+
+std::optional<Duration> GrpcPushbackIn(const Head& response) {
+  const std::optional<std::string_view> text = ValueOf(response, "grpc-retry-pushback-ms");
+  if (!text) return std::nullopt;
+  const std::optional<uint64_t> milliseconds = ParseDecimal(*text);
+  if (!milliseconds || *milliseconds > kMaxTimeoutValue) return Duration::max();
+  return std::chrono::milliseconds(*milliseconds);
+}
+
 uint8_t GrpcStatusForReset(uint32_t code) {
   constexpr uint8_t kPermissionDenied = 7;
   constexpr uint8_t kResourceExhausted = 8;
-  constexpr uint8_t kInternal = 13;
   switch (static_cast<http2::ErrorCode>(code)) {
     case http2::ErrorCode::kCancel:
       return kGrpcCancelled;
@@ -54,7 +68,7 @@ uint8_t GrpcStatusForReset(uint32_t code) {
     case http2::ErrorCode::kInadequateSecurity:
       return kPermissionDenied;
     default:
-      return kInternal;
+      return kGrpcInternal;
   }
 }
 

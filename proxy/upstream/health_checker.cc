@@ -50,7 +50,7 @@ void HealthChecker::OnTimer() {
   timer_.Set(io_.loop.now() + check_.timeout);
   body_.clear();
   if (!pool_) {
-    pool_ = std::make_unique<Pool>(io_, endpoint_);
+    pool_ = std::make_unique<Pool>(io_, endpoint_, /*observer=*/nullptr);
     pool_->SetTerms(
         {.connect_timeout = check_.timeout, .bytes_only = check_.kind == HealthCheck::Kind::kTcp});
   }

@@ -1,5 +1,6 @@
 #include "proxy/upstream/link.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <utility>
@@ -16,6 +17,17 @@ constexpr Duration kRetryInterval = std::chrono::milliseconds(20);
 
 // For a stream of bytes whose client has left. Its peer may have begun to speak, and be timing us.
 constexpr Duration kUnclaimedTimeout = std::chrono::seconds(1);
+
+// A dial that takes this long may be to an address that has gone, and its endpoint is silent after
+// three times as long.
+constexpr Duration kSlowDial = std::chrono::seconds(1);
+constexpr Duration kSilentDial = 3 * kSlowDial;
+
+http1::ClientConnection::Reuse ReuseIn(Pool::Kind kind) {
+  using enum http1::ClientConnection::Reuse;
+  if (kind == Pool::Kind::kPrivateHttp1) return kPrivate;
+  return kind <= Pool::Kind::kSharedHttp1 ? kShared : kWhileChallenged;
+}
 
 // Descriptors, ports, memory, or room in a Unix socket's queue: all of which come free again.
 bool IsShortage(int error) {
@@ -61,7 +73,7 @@ Failure TlsFailure(const tls::Session::Fault& fault) {
 
 Link::Link(Pool& pool, size_t address, size_t attempt)
     : pool_(pool),
-      deadline_(pool.io_.loop.now() + pool.terms_.connect_timeout),
+      dialed_(pool.io_.loop.now()),
       timer_(pool.io_.loop.timers(), Callback::To<&Link::OnTimeout>(this)),
       address_(address),
       attempt_(attempt) {
@@ -73,12 +85,18 @@ void Link::OnOptionsChanged() {
   if (connection_) connection_->OnOptionsChanged();
 }
 
+void Link::ReviewTrust() {
+  if (transport_ && transport_->tls() != nullptr && !transport_->tls()->IsStillTrusted()) {
+    transport_->Reset();
+  }
+}
+
 void Link::Connect() {
   Fd fd = outrider::Connect(pool_.endpoint().addresses[address_]);
   if (fd.valid()) {
     transport_.emplace(pool_.io_, std::move(fd), Side::kUpstream,
                        static_cast<Transport::Handler&>(*this));
-    return timer_.Set(deadline_);
+    return timer_.Set(dialed_ + std::min(pool_.terms_.connect_timeout, kSlowDial));
   }
   connect_error_ = static_cast<int16_t>(errno);
   timer_.Set(pool_.io_.loop.now() + (IsShortage(connect_error_) ? kRetryInterval : Duration()));
@@ -86,15 +104,15 @@ void Link::Connect() {
 
 void Link::OnTimeout() {
   if (connection_ && !dialing_) {
+    if (claimed_) return WatchPeer();
     if (connection_->CanOpenStream()) transport_->Reset();
     return;
   }
-  if (transport_) {
-    FailToConnect(ETIMEDOUT);
-    return transport_->Reset();
-  }
+  if (transport_) return WatchDial();
   const bool needed = pool_.NeedsDials(pool_.dialing_ - 1);
-  if (needed && IsShortage(connect_error_) && pool_.io_.loop.now() < deadline_) return Connect();
+  const bool in_time = pool_.io_.loop.now() < dialed_ + pool_.terms_.connect_timeout;
+  if (needed && IsShortage(connect_error_) && in_time) return Connect();
+  if (connect_error_ == ECONNREFUSED || connect_error_ == ENOENT) pool_.SetSilent(false);
   if (needed) {
     FailToConnect(connect_error_);
   } else {
@@ -103,11 +121,71 @@ void Link::OnTimeout() {
   pool_.Remove(*this);
 }
 
+void Link::WatchDial() {
+  const MonotonicTime now = pool_.io_.loop.now();
+  const MonotonicTime deadline = dialed_ + pool_.terms_.connect_timeout;
+  if (now >= deadline) {
+    FailToConnect(ETIMEDOUT);
+    return transport_->Reset();
+  }
+  pool_.OnMayHaveMoved();
+  const bool silent = now >= dialed_ + kSilentDial;
+  if (silent) pool_.SetSilent(true);
+  timer_.Set(silent ? deadline : std::min(deadline, dialed_ + kSilentDial));
+}
+
+void Link::OnRequest() {
+  claimed_ = true;
+  ExpectInputBy(pool_.io_.loop.now() + Silence::kProbeAfter);
+}
+
+void Link::ExpectInputBy(MonotonicTime time) {
+  if (!transport_->awaits_input()) {
+    if (silence_.silent()) pool_.SetSilent(false);
+    silence_.Clear();
+  }
+  transport_->AwaitInput();
+  silence_.ProbeBy(time);
+  timer_.Set(std::min(timer_.deadline(), silence_.next_check(pool_.io_.loop.now())));
+}
+
+// HTTP/2 is asked for a sign of life. For the others there is only TCP's acknowledgement.
+void Link::WatchPeer() {
+  if (!transport_->open()) return;
+  const MonotonicTime now = pool_.io_.loop.now();
+  const bool multiplexed = connection_->multiplexed();
+  const Silence::Step step = silence_.Advance(now);
+  const bool judged = step == Silence::Step::kJudge || step == Silence::Step::kStillSilent;
+  if (!transport_->awaits_input() || (judged && !multiplexed && !transport_->IsUnreachable())) {
+    if (silence_.silent()) pool_.SetSilent(false);
+    silence_.Clear();
+    // We answer the clients' own PINGs, so they cannot find out for themselves.
+    if (multiplexed && connection_->in_use()) ExpectInputBy(now + Silence::kRoutineProbeAfter);
+    return;
+  }
+  if (step == Silence::Step::kProbe) connection_->Probe();
+  if (step == Silence::Step::kJudge) {
+    silence_.Confirm(now);
+    pool_.SetSilent(true);
+  }
+  // A tunnel's ends decide for themselves how long to wait.
+  const bool tunnel = transport_->protocol() != Protocol::kHttp1 && !multiplexed;
+  const bool replaced = silence_.silent() && !pool_.silent() && !connection_->in_use();
+  if (replaced || (!tunnel && silence_.HasLasted(now) && transport_->IsUnreachable())) {
+    return transport_->Reset();
+  }
+  timer_.Set(silence_.next_check(now));
+}
+
 void Link::FailToConnect(int error) {
+  if (!dialing_) return;
+  pool_.OnMayHaveMoved();
   if (connected_ || attempt_ + 1U == pool_.endpoint().addresses.size()) {
+    // Any other error is an answer, or comes at once and so costs a request nothing.
+    pool_.SetSilent(error == ETIMEDOUT || error == EHOSTUNREACH);
     return FailDial(ConnectFailure(error));
   }
-  if (!std::exchange(dialing_, false)) return;
+  dialing_ = false;
   --pool_.dialing_;
   pool_.Dial(address_ + 1, attempt_ + 1);
 }
@@ -132,15 +210,16 @@ void Link::OnOpen() {
   if (!std::exchange(connected_, true) && endpoint.tls) {
     using Offer = tls::ClientCredentials::Offer;
     return transport_->StartTls(endpoint.tls->NewSession(
-        endpoint.server_name, pool_.http1_only_ ? Offer::kHttp1 : Offer::kHttp2AndHttp1));
+        endpoint.server_name, pool_.http1_only() ? Offer::kHttp1 : Offer::kHttp2AndHttp1));
   }
   const tls::Session* tls = transport_->tls();
-  const bool h2c = endpoint.url.scheme == EndpointUrl::Scheme::kH2c && !pool_.http1_only_;
+  const bool h2c = endpoint.url.scheme == EndpointUrl::Scheme::kH2c && !pool_.http1_only();
   if (tls != nullptr ? tls->alpn() == "h2" : h2c) {
     connection_ = std::make_unique<http2::ClientConnection>(*transport_, owner);
     return;
   }
-  connection_ = std::make_unique<http1::ClientConnection>(*transport_, owner, pool_.reuse_record_);
+  connection_ = std::make_unique<http1::ClientConnection>(*transport_, owner, pool_.reuse_record_,
+                                                          ReuseIn(pool_.kind()));
   OnAvailable();
 }
 
@@ -171,6 +250,7 @@ void Link::OnSwitched(std::unique_ptr<ClientConnection> next) {
 void Link::OnConnectionClosed() {
   timer_.Cancel();
   if (tunnels_ != nullptr) tunnels_->Add(-1);
+  if (dialing_) pool_.OnMayHaveMoved();
   // Under TLS 1.3 a refusal of our certificate comes after the handshake has seemed to succeed.
   FailDial(transport_->error() == EPROTO ? TlsFailure(transport_->tls()->fault())
                                          : Failure{ErrorType::kHttpProtocolError, 502,

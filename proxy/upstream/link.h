@@ -8,11 +8,13 @@
 #include "proxy/http/client_connection.h"
 #include "proxy/net/transport.h"
 #include "proxy/upstream/pool.h"
+#include "proxy/upstream/silence.h"
 
 namespace outrider::upstream {
 
 // One of a pool's connections, from the dial to the close: it connects, runs any handshake, and
-// then holds the transport and the protocol that was agreed.
+// then holds the transport and the protocol that was agreed. It tells the pool when the peer
+// stops answering.
 class Link final : public ListNode<Link>,
                    public ListNode<AvailableTag>,
                    private Transport::Handler,
@@ -28,11 +30,20 @@ class Link final : public ListNode<Link>,
   bool sending() const { return connection_ && connection_->sending(); }
   bool in_use() const { return connection_ && connection_->in_use(); }
 
+  bool silent() const { return silence_.silent(); }
+
+  // The connection is about to be given a request.
+  void OnRequest();
+
   void OnOptionsChanged();
+  void ReviewTrust();
 
  private:
   void Connect();
   void OnTimeout();
+  void WatchDial();
+  void WatchPeer();
+  void ExpectInputBy(MonotonicTime time);
   void FailToConnect(int error);
   void FailDial(const Failure& failure);
 
@@ -43,20 +54,23 @@ class Link final : public ListNode<Link>,
   void OnClosed() override;
 
   void OnAvailable() override;
+  void OnGoingAway() override { pool_.OnMayHaveMoved(); }
   void OnConnectionClosed() override;
   void OnSwitched(std::unique_ptr<ClientConnection> next) override;
 
   Pool& pool_;
-  const MonotonicTime deadline_;
+  const MonotonicTime dialed_;
   std::optional<Transport> transport_;
   std::unique_ptr<ClientConnection> connection_;
   Timer timer_;
   metrics::Gauge* tunnels_ = nullptr;  // If it counts there.
-  const uint16_t address_;
-  const uint16_t attempt_;
+  [[no_unique_address]] Silence silence_;
+  const uint8_t address_;
+  const uint8_t attempt_;
   int16_t connect_error_ = 0;
   bool connected_ = false;
   bool dialing_ = true;
+  bool claimed_ = false;  // It has been given a request.
 };
 
 }  // namespace outrider::upstream

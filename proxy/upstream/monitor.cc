@@ -1,5 +1,7 @@
 #include "proxy/upstream/monitor.h"
 
+#include <algorithm>
+#include <chrono>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8,6 +10,13 @@
 
 namespace outrider::upstream {
 namespace {
+
+// However often endpoints fail, look-ups begin at least this far apart.
+constexpr Duration kLookUpSpacing = std::chrono::milliseconds(200);
+
+// DNS hears of a pod's end a moment after the pod does. So an ask is followed by more look-ups, at
+// intervals that begin with this one and double until the TTL is shorter.
+constexpr Duration kFirstFollowUp = std::chrono::seconds(1);
 
 std::vector<Address> AddressesOf(const Origin& origin) {
   std::vector<Address> addresses;
@@ -22,7 +31,19 @@ Monitor::Monitor(IoContext& io, std::shared_ptr<Origin> origin)
       origin_(std::move(origin)),
       record_(AddressesOf(*origin_)),
       timer_(io.loop.timers(), Callback::To<&Monitor::LookUp>(this), TaskName::kDns) {
-  if (origin_->follows_dns()) timer_.Set(io.loop.now());
+  if (!origin_->follows_dns()) return;
+  timer_.Set(io.loop.now());
+  origin_->WatchAsks([&loop = io.loop, self = std::weak_ptr(self_)] {
+    loop.Post([self] {
+      if (const std::shared_ptr<Monitor*> monitor = self.lock()) (*monitor)->OnAsked();
+    });
+  });
+}
+
+void Monitor::OnAsked() {
+  asked_ = true;
+  follow_up_ = kFirstFollowUp;
+  if (!lookup_) timer_.Set(std::min(timer_.deadline(), lookup_began_ + kLookUpSpacing));
 }
 
 void Monitor::SetHealthCheck(const std::optional<HealthCheck>& check) {
@@ -33,6 +54,9 @@ void Monitor::SetHealthCheck(const std::optional<HealthCheck>& check) {
 }
 
 void Monitor::LookUp() {
+  asked_ = false;
+  origin_->OnLookUpBegun();
+  lookup_began_ = MonotonicClock::now();
   const AddressText& name = origin_->destination().url.address;
   lookup_ = std::make_unique<NameLookup>(io_.loop, name.host, name.port,
                                          Callback::To<&Monitor::OnAnswer>(this));
@@ -42,11 +66,14 @@ void Monitor::OnAnswer() {
   const NameAnswer& answer = lookup_->answer();
   const std::string& host = origin_->destination().url.address.host;
   const Origin::State before = origin_->state();
-  timer_.Set(io_.loop.now() + record_.Update(answer, io_.loop.now()));
+  const Duration wait = record_.Update(answer, io_.loop.now());
+  timer_.Set(asked_ ? lookup_began_ + kLookUpSpacing : io_.loop.now() + std::min(wait, follow_up_));
+  if (!asked_ && follow_up_ <= wait) follow_up_ *= 2;
   const std::string error =
       answer.error.empty() ? "" : "cannot resolve " + host + ": " + answer.error;
   origin_->Update(record_.addresses(),
                   check_ ? Endpoint::Check::kAwaited : Endpoint::Check::kPassing, error);
+  origin_->OnLookUpEnded(lookup_began_);
   const std::string count = std::to_string(record_.addresses().size());
   if (!error.empty() && error != before.error) {
     LogThrottled(Severity::kWarning, "look-up failed",

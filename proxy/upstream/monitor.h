@@ -16,10 +16,12 @@ namespace outrider::upstream {
 class Monitor {
  public:
   Monitor(IoContext& io, std::shared_ptr<Origin> origin);
+  ~Monitor() { origin_->WatchAsks(nullptr); }
 
   void SetHealthCheck(const std::optional<HealthCheck>& check);
 
  private:
+  void OnAsked();
   void LookUp();
   void OnAnswer();
   void MatchCheckersToEndpoints();
@@ -31,6 +33,11 @@ class Monitor {
   std::unique_ptr<NameLookup> lookup_;
   NameRecord record_;
   Timer timer_;
+  MonotonicTime lookup_began_;
+  Duration follow_up_ = Duration::max();  // The longest wait for the next look-up, after an ask.
+  bool asked_ = false;                    // Since the last look-up began.
+  // Lets a posted ask find out whether this still exists.
+  const std::shared_ptr<Monitor*> self_ = std::make_shared<Monitor*>(this);
 };
 
 }  // namespace outrider::upstream

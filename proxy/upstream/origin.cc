@@ -4,10 +4,28 @@
 #include <map>
 
 namespace outrider::upstream {
+namespace {
 
-bool Origin::follows_dns() const {
-  const AddressText& address = destination_.url.address;
+bool IsDnsName(const AddressText& address) {
   return address.unix_path.empty() && !IsIpAddress(address.host) && !IsLocalhost(address.host);
+}
+
+}  // namespace
+
+Origin::Origin(Destination destination, size_t workers)
+    : destination_(std::move(destination)),
+      workers_(workers),
+      follows_dns_(IsDnsName(destination_.url.address)) {}
+
+void Origin::AskAgain() {
+  if (!follows_dns_ || asked_.exchange(true)) return;
+  const std::lock_guard lock(mutex_);
+  if (on_asked_) on_asked_();
+}
+
+void Origin::WatchAsks(std::function<void()> on_asked) {
+  const std::lock_guard lock(mutex_);
+  on_asked_ = std::move(on_asked);
 }
 
 Origin::State Origin::state() const {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -24,8 +25,7 @@ class Origin {
     bool awaits_lookup() const { return endpoints.empty() && error.empty(); }
   };
 
-  Origin(Destination destination, size_t workers)
-      : destination_(std::move(destination)), workers_(workers) {}
+  Origin(Destination destination, size_t workers);
 
   // Rises when any origin's endpoints change, so that a worker can tell without a lock.
   static uint64_t changes() { return changes_.load(std::memory_order_acquire); }
@@ -33,20 +33,35 @@ class Origin {
   const Destination& destination() const { return destination_; }
 
   // False for an IP address, a Unix socket and localhost (RFC 6761 §6.3).
-  bool follows_dns() const;
+  bool follows_dns() const { return follows_dns_; }
 
   State state() const;
 
   // An address that stays keeps its endpoint. A new one begins with `check`. One thread at a time.
   void Update(const std::vector<Address>& addresses, Endpoint::Check check, std::string error = "");
 
+  // Has the name looked up soon, whatever its TTL, because its addresses may have changed.
+  void AskAgain();
+  // When the last look-up that has ended began.
+  MonotonicTime fresh_as_of() const { return fresh_as_of_; }
+
+  // These three are for whoever makes the look-ups. `on_asked` is called on the asking thread, once
+  // between two look-ups, and must not call back.
+  void WatchAsks(std::function<void()> on_asked);
+  void OnLookUpBegun() { asked_ = false; }
+  void OnLookUpEnded(MonotonicTime began) { fresh_as_of_ = began; }
+
  private:
   static inline std::atomic<uint64_t> changes_ = 0;
 
   const Destination destination_;
   const size_t workers_;
+  const bool follows_dns_;
+  std::atomic<bool> asked_ = false;
+  std::atomic<MonotonicTime> fresh_as_of_ = MonotonicTime();
   mutable std::mutex mutex_;
   State state_;
+  std::function<void()> on_asked_;
 };
 
 }  // namespace outrider::upstream

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <chrono>
 #include <cstdint>
 
@@ -9,17 +10,30 @@
 
 namespace outrider::upstream {
 
-// Whether an endpoint answers far more slowly than another. Counting requests in progress cannot
-// tell that at a low rate, when both counts are mostly zero. The caller supplies the time.
+// How an endpoint's recent answers compare with another's, in the two ways that a count of requests
+// in progress gets wrong. At a low rate that count is mostly zero, however slow the endpoint; and
+// it is low for an endpoint that fails at once. The caller supplies the time.
 class Pace {
  public:
   void OnSuccess(Duration took, MonotonicTime now) {
     times_ = {times_[1], times_[2], took};
     last_tried_ = now;
+    errors_ <<= 1;
   }
 
-  // Failing fast must not draw requests.
-  void OnFailure() { times_ = {}; }
+  void OnFailure() {
+    times_ = {};
+    OnRefusal();
+  }
+
+  // An answer that blames the caller. It costs an endpoint little, and an overloaded one gives
+  // many.
+  void OnRefusal() { errors_ = errors_ << 1 | 1; }
+
+  // Errors that come from the callers are spread evenly, and so make no difference.
+  bool ErrsMoreThan(const Pace& other) const {
+    return std::popcount(errors_) >= std::popcount(other.errors_) + kErrorMargin;
+  }
 
   // One slow answer is not enough, and one quick answer ends it.
   bool Lags(const Pace& other) const {
@@ -36,6 +50,7 @@ class Pace {
   }
 
  private:
+  static constexpr int kErrorMargin = 2;
   static constexpr int kFactor = 4;
   static constexpr Duration kMargin = std::chrono::milliseconds(10);
   static constexpr uint32_t kTrialEvery = 200;
@@ -46,6 +61,7 @@ class Pace {
   std::array<Duration, 3> times_ = {};  // Zero for unknown.
   MonotonicTime last_tried_;
   uint32_t passed_over_ = 0;
+  uint32_t errors_ = 0;  // A bit for each of the last answers.
 };
 
 }  // namespace outrider::upstream

@@ -1,6 +1,7 @@
 #include "proxy/upstream/pool.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "proxy/upstream/link.h"
@@ -11,16 +12,29 @@ namespace {
 // The least that RFC 9113 §6.5.2 recommends a server to allow.
 constexpr size_t kUsualStreamLimit = 100;
 
+constexpr Duration kRedialInterval = std::chrono::seconds(1);
+
 }  // namespace
 
-Pool::Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint, bool http1_only)
+Pool::Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint, Observer* observer)
     : io_(io),
       endpoint_(std::move(endpoint)),
-      http1_only_(http1_only),
-      expected_capacity_(http1_only || endpoint_->url.scheme == EndpointUrl::Scheme::kHttp ||
+      root_(*this),
+      observer_(observer),
+      kind_(Kind::kShared),
+      expected_capacity_(endpoint_->url.scheme == EndpointUrl::Scheme::kHttp ||
                                  endpoint_->url.scheme == EndpointUrl::Scheme::kTcp
                              ? 1
                              : kUsualStreamLimit) {}
+
+Pool::Pool(Pool& root, Kind kind)
+    : io_(root.io_),
+      endpoint_(root.endpoint_),
+      root_(root),
+      observer_(root.observer_),
+      kind_(kind),
+      terms_(root.terms_),
+      expected_capacity_(http1_only() ? 1 : root.expected_capacity_) {}
 
 Pool::~Pool() {
   while (!links_.empty()) delete &links_.PopFront();
@@ -28,7 +42,7 @@ Pool::~Pool() {
 
 void Pool::SetTerms(const Terms& terms) {
   terms_ = terms;
-  if (http1_pool_) http1_pool_->SetTerms(terms);
+  for (const auto& child : children_) child->SetTerms(terms);
   if (!waiters_.empty()) io_.loop.Schedule(serve_task_, TaskClass::kNormal);
 }
 
@@ -58,26 +72,42 @@ bool Pool::Sending() {
   for (const Link& link : links_) {
     if (link.sending()) return true;
   }
-  return http1_pool_ && http1_pool_->Sending();
+  return !waiters_.empty() || std::ranges::any_of(children_, &Pool::Sending);
 }
 
 bool Pool::InUse() {
   for (const Link& link : links_) {
     if (link.in_use()) return true;
   }
-  return http1_pool_ && http1_pool_->InUse();
+  return std::ranges::any_of(
+      children_, [](const auto& child) { return child.use_count() > 1 || child->InUse(); });
 }
 
 Pool& Pool::Http1Only() {
-  if (!http1_pool_) {
-    http1_pool_ = std::make_unique<Pool>(io_, endpoint_, /*http1_only=*/true);
-    http1_pool_->SetTerms(terms_);
+  if (http1_pool_ == nullptr) {
+    http1_pool_ = children_.emplace_back(new Pool(*this, Kind::kSharedHttp1)).get();
   }
   return *http1_pool_;
 }
 
+std::shared_ptr<Pool> Pool::NewPrivatePool(Kind kind) {
+  return children_.emplace_back(new Pool(*this, kind));
+}
+
+void Pool::Tidy() {
+  std::erase_if(children_, [this](const auto& child) {
+    return child.get() != http1_pool_ && child.use_count() == 1 && !child->InUse();
+  });
+}
+
+void Pool::ReviewTrust() {
+  if (!endpoint_->tls) return;
+  for (const auto& child : children_) child->ReviewTrust();
+  for (Link& link : links_) link.ReviewTrust();
+}
+
 void Pool::OnOptionsChanged() {
-  if (http1_pool_) http1_pool_->OnOptionsChanged();
+  for (const auto& child : children_) child->OnOptionsChanged();
   for (Link& link : links_) link.OnOptionsChanged();
 }
 
@@ -86,7 +116,10 @@ ClientConnection* Pool::FindAvailable(bool fresh) {
     ClientConnection& connection = link.connection();
     if (!connection.CanOpenStream()) {
       link.ListNode<AvailableTag>::Unlink();
+    } else if (link.silent() && !silent() && !AtCap()) {
+      continue;  // The endpoint is answering on others.
     } else if (!fresh || !connection.MayBeStale() || AtCap()) {
+      link.OnRequest();
       return &connection;
     }
   }
@@ -118,6 +151,7 @@ void Pool::OnAvailable(Link& link) {
 
 void Pool::OnDialed(size_t address, size_t capacity) {
   --dialing_;
+  SetSilent(false);
   preferred_address_ = address;
   expected_capacity_ = capacity;
 }
@@ -131,6 +165,24 @@ void Pool::OnDialFailed(const Failure& failure) {
     Cancel(waiter);
     waiter.OnConnectFailed(failure);
   }
+}
+
+void Pool::OnMayHaveMoved() {
+  if (observer_ != nullptr) observer_->OnMayHaveMoved();
+}
+
+void Pool::SetSilent(bool silent) {
+  if (observer_ == nullptr || std::exchange(root_.silent_, silent) == silent) return;
+  observer_->OnSilenceChanged();
+  if (!silent) return;
+  OnMayHaveMoved();
+  root_.redial_timer_.Set(io_.loop.now());
+}
+
+void Pool::DialSilentEndpoint() {
+  if (!silent_) return;
+  if (dialing_ == 0 && !AtCap()) Dial(preferred_address_, /*attempt=*/0);
+  redial_timer_.Set(io_.loop.now() + kRedialInterval);
 }
 
 void Pool::Remove(Link& link) {

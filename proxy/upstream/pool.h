@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <memory>
+#include <vector>
 
 #include "proxy/event/list.h"
 #include "proxy/http/client_connection.h"
@@ -34,6 +36,29 @@ class Pool {
     bool fresh_ = false;
   };
 
+  // Hears what the connections show about their endpoint.
+  class Observer {
+   public:
+    // It has refused a connection, is slow to take one, or has said that it is going away.
+    virtual void OnMayHaveMoved() = 0;
+    // See `silent`.
+    virtual void OnSilenceChanged() = 0;
+
+   protected:
+    ~Observer() = default;
+  };
+
+  enum class Kind : uint8_t {
+    kShared,
+    kSharedHttp1,
+    // The rest are one client's. This keeps a connection on which that client has signed in.
+    kPrivateHttp1,
+    // These are for an HTTP/2 client, whose requests may be several users'. They keep an HTTP/1
+    // connection only between the steps of signing in.
+    kChallenges,
+    kChallengesHttp1,
+  };
+
   struct Terms {
     // To connect, finish any handshake and, for HTTP/2, hear the application's SETTINGS.
     Duration connect_timeout{};
@@ -42,7 +67,8 @@ class Pool {
     metrics::Gauge* tunnels = nullptr;  // Counts such connections while they are open.
   };
 
-  Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint, bool http1_only = false);
+  // `observer` may be null.
+  Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint, Observer* observer);
   ~Pool();
 
   // Before the first `Acquire`, and at any time after.
@@ -58,8 +84,11 @@ class Pool {
   // Whether some wait for whom no connection is being made, or may be.
   bool Overflows() const;
 
-  // Whether any connection has request bytes yet to write. An application may answer before it
-  // reads, so that can outlast every exchange.
+  // Whether the endpoint has stopped answering. The pool then keeps dialing it until it answers.
+  bool silent() const { return root_.silent_; }
+
+  // Whether a request waits for a connection, or has bytes yet to deliver. An application may
+  // answer before it reads, so that can outlast every exchange.
   bool Sending();
 
   // Whether it is `Sending`, or has a stream open. A tunnel outlasts the routes that led to it.
@@ -68,13 +97,25 @@ class Pool {
   // HTTP/1 connections to the same endpoint, for upgrades that its HTTP/2 cannot carry.
   Pool& Http1Only();
 
+  // Connections to the same endpoint for one client. Once nobody holds the result, and it is not
+  // in use, `Tidy` closes them.
+  std::shared_ptr<Pool> NewPrivatePool(Kind kind);
+  void Tidy();
+
   void OnOptionsChanged();
 
+  // Resets the connections whose peer's certificate is no longer trusted.
+  void ReviewTrust();
+
+  Kind kind() const { return kind_; }
   const Endpoint& endpoint() const { return *endpoint_; }
 
  private:
   friend class Link;
 
+  Pool(Pool& root, Kind kind);
+
+  bool http1_only() const { return kind_ != Kind::kShared && kind_ != Kind::kChallenges; }
   ClientConnection* FindAvailable(bool fresh);
   void Serve();
   void Dial(size_t address, size_t attempt);
@@ -85,13 +126,21 @@ class Pool {
   void OnAvailable(Link& link);
   void OnDialed(size_t address, size_t capacity);
   void OnDialFailed(const Failure& failure);
+  void OnMayHaveMoved();
+  void SetSilent(bool silent);
   void Remove(Link& link);
+
+  void DialSilentEndpoint();
 
   IoContext& io_;
   std::shared_ptr<const Endpoint> endpoint_;
-  const bool http1_only_;
-  std::unique_ptr<Pool> http1_pool_;
-  List<Link> links_;  // Owned.
+  Pool& root_;  // The kShared one, which owns those of other kinds.
+  Observer* const observer_;
+  const Kind kind_;
+  bool silent_ = false;
+  std::vector<std::shared_ptr<Pool>> children_;
+  Pool* http1_pool_ = nullptr;  // One of those.
+  List<Link> links_;            // Owned.
   List<Link, AvailableTag> available_;
   List<Waiter> waiters_;
   Terms terms_;
@@ -102,6 +151,7 @@ class Pool {
   size_t preferred_address_ = 0;
   http1::ReuseRecord reuse_record_;
   Task serve_task_{TaskName::kPool, Callback::To<&Pool::Serve>(this)};
+  Timer redial_timer_{io_.loop.timers(), Callback::To<&Pool::DialSilentEndpoint>(this)};
 };
 
 }  // namespace outrider::upstream

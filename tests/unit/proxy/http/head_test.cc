@@ -24,13 +24,13 @@ std::string Fields(const Head& head) {
 TEST(Head, KeepsOrderSpellingAndRepeats) {
   const HeadPtr head = HeadWith({{"SOAPAction", "a"}, {"VIA", "b"}, {"via", "c"}});
   EXPECT_EQ(Fields(*head), "SOAPAction=a|VIA=b|via=c|");
-  EXPECT_EQ(head->Value(FieldId::kVia), "b");
+  EXPECT_EQ(head->Value(FieldId::kCdnLoop), "b");
   EXPECT_EQ(head->Value(FieldId::kCookie), "");
 }
 
 TEST(Head, JoinsRepeatsInThePlaceOfTheFirstAndSkipsEmptyOnes) {
   const HeadPtr head = HeadWith({{"Via", ""}, {"A", "1"}, {"via", "a"}, {"via", ""}, {"via", "b"}});
-  head->Join(FieldId::kVia, ", ", "ours");
+  head->Join(FieldId::kCdnLoop, ", ", "ours");
   EXPECT_EQ(Fields(*head), "Via=a, b, ours|A=1|");
 }
 
@@ -49,9 +49,9 @@ TEST(Head, JoinSurvivesTheBufferMovingUnderIt) {
 
 TEST(Head, RemoveTakesEveryCopyAndNothingElse) {
   const HeadPtr head = HeadWith({{"via", "a"}, {"cookie", "b"}, {"Via", "c"}});
-  head->Remove(FieldId::kVia);
+  head->Remove(FieldId::kCdnLoop);
   EXPECT_EQ(Fields(*head), "cookie=b|");
-  EXPECT_FALSE(head->Has(FieldId::kVia));
+  EXPECT_FALSE(head->Has(FieldId::kCdnLoop));
   EXPECT_TRUE(head->Has(FieldId::kCookie));
 }
 
@@ -61,7 +61,7 @@ TEST(Head, ACopyOfItsFieldsOutlastsItAndKeepsWhatMayNotBeIndexed) {
   const HeadPtr copy = head->CopyFields();
   head = HeadWith({{"other", "fields"}});
   EXPECT_EQ(Fields(*copy), "Via=a|token=b|");
-  EXPECT_TRUE(copy->Has(FieldId::kVia));
+  EXPECT_TRUE(copy->Has(FieldId::kCdnLoop));
   EXPECT_TRUE(copy->fields().back().never_indexed);
 }
 
