@@ -1,15 +1,17 @@
 #include "proxy/tls/context.h"
 
 #include <algorithm>
+#include <ctime>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "proxy/tls/certificate_chooser.h"
-#include "proxy/tls/peer_names.h"
+#include "proxy/tls/evidence.h"
+#include "proxy/tls/server_names.h"
 #include "proxy/tls/traffic_keys.h"
 
 namespace outrider::tls {
@@ -20,9 +22,6 @@ namespace {
 constexpr const char* kTls12Ciphers = "ECDHE+AES128+AESGCM:ECDHE+AES256+AESGCM:ECDHE+CHACHA20";
 constexpr const char* kTls13Ciphers =
     "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
-
-// The names of client CAs are only a hint, and must fit in 64 KiB (RFC 8446 §4.2.4).
-constexpr int kMaxNamedAuthorities = 64;
 
 // What a server's callbacks read. Each session keeps its context alive, and so this.
 struct ServerState {
@@ -50,10 +49,6 @@ State* Attach(SSL_CTX* context, State state) {
 const ServerState& StateOf(const SSL* ssl) {
   return *static_cast<ServerState*>(
       SSL_CTX_get_ex_data(SSL_get_SSL_CTX(ssl), SlotFor<ServerState>()));
-}
-
-absl::Status Unusable(const std::string& what) {
-  return absl::InvalidArgumentError(absl::StrCat(what, ": cannot be used: ", TakeOpenSslError()));
 }
 
 absl::StatusOr<Owned<SSL_CTX>> NewContext(const SSL_METHOD* method) {
@@ -85,36 +80,6 @@ absl::StatusOr<KeyPair> LoadAndUse(SSL_CTX* context, PemFiles& files, const KeyP
   absl::StatusOr<KeyPair> pair = files.ParseKeyPair(paths);
   if (pair.ok() && !Use(context, *pair)) return Unusable(paths.certificate);
   return pair;
-}
-
-absl::StatusOr<Owned<Certificates>> LoadAndTrust(SSL_CTX* context, PemFiles& files,
-                                                 const std::string& path) {
-  absl::StatusOr<Owned<Certificates>> authorities = files.ParseCertificates(path);
-  if (!authorities.ok()) return authorities;
-  X509_STORE* store = SSL_CTX_get_cert_store(context);
-  for (int i = 0; i < sk_X509_num(authorities->get()); ++i) {
-    if (X509_STORE_add_cert(store, sk_X509_value(authorities->get(), i)) != 1)
-      return Unusable(path);
-  }
-  // Whatever the file holds is trusted, be it a root or not.
-  X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
-  return authorities;
-}
-
-absl::Status RequireClientCertificates(SSL_CTX* context, PemFiles& files, const std::string& path) {
-  const absl::StatusOr<Owned<Certificates>> authorities = LoadAndTrust(context, files, path);
-  if (!authorities.ok()) return authorities.status();
-  if (const int count = sk_X509_num(authorities->get()); count <= kMaxNamedAuthorities) {
-    for (int i = 0; i < count; ++i) {
-      X509* authority = sk_X509_value(authorities->get(), i);
-      if (SSL_CTX_add_client_CA(context, authority) != 1) return Unusable(path);
-    }
-  }
-  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
-  // A ticket records this, and resumes only where it is the same.
-  const Sha256 digest = files.Digest(path);
-  SSL_CTX_set_session_id_context(context, digest.data(), digest.size());
-  return absl::OkStatus();
 }
 
 int OnServerName(SSL* ssl, int* alert, void* /*unused*/) {
@@ -159,15 +124,24 @@ int OnTicketKey(SSL* ssl, unsigned char* name, unsigned char* iv, EVP_CIPHER_CTX
   return SSL_version(ssl) == TLS1_3_VERSION ? kReadyAndRenew : kReady;
 }
 
-// Resumption verifies nothing, so a run of renewed tickets could outlast the client's certificate.
+int OnNewTicket(SSL* ssl, void* /*unused*/) {
+  if (SSL_get0_peer_certificate(ssl) == nullptr) return 1;
+  const std::optional<Evidence> evidence = Evidence::Of(ssl);
+  return evidence && evidence->PutInTicket(SSL_get0_session(ssl)) ? 1 : 0;
+}
+
+// Resumption verifies nothing, so a run of renewed tickets could outlast the client's chain. A
+// client that has been given notice must also get the chance to show a renewed certificate.
 SSL_TICKET_RETURN OnTicket(SSL* /*ssl*/, SSL_SESSION* session, const unsigned char* /*key_name*/,
                            size_t /*key_name_size*/, SSL_TICKET_STATUS status, void* /*unused*/) {
   if (status != SSL_TICKET_SUCCESS && status != SSL_TICKET_SUCCESS_RENEW) {
     return SSL_TICKET_RETURN_IGNORE_RENEW;
   }
-  const X509* client = SSL_SESSION_get0_peer(session);
-  if (client != nullptr && X509_cmp_current_time(X509_get0_notAfter(client)) <= 0) {
-    return SSL_TICKET_RETURN_IGNORE_RENEW;
+  if (SSL_SESSION_get0_peer(session) != nullptr) {
+    const std::optional<Evidence> evidence = Evidence::FromTicket(session);
+    if (!evidence || std::time(nullptr) + kExpiryNotice.count() >= evidence->path.expiry) {
+      return SSL_TICKET_RETURN_IGNORE_RENEW;
+    }
   }
   return status == SSL_TICKET_SUCCESS ? SSL_TICKET_RETURN_USE : SSL_TICKET_RETURN_USE_RENEW;
 }
@@ -177,7 +151,7 @@ void EnableTickets(SSL_CTX* context) {
   SSL_CTX_set_num_tickets(context, std::min<size_t>(SSL_CTX_get_num_tickets(context), 1));
   SSL_CTX_set_timeout(context, TicketKeys::kPeriod.count());
   SSL_CTX_set_tlsext_ticket_key_evp_cb(context, OnTicketKey);
-  SSL_CTX_set_session_ticket_cb(context, nullptr, OnTicket, nullptr);
+  SSL_CTX_set_session_ticket_cb(context, OnNewTicket, OnTicket, nullptr);
 }
 
 // Verifies the chain as usual, and then the leaf's names against a list in place of the host.
@@ -186,13 +160,7 @@ int VerifyAllowedPeer(X509_STORE_CTX* store, void* list) {
   X509_VERIFY_PARAM_set1_host(X509_STORE_CTX_get0_param(store), nullptr, 0);
   X509_VERIFY_PARAM_set1_ip(X509_STORE_CTX_get0_param(store), nullptr, 0);
   if (X509_verify_cert(store) != 1) return 0;
-  const X509& leaf = *X509_STORE_CTX_get0_cert(store);
-  for (const std::string& uri : AlternativeNames(leaf, GEN_URI)) {
-    if (AllowsUri(allowed, uri)) return 1;
-  }
-  for (const std::string& name : AlternativeNames(leaf, GEN_DNS)) {
-    if (AllowsDnsName(allowed, name)) return 1;
-  }
+  if (IsExpectedServer(*X509_STORE_CTX_get0_cert(store), allowed, /*host=*/"")) return 1;
   X509_STORE_CTX_set_error(store, X509_V_ERR_HOSTNAME_MISMATCH);
   return 0;
 }
@@ -212,12 +180,13 @@ absl::StatusOr<std::vector<KeyPair>> LoadKeyPairs(const ServerSettings& settings
 
 }  // namespace
 
-absl::StatusOr<Owned<SSL_CTX>> NewServerContext(const ServerSettings& settings, PemFiles& files,
-                                                std::shared_ptr<const TicketKeys> ticket_keys) {
+absl::StatusOr<std::shared_ptr<SSL_CTX>> NewServerContext(
+    const ServerSettings& settings, PemFiles& files,
+    std::shared_ptr<const TicketKeys> ticket_keys) {
   absl::StatusOr<std::vector<KeyPair>> pairs = LoadKeyPairs(settings, files);
   if (!pairs.ok()) return pairs.status();
   absl::StatusOr<Owned<SSL_CTX>> owner = NewContext(TLS_server_method());
-  if (!owner.ok()) return owner;
+  if (!owner.ok()) return owner.status();
   SSL_CTX* context = owner->get();
 
   const ServerState* state =
@@ -230,31 +199,22 @@ absl::StatusOr<Owned<SSL_CTX>> NewServerContext(const ServerSettings& settings, 
   if (settings.certificates.size() > 1) {
     SSL_CTX_set_tlsext_servername_callback(context, OnServerName);
   }
-  if (!settings.client_ca.empty()) {
-    absl::Status status = RequireClientCertificates(context, files, settings.client_ca);
-    if (!status.ok()) return status;
-  }
   // A client that lists ChaCha20 first has no AES in hardware.
   SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
   SSL_CTX_set_alpn_select_cb(context, OnProtocolOffer, nullptr);
   EnableTickets(context);
-  return owner;
+  return *std::move(owner);
 }
 
-absl::StatusOr<Owned<SSL_CTX>> NewClientContext(const ClientSettings& settings, PemFiles& files) {
+absl::StatusOr<std::shared_ptr<SSL_CTX>> NewClientContext(const ClientSettings& settings,
+                                                          PemFiles& files) {
   absl::StatusOr<Owned<SSL_CTX>> owner = NewContext(TLS_client_method());
-  if (!owner.ok()) return owner;
+  if (!owner.ok()) return owner.status();
   SSL_CTX* context = owner->get();
-  if (settings.ca.empty()) {
-    if (SSL_CTX_set_default_verify_paths(context) != 1) return Unusable("the system's trust store");
-  } else if (const auto trusted = LoadAndTrust(context, files, settings.ca); !trusted.ok()) {
-    return trusted.status();
-  }
   if (settings.client_certificate != KeyPairFiles()) {
     const absl::StatusOr<KeyPair> pair = LoadAndUse(context, files, settings.client_certificate);
     if (!pair.ok()) return pair.status();
   }
-  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   if (!settings.allowed_peers.empty()) {
     std::vector<std::string>* allowed = Attach(context, settings.allowed_peers);
     if (allowed == nullptr) return Unusable("OpenSSL");
@@ -264,7 +224,7 @@ absl::StatusOr<Owned<SSL_CTX>> NewClientContext(const ClientSettings& settings, 
                                   X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
   // Upstream connections are pooled, not resumed.
   SSL_CTX_set_options(context, SSL_OP_NO_TICKET);
-  return owner;
+  return *std::move(owner);
 }
 
 }  // namespace outrider::tls

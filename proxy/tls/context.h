@@ -1,4 +1,4 @@
-// Turns settings into OpenSSL's contexts. All policy on versions, ciphers and trust is here.
+// Turns settings into OpenSSL's contexts. All policy on versions and ciphers is here.
 #pragma once
 
 #include <memory>
@@ -11,9 +11,11 @@
 
 namespace outrider::tls {
 
-// `files` must hold every file that `settings` names. A context owns all that its callbacks use.
-absl::StatusOr<Owned<SSL_CTX>> NewServerContext(const ServerSettings& settings, PemFiles& files,
-                                                std::shared_ptr<const TicketKeys> ticket_keys);
-absl::StatusOr<Owned<SSL_CTX>> NewClientContext(const ClientSettings& settings, PemFiles& files);
+// `files` must hold the key pairs that `settings` names. A context owns all that its callbacks
+// use. It has no CAs: `Anchors::Require` gives those to each handshake.
+absl::StatusOr<std::shared_ptr<SSL_CTX>> NewServerContext(
+    const ServerSettings& settings, PemFiles& files, std::shared_ptr<const TicketKeys> ticket_keys);
+absl::StatusOr<std::shared_ptr<SSL_CTX>> NewClientContext(const ClientSettings& settings,
+                                                          PemFiles& files);
 
 }  // namespace outrider::tls

@@ -3,20 +3,24 @@
 #include <openssl/err.h>
 
 #include <chrono>
+#include <map>
 #include <string_view>
 #include <utility>
 
 #include "absl/memory/memory.h"
+#include "proxy/tls/anchors.h"
 #include "proxy/tls/context.h"
 #include "proxy/tls/reloader.h"
 #include "proxy/tls/ticket_keys.h"
+#include "proxy/tls/trust.h"
 
 namespace outrider::tls {
 namespace {
 
-absl::StatusOr<std::unique_ptr<Reloader>> StartReloader(const std::vector<KeyPairFiles>& pairs,
-                                                        const std::string& ca,
-                                                        Reloader::Build build) {
+std::atomic<uint64_t> last_serial = 0;
+
+absl::StatusOr<std::shared_ptr<Reloader<SSL_CTX>>> FollowKeyPairs(
+    const std::vector<KeyPairFiles>& pairs, Reloader<SSL_CTX>::Build build) {
   std::vector<std::string> paths;
   for (const KeyPairFiles& pair : pairs) {
     if (pair.certificate.empty() || pair.key.empty()) {
@@ -24,13 +28,10 @@ absl::StatusOr<std::unique_ptr<Reloader>> StartReloader(const std::vector<KeyPai
     }
     paths.insert(paths.end(), {pair.certificate, pair.key});
   }
-  if (!ca.empty()) paths.push_back(ca);
-  auto reloader = std::make_unique<Reloader>(std::move(paths), std::move(build));
-  if (const absl::StatusOr<bool> loaded = reloader->Load(); !loaded.ok()) return loaded.status();
-  return reloader;
+  return Reloader<SSL_CTX>::Start(std::move(paths), std::move(build));
 }
 
-bool ExpectServer(SSL* ssl, std::string name) {
+bool ExpectServer(SSL* ssl, std::string& name) {
   if (name.ends_with('.')) name.pop_back();
   // OpenSSL would take an empty name as "any", and a leading dot as "any subdomain".
   if (name.empty() || name.starts_with('.')) return false;
@@ -50,76 +51,127 @@ bool OfferProtocols(SSL* ssl, ClientCredentials::Offer offer) {
 
 }  // namespace
 
-Credentials::Credentials(std::unique_ptr<Reloader> reloader) : reloader_(std::move(reloader)) {}
+// What credentials with equal settings share.
+struct Credentials::Files {
+  Owned<SSL> NewSsl() const { return Owned<SSL>(SSL_new(context->current().get())); }
+
+  std::shared_ptr<Reloader<SSL_CTX>> context;  // Null in a remnant.
+  std::shared_ptr<TicketKeys> ticket_keys;     // Only a server has them.
+  Trust::Terms terms;                          // With no authorities if no peer is verified.
+};
+
+Credentials::Credentials(std::shared_ptr<const Files> files, const Credentials* predecessor)
+    : files_(std::move(files)), serial_(++last_serial) {
+  if (files_->terms.authorities == nullptr) return;
+  trust_ = predecessor != nullptr && predecessor->verifies_peers() ? predecessor->trust_
+                                                                   : std::make_shared<Trust>();
+}
 
 Credentials::~Credentials() = default;
 
-void Credentials::Refresh() { reloader_->Refresh(); }
+void Credentials::Refresh() {
+  if (IsSpent()) return;
+  bool usable = files_->context == nullptr || files_->context->Refresh(context_round_);
+  if (verifies_peers()) {
+    usable = files_->terms.authorities->Refresh(authorities_round_) && usable;
+    trust_->OnReading(files_->terms, serial_);
+  }
+  if (!usable) failures_.fetch_add(1, std::memory_order_relaxed);
+  if (files_->ticket_keys) files_->ticket_keys->Rotate(std::chrono::steady_clock::now());
+}
 
 std::vector<Credentials::Expiry> Credentials::Expiries() const {
+  if (files_->context == nullptr) return {};
+  std::map<std::string, int64_t> by_file = files_->context->expiries();
+  if (verifies_peers()) by_file.merge(files_->terms.authorities->expiries());
   std::vector<Expiry> expiries;
-  for (const auto& [file, time] : reloader_->expiries()) {
-    expiries.push_back({.file = file, .unix_seconds = time});
-  }
+  for (const auto& [file, time] : by_file) expiries.push_back({.file = file, .unix_seconds = time});
   return expiries;
 }
 
-uint64_t Credentials::reload_failures() const { return reloader_->failures(); }
+std::shared_ptr<Credentials> Credentials::Remnant() const {
+  return absl::WrapUnique(
+      new Credentials(std::make_shared<Files>(Files{.terms = files_->terms}), this));
+}
+
+bool Credentials::IsSpent() const { return files_->context == nullptr && trust_.use_count() == 1; }
+
+std::unique_ptr<Session> Credentials::StartSession(SSL* ssl, const std::string& server_name) const {
+  Owned<SSL> owned(ssl);
+  if (ssl != nullptr && verifies_peers() &&
+      !trust_->AnchorsFor(files_->terms, serial_)->Require(ssl)) {
+    owned.reset();
+  }
+  return absl::WrapUnique(new Session(owned.release(), trust_, server_name));
+}
 
 absl::StatusOr<std::shared_ptr<ServerCredentials>> ServerCredentials::Load(
     const ServerSettings& settings) {
   if (settings.certificates.empty()) {
     return absl::InvalidArgumentError("a TLS listener needs a certificate");
   }
-  auto keys = std::make_shared<TicketKeys>();
-  auto reloader = StartReloader(
-      settings.certificates, settings.client_ca,
-      [settings, keys](PemFiles& files) { return NewServerContext(settings, files, keys); });
-  if (!reloader.ok()) return reloader.status();
+  const auto keys = std::make_shared<TicketKeys>();
   keys->Rotate(std::chrono::steady_clock::now());
-  return absl::WrapUnique(new ServerCredentials(settings, *std::move(reloader), std::move(keys)));
+  auto context = FollowKeyPairs(settings.certificates, [settings, keys](PemFiles& files) {
+    return NewServerContext(settings, files, keys);
+  });
+  if (!context.ok()) return context.status();
+  auto files = std::make_shared<Files>(Files{.context = *std::move(context), .ticket_keys = keys});
+  if (!settings.client_ca.empty()) {
+    auto authorities = Anchors::Follow(settings.client_ca);
+    if (!authorities.ok()) return authorities.status();
+    files->terms.authorities = *std::move(authorities);
+  }
+  return absl::WrapUnique(new ServerCredentials(settings, std::move(files), nullptr));
 }
 
-ServerCredentials::ServerCredentials(ServerSettings settings, std::unique_ptr<Reloader> reloader,
-                                     std::shared_ptr<TicketKeys> ticket_keys)
-    : Credentials(std::move(reloader)),
-      settings_(std::move(settings)),
-      ticket_keys_(std::move(ticket_keys)) {}
+ServerCredentials::ServerCredentials(ServerSettings settings, std::shared_ptr<const Files> files,
+                                     const Credentials* predecessor)
+    : Credentials(std::move(files), predecessor), settings_(std::move(settings)) {}
+
+std::shared_ptr<ServerCredentials> ServerCredentials::Succeeding(
+    const Credentials* predecessor) const {
+  return absl::WrapUnique(new ServerCredentials(settings_, files(), predecessor));
+}
 
 std::unique_ptr<Session> ServerCredentials::NewSession() const {
-  Owned<SSL> ssl = reloader().NewSsl();
+  Owned<SSL> ssl = files()->NewSsl();
   if (ssl != nullptr) SSL_set_accept_state(ssl.get());
-  return absl::WrapUnique(new Session(ssl.release()));
-}
-
-void ServerCredentials::Refresh() {
-  Credentials::Refresh();
-  ticket_keys_->Rotate(std::chrono::steady_clock::now());
+  return StartSession(ssl.release(), "");
 }
 
 absl::StatusOr<std::shared_ptr<ClientCredentials>> ClientCredentials::Load(
     const ClientSettings& settings) {
+  auto authorities = Anchors::Follow(settings.ca);
+  if (!authorities.ok()) return authorities.status();
   std::vector<KeyPairFiles> pairs;
   if (settings.client_certificate != KeyPairFiles()) pairs.push_back(settings.client_certificate);
-  auto reloader = StartReloader(pairs, settings.ca, [settings](PemFiles& files) {
-    return NewClientContext(settings, files);
-  });
-  if (!reloader.ok()) return reloader.status();
-  return absl::WrapUnique(new ClientCredentials(settings, *std::move(reloader)));
+  auto context = FollowKeyPairs(
+      pairs, [settings](PemFiles& files) { return NewClientContext(settings, files); });
+  if (!context.ok()) return context.status();
+  auto files = std::make_shared<Files>(Files{.context = *std::move(context),
+                                             .terms = {.authorities = *std::move(authorities),
+                                                       .allowed_servers = settings.allowed_peers}});
+  return absl::WrapUnique(new ClientCredentials(settings, std::move(files), nullptr));
 }
 
-ClientCredentials::ClientCredentials(ClientSettings settings, std::unique_ptr<Reloader> reloader)
-    : Credentials(std::move(reloader)), settings_(std::move(settings)) {}
+ClientCredentials::ClientCredentials(ClientSettings settings, std::shared_ptr<const Files> files,
+                                     const Credentials* predecessor)
+    : Credentials(std::move(files), predecessor), settings_(std::move(settings)) {}
+
+std::shared_ptr<ClientCredentials> ClientCredentials::Succeeding(
+    const Credentials* predecessor) const {
+  return absl::WrapUnique(new ClientCredentials(settings_, files(), predecessor));
+}
 
 std::unique_ptr<Session> ClientCredentials::NewSession(const std::string& server_name,
                                                        Offer offer) const {
-  Owned<SSL> ssl = reloader().NewSsl();
-  if (ssl == nullptr || !OfferProtocols(ssl.get(), offer)) {
-    return absl::WrapUnique(new Session(nullptr));
-  }
+  Owned<SSL> ssl = files()->NewSsl();
+  if (ssl == nullptr || !OfferProtocols(ssl.get(), offer)) return StartSession(nullptr, "");
   SSL_set_connect_state(ssl.get());
-  const bool named = ExpectServer(ssl.get(), server_name);
-  auto session = absl::WrapUnique(new Session(ssl.release()));
+  std::string name = server_name;
+  const bool named = ExpectServer(ssl.get(), name);
+  std::unique_ptr<Session> session = StartSession(ssl.release(), name);
   if (!named) {
     ERR_clear_error();
     session->Fail(Session::Fault::Kind::kCertificate,

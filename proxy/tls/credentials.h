@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -11,11 +12,11 @@
 
 namespace outrider::tls {
 
-class Reloader;
-class TicketKeys;
+class Trust;
 
-// Certificates, keys and CAs that follow their files. All workers share one, and may call it at
-// once. Keep it while its settings stay the same: session tickets last only as long as it does.
+// The certificates, keys and CAs of one listener or upstream, which follow their files. All workers
+// share one, and may call it at once. Keep it while its settings stay the same: session tickets
+// last only as long as it does.
 class Credentials {
  public:
   struct Expiry {
@@ -27,23 +28,45 @@ class Credentials {
   Credentials& operator=(const Credentials&) = delete;
   virtual ~Credentials();
 
-  // Reloads the files if they changed, for later sessions. If they cannot be used, the old ones
-  // stay. It blocks on the disk: call it about once a second, from one thread that is no worker.
-  virtual void Refresh();
+  // Reloads the files if they changed. If they cannot be used, the old ones stay. The CA file and
+  // the key pairs do not wait for each other. It blocks on the disk: call it about once a second,
+  // from one thread that is no worker.
+  void Refresh();
 
   // One for each file of certificates in use.
   std::vector<Expiry> Expiries() const;
 
   // How many calls of `Refresh` have found files that could not be used.
-  uint64_t reload_failures() const;
+  uint64_t reload_failures() const { return failures_.load(std::memory_order_relaxed); }
+
+  // False for a server that asks for no certificate.
+  bool verifies_peers() const { return trust_ != nullptr; }
+
+  // For when the listener or upstream has gone and its connections have not: refreshing the result
+  // keeps them under the CA file. Only for credentials that verify peers.
+  std::shared_ptr<Credentials> Remnant() const;
+
+  // Whether this is a remnant on which no connection rests, or ever will.
+  bool IsSpent() const;
 
  protected:
-  explicit Credentials(std::unique_ptr<Reloader> reloader);
+  struct Files;
 
-  const Reloader& reloader() const { return *reloader_; }
+  // See `ServerCredentials::Succeeding`.
+  Credentials(std::shared_ptr<const Files> files, const Credentials* predecessor);
+
+  const std::shared_ptr<const Files>& files() const { return files_; }
+
+  // `server_name` is the one to expect, and is empty for a server's own session.
+  std::unique_ptr<Session> StartSession(ssl_st* ssl, const std::string& server_name) const;
 
  private:
-  std::unique_ptr<Reloader> reloader_;
+  const std::shared_ptr<const Files> files_;
+  std::shared_ptr<Trust> trust_;
+  const uint64_t serial_;  // Higher for later credentials.
+  uint64_t context_round_ = 0;
+  uint64_t authorities_round_ = 0;
+  std::atomic<uint64_t> failures_ = 0;
 };
 
 class ServerCredentials final : public Credentials {
@@ -51,20 +74,20 @@ class ServerCredentials final : public Credentials {
   // Fails with InvalidArgument, naming the file and the cause.
   static absl::StatusOr<std::shared_ptr<ServerCredentials>> Load(const ServerSettings& settings);
 
+  // Credentials that share these loaded files. From when they are first used or refreshed, they
+  // also decide whether the peers of `predecessor`, which may be null, are still trusted.
+  std::shared_ptr<ServerCredentials> Succeeding(const Credentials* predecessor) const;
+
   // It agrees to h2, http/1.1 or http/1.0, in that order, and serves a client without ALPN.
   std::unique_ptr<Session> NewSession() const;
-
-  // Also rotates the ticket keys.
-  void Refresh() override;
 
   const ServerSettings& settings() const { return settings_; }
 
  private:
-  ServerCredentials(ServerSettings settings, std::unique_ptr<Reloader> reloader,
-                    std::shared_ptr<TicketKeys> ticket_keys);
+  ServerCredentials(ServerSettings settings, std::shared_ptr<const Files> files,
+                    const Credentials* predecessor);
 
   const ServerSettings settings_;
-  const std::shared_ptr<TicketKeys> ticket_keys_;
 };
 
 class ClientCredentials final : public Credentials {
@@ -74,6 +97,9 @@ class ClientCredentials final : public Credentials {
   // Fails with InvalidArgument, naming the file and the cause.
   static absl::StatusOr<std::shared_ptr<ClientCredentials>> Load(const ClientSettings& settings);
 
+  // As for a server.
+  std::shared_ptr<ClientCredentials> Succeeding(const Credentials* predecessor) const;
+
   // It verifies the server's chain, and that the certificate is for `server_name`: a DNS name,
   // which is also sent as SNI, or an IP address without brackets.
   std::unique_ptr<Session> NewSession(const std::string& server_name, Offer offer) const;
@@ -81,7 +107,8 @@ class ClientCredentials final : public Credentials {
   const ClientSettings& settings() const { return settings_; }
 
  private:
-  ClientCredentials(ClientSettings settings, std::unique_ptr<Reloader> reloader);
+  ClientCredentials(ClientSettings settings, std::shared_ptr<const Files> files,
+                    const Credentials* predecessor);
 
   const ClientSettings settings_;
 };

@@ -6,10 +6,14 @@
 #include <openssl/x509v3.h>
 
 #include <array>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "absl/status/status.h"
 
 namespace outrider::tls {
 
@@ -22,6 +26,8 @@ struct OpenSslFree {
   void operator()(SSL* ssl) const { SSL_free(ssl); }
   void operator()(SSL_CTX* context) const { SSL_CTX_free(context); }
   void operator()(X509* certificate) const { X509_free(certificate); }
+  void operator()(X509_STORE* store) const { X509_STORE_free(store); }
+  void operator()(X509_STORE_CTX* check) const { X509_STORE_CTX_free(check); }
   void operator()(STACK_OF(X509) * certificates) const {
     sk_X509_pop_free(certificates, X509_free);
   }
@@ -36,6 +42,18 @@ using Sha256 = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
 // Empties this thread's error queue and returns the last error's reason. That is one of OpenSSL's
 // fixed phrases, so it holds nothing from a key or a peer.
 std::string TakeOpenSslError();
+
+// An error that says why OpenSSL would not take `what`.
+absl::Status Unusable(const std::string& what);
+
+Sha256 Sha256Of(std::string_view bytes);
+
+// In Unix time. Empty if it is malformed.
+std::optional<int64_t> ExpiryOf(const X509& certificate);
+
+std::string ToDer(const X509& certificate);
+// Of certificates that lie end to end.
+Owned<Certificates> FromDer(std::string_view der);
 
 // The subject alternative names of one `type`, GEN_DNS or GEN_URI. They may hold any bytes.
 std::vector<std::string> AlternativeNames(const X509& certificate, int type);

@@ -8,7 +8,7 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <ctime>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -64,12 +64,7 @@ absl::Status PemFiles::Read(const std::string& path) {
   return absl::OkStatus();
 }
 
-Sha256 PemFiles::Digest(const std::string& path) const {
-  const std::string& text = contents_.at(path);
-  Sha256 digest = {};
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
-  return digest;
-}
+Sha256 PemFiles::Digest(const std::string& path) const { return Sha256Of(contents_.at(path)); }
 
 absl::StatusOr<Owned<Certificates>> PemFiles::ParseCertificates(const std::string& path) {
   const Owned<BIO> input = Open(path);
@@ -78,11 +73,9 @@ absl::StatusOr<Owned<Certificates>> PemFiles::ParseCertificates(const std::strin
   bool encrypted = false;
   while (Owned<X509> next{
       PEM_read_bio_X509_AUX(input.get(), nullptr, DeclinePassphrase, &encrypted)}) {
-    std::tm not_after = {};
-    if (ASN1_TIME_to_tm(X509_get0_notAfter(next.get()), &not_after) != 1) {
-      return Refuse(path, "a certificate's expiry time is malformed");
-    }
-    expiry = std::min<int64_t>(expiry, timegm(&not_after));
+    const std::optional<int64_t> not_after = ExpiryOf(*next);
+    if (!not_after) return Refuse(path, "a certificate's expiry time is malformed");
+    expiry = std::min(expiry, *not_after);
     if (X509_add_cert(certificates.get(), next.get(), X509_ADD_FLAG_UP_REF) != 1) break;
   }
   const int count = sk_X509_num(certificates.get());

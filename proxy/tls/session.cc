@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ctime>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -12,8 +13,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "proxy/tls/chain_bio.h"
-#include "proxy/tls/client_identity.h"
+#include "proxy/tls/evidence.h"
 #include "proxy/tls/openssl.h"
+#include "proxy/tls/trust.h"
+#include "proxy/tls/verified_peer.h"
 
 namespace outrider::tls {
 namespace {
@@ -27,7 +30,18 @@ std::string PeersAlert(int description) {
 
 }  // namespace
 
-Session::Session(SSL* ssl) : ssl_(ssl) {
+struct Session::Standing {
+  std::shared_ptr<Trust> trust;
+  std::string server_name;
+  std::shared_ptr<VerifiedPeer> peer;  // Once the handshake is complete.
+  int64_t verified_at = 0;             // In Unix time.
+};
+
+Session::Session(SSL* ssl, std::shared_ptr<Trust> trust, std::string server_name) : ssl_(ssl) {
+  if (trust != nullptr) {
+    standing_ = std::make_unique<Standing>(
+        Standing{.trust = std::move(trust), .server_name = std::move(server_name)});
+  }
   BIO* bio = ssl != nullptr ? NewChainBio(*this) : nullptr;
   if (bio == nullptr) {
     Fail(Fault::Kind::kProtocol, TakeOpenSslError());
@@ -58,12 +72,10 @@ Session::Progress Session::Handshake(bool peer_left) {
 }
 
 Session::Progress Session::TakeOver() {
-  // A server asks for a certificate only when it requires a valid one. A ticket carries it over.
-  if (const X509* peer = SSL_get0_peer_certificate(ssl_);
-      peer != nullptr && records_.keys().server) {
-    std::optional<std::string> identity = DescribeClient(*peer);
-    if (!identity) return FailAsOpenSslSays();
-    client_identity_ = std::make_unique<std::string>(*std::move(identity));
+  if (standing_ != nullptr) {
+    standing_->peer = standing_->trust->Admit(ssl_, standing_->server_name);
+    if (standing_->peer == nullptr) return FailAsOpenSslSays();
+    standing_->verified_at = std::time(nullptr);
   }
   // OpenSSL reads no further than the record that it needs, so the rest is still in `received_`.
   if (!records_.keys().TakeOver(ssl_)) return Fail(Fault::Kind::kProtocol, TakeOpenSslError());
@@ -111,6 +123,22 @@ void Session::SendCloseNotify() {
   if (fault_ != nullptr || ssl_ != nullptr || std::exchange(close_sent_, true)) return;
   if (!records_.SealAlert(SSL_AD_CLOSE_NOTIFY, sending_))
     Fail(Fault::Kind::kProtocol, TakeOpenSslError());
+}
+
+std::string_view Session::client_identity() const {
+  if (standing_ == nullptr || standing_->peer == nullptr) return {};
+  return standing_->peer->client_identity();
+}
+
+bool Session::IsStillTrusted() {
+  return standing_ == nullptr || standing_->peer == nullptr || standing_->peer->TrustedUntil() != 0;
+}
+
+bool Session::TrustEndsSoon() {
+  if (standing_ == nullptr || standing_->peer == nullptr) return false;
+  const int64_t expiry = standing_->peer->TrustedUntil();
+  const int64_t half = (expiry - standing_->verified_at + 1) / 2;
+  return std::time(nullptr) + std::clamp<int64_t>(half, 0, kExpiryNotice.count()) >= expiry;
 }
 
 bool Session::AwaitsHello() const {

@@ -14,6 +14,8 @@ struct ssl_st;
 
 namespace outrider::tls {
 
+class Trust;
+
 // One connection's TLS state. It does no I/O: ciphertext passes through `received()` and
 // `sending()`. OpenSSL runs the handshake, and its state is freed after that. A session belongs to
 // one thread, and may outlive the credentials that made it. Once a call has failed, all later ones
@@ -69,19 +71,30 @@ class Session {
   std::string_view alpn() const { return {alpn_.data(), alpn_size_}; }
 
   // The X-Forwarded-Client-Cert value for a verified client, or else empty.
-  std::string_view client_identity() const {
-    return client_identity_ != nullptr ? *client_identity_ : std::string_view();
-  }
+  std::string_view client_identity() const;
+
+  // False once a handshake with the peer's certificates would be refused: one of its chain has
+  // expired, or its CA or its name as a server is no longer accepted. True during the handshake,
+  // and where no certificate was asked for. It takes no lock unless something has changed.
+  bool IsStillTrusted();
+
+  // Whether the peer's chain is about to expire, so that further requests belong on a new
+  // connection: in its last five minutes, or the last half of what it had left at the handshake if
+  // that is less.
+  bool TrustEndsSoon();
 
   // Only after a failure.
   const Fault& fault() const { return *fault_; }
 
  private:
   friend class ClientCredentials;
-  friend class ServerCredentials;
+  friend class Credentials;
 
-  // Takes ownership. A null `ssl` makes a session that has failed.
-  explicit Session(ssl_st* ssl);
+  struct Standing;
+
+  // Takes ownership. A null `ssl` makes a session that has failed. `trust` is null if the peer
+  // needs no certificate.
+  Session(ssl_st* ssl, std::shared_ptr<Trust> trust, std::string server_name);
 
   Progress TakeOver();
   // Whether a server has yet to accept a ClientHello, and so to sign.
@@ -94,7 +107,7 @@ class Session {
   RecordLayer records_;
   Chain received_;
   Chain sending_;
-  std::unique_ptr<const std::string> client_identity_;
+  std::unique_ptr<Standing> standing_;  // Null if the peer needs no certificate.
   std::unique_ptr<const Fault> fault_;
   std::array<char, 8> alpn_ = {};  // Ours are no longer than "http/1.1".
   uint8_t alpn_size_ = 0;

@@ -18,9 +18,11 @@ class TicketTest : public TlsTest, public testing::WithParamInterface<int> {
     Ticket ticket;
   };
 
-  Visit Connect(const Identity* identity, const Ticket& ticket = nullptr) {
+  Visit Connect(const Identity* identity, const Ticket& ticket = nullptr,
+                const Identity* intermediate = nullptr) {
     Peer peer(GetParam());
     if (identity != nullptr) peer.Present(*identity);
+    if (intermediate != nullptr) SSL_add1_chain_cert(peer.ssl(), intermediate->certificate.get());
     const Ticket copy(ticket != nullptr ? SSL_SESSION_dup(ticket.get()) : nullptr,
                       SSL_SESSION_free);
     SSL_set_session(peer.ssl(), copy.get());
@@ -74,19 +76,35 @@ TEST_P(TicketTest, DoesNotResumePastAChangeOfClientCa) {
   EXPECT_EQ(Connect(&client_, ticket).progress, Progress::kFailed);
 }
 
-TEST_P(TicketTest, DoesNotResumeOnceTheClientsCertificateHasExpired) {
-  // Only a ticket for an expired certificate shows this, so the handshake must beat the clock.
-  Visit first = {.progress = Progress::kFailed};
-  Identity brief;
-  for (int seconds = 1; first.progress != Progress::kDone && seconds <= 16; seconds *= 2) {
-    brief = Issue({.seconds_left = seconds});
-    first = Connect(&brief);
+TEST_P(TicketTest, DoesNotResumeNearTheExpiryOfAnyCertificateOfTheChain) {
+  const Identity brief_middle =
+      Issue({.common_name = "middle", .names = {}, .seconds_left = 200, .authority = true}, &ca_);
+  const Identity brief = Issue({.seconds_left = 200});
+  const Identity below = Issue({}, &brief_middle);
+  for (const Identity* client : {&brief, &below}) {
+    const Visit first = Connect(client, nullptr, &brief_middle);
+    ASSERT_EQ(first.progress, Progress::kDone);
+    EXPECT_FALSE(Connect(client, first.ticket, &brief_middle).resumed);
   }
-  ASSERT_EQ(first.progress, Progress::kDone);
-  while (X509_cmp_current_time(X509_get0_notAfter(brief.certificate.get())) > 0) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+}
+
+TEST_P(TicketTest, AResumedSessionIsJudgedByTheChainOfItsFirstHandshake) {
+  const Identity middle = NewAuthority("middle", &ca_);
+  const Identity client = Issue({}, &middle);
+  const Ticket ticket = Connect(nullptr, Connect(&client, nullptr, &middle).ticket).ticket;
+  Peer peer(GetParam());
+  SSL_set_session(peer.ssl(), ticket.get());
+  ASSERT_EQ(peer.Connect(*credentials_), Progress::kDone);
+  ASSERT_TRUE(peer.server().resumed());
+  const std::string root = ReadFile(ca_.files.certificate);
+  for (const auto& [text, trusted] :
+       {std::pair(ReadFile(middle.files.certificate), true), std::pair(root, true),
+        std::pair(ReadFile(leaf_.files.certificate), false)}) {
+    WriteFile(ca_.files.certificate, text);
+    credentials_->Refresh();
+    credentials_->Refresh();
+    EXPECT_EQ(peer.server().IsStillTrusted(), trusted);
   }
-  EXPECT_EQ(Connect(&brief, first.ticket).progress, Progress::kFailed);
 }
 
 TEST_P(TicketTest, AnotherServersTicketLeadsToAFullHandshake) {
