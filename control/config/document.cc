@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
 #include "absl/strings/strip.h"
+#include "control/config/surrogates.h"
 #include "control/config/wording.h"
 
 namespace outrider {
@@ -41,21 +43,44 @@ absl::Status MergeEntries(const YamlNode& source, std::set<absl::string_view>& k
   return absl::OkStatus();
 }
 
+// libyaml's reading of a text, which must outlive it.
+struct Events {
+  explicit Events(absl::string_view text) {
+    yaml_parser_initialize(&parser);
+    yaml_parser_set_input_string(&parser, reinterpret_cast<const yaml_char_t*>(text.data()),
+                                 text.size());
+  }
+  Events(const Events&) = delete;
+  Events& operator=(const Events&) = delete;
+  ~Events() {
+    yaml_event_delete(&event);
+    yaml_parser_delete(&parser);
+  }
+
+  bool Advance() {
+    yaml_event_delete(&event);
+    return yaml_parser_parse(&parser, &event) == 1;
+  }
+
+  absl::string_view scalar() const {
+    return {AsText(event.data.scalar.value), event.data.scalar.length};
+  }
+
+  yaml_parser_t parser = {};
+  yaml_event_t event = {};
+};
+
 // Pulls events from libyaml one by one, so that it stops as soon as a limit is passed.
 class Parser {
  public:
   enum class Input : bool { kConfig, kStream };
 
-  Parser(absl::string_view text, Input input) : text_(text), input_(input) {
-    yaml_parser_initialize(&parser_);
-    yaml_parser_set_input_string(&parser_, reinterpret_cast<const yaml_char_t*>(text.data()),
-                                 text.size());
-  }
-  Parser(const Parser&) = delete;
-  Parser& operator=(const Parser&) = delete;
-  ~Parser() {
-    yaml_event_delete(&event_);
-    yaml_parser_delete(&parser_);
+  Parser(absl::string_view text, Input input)
+      : text_(text),
+        input_(input),
+        masked_(MaskSurrogates(text)),
+        events_(masked_ ? (*masked_)[0] : text) {
+    if (masked_) second_reading_.emplace((*masked_)[1]);
   }
 
   absl::StatusOr<std::vector<YamlNode::Pointer>> ParseStream() {
@@ -88,8 +113,9 @@ class Parser {
   }
 
   absl::Status Advance() {
-    yaml_event_delete(&event_);
-    if (yaml_parser_parse(&parser_, &event_) == 1) return absl::OkStatus();
+    if (events_.Advance() && (!second_reading_ || second_reading_->Advance())) {
+      return absl::OkStatus();
+    }
     const char* problem = parser_.problem != nullptr ? parser_.problem : "out of memory";
     if (parser_.error == YAML_READER_ERROR) {
       return InvalidAt(PositionOfByte(parser_.problem_offset), problem,
@@ -147,7 +173,13 @@ class Parser {
     absl::Status status = Count(is_scalar ? event_.data.scalar.length : 0, 1, depth);
     if (!status.ok()) return status;
     if (is_scalar) {
-      node->text.assign(AsText(event_.data.scalar.value), event_.data.scalar.length);
+      std::optional<std::string> text =
+          second_reading_ ? UnmaskSurrogates(events_.scalar(), second_reading_->scalar())
+                          : std::string(events_.scalar());
+      if (!text) {
+        return InvalidAt(node->position, "a \\u escape here is half of a surrogate pair");
+      }
+      node->text = *std::move(text);
       const bool is_null = node->style == YamlNode::Style::kPlain &&
                            std::ranges::count(kNullSpellings, node->text) > 0;
       node->kind = is_null ? YamlNode::Kind::kNull : YamlNode::Kind::kScalar;
@@ -249,8 +281,11 @@ class Parser {
 
   const absl::string_view text_;
   const Input input_;
-  yaml_parser_t parser_ = {};
-  yaml_event_t event_ = {};
+  const std::optional<std::array<std::string, 2>> masked_;  // See surrogates.h.
+  Events events_;
+  std::optional<Events> second_reading_;
+  const yaml_parser_t& parser_ = events_.parser;
+  const yaml_event_t& event_ = events_.event;
   std::map<std::string, Anchor> anchors_;
   size_t bytes_ = 0;
   size_t nodes_ = 0;

@@ -94,6 +94,40 @@ TEST(ConfigFileTest, OurYamlKeepsCharactersThatYamlFoldsOrRefuses) {
   EXPECT_EQ(Read(ToYaml(merged)), merged.ShortDebugString());
 }
 
+std::string WithBody(absl::string_view body) {
+  return SampleWith("upstream: app", absl::StrCat("direct_response: {body: ", body, "}"));
+}
+
+TEST(ConfigFileTest, ASurrogatePairIsTheCharacterThatItStandsFor) {
+  const std::string escaped = WithBody(R"("\ud83d\ude00\uD800\uDC00 \\\udbff\udfff \ue83d\ufe00")");
+  const std::string plain = WithBody(R"("\U0001f600\U00010000 \\\U0010ffff \ue83d\ufe00")");
+  ASSERT_THAT(Read(plain), StartsWith("version"));
+  std::string little_endian = "\xff\xfe";
+  std::string big_endian = "\xfe\xff";
+  for (const char c : escaped) {
+    little_endian += {c, '\0'};
+    big_endian += {'\0', c};
+  }
+  for (const std::string& text : {escaped, little_endian, big_endian}) {
+    EXPECT_EQ(Read(text), Read(plain));
+  }
+}
+
+TEST(ConfigFileTest, TextThatOnlyLooksLikeASurrogateStaysAsItIs) {
+  for (const char* body : {R"('\uD83d\ude00')", R"(\uD83d\ude00)", R"("\\uD83d\\ude00")"}) {
+    EXPECT_THAT(Read(WithBody(body)), HasSubstr(R"(body: "\\uD83d\\ude00")")) << body;
+  }
+}
+
+TEST(ConfigFileTest, HalfOfASurrogatePairIsRefusedWithItsPlace) {
+  for (const char* half : {R"(\ud83d)", R"(\ude00)", R"(\ud83dx)", R"(\ude00\ud83d)",
+                           R"(\ud83d\ud83d)", R"(\\ud83d\ude00)", R"(\ud83d\\ude00)"}) {
+    EXPECT_EQ(Read(absl::StrCat(R"({"x-a": "\ud83d\ude00", "x-b": ")", half, "\"}")),
+              R"(f.yaml:1:32: a \u escape here is half of a surrogate pair)")
+        << half;
+  }
+}
+
 TEST(ConfigFileTest, AnchorsAndMergeKeysAreExpanded) {
   EXPECT_EQ(Read("x-a: &a {head_timeout: &t 1s, max_headers: 10}\n"
                  "x-b: &b {head_timeout: 2s, stall_timeout: *t}\n"
