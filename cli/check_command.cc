@@ -24,7 +24,7 @@ absl::Status Check(const CheckFlags& flags) {
   const absl::StatusOr<ConfigFile> file = ConfigFile::Load(flags.path);
   if (!file.ok()) return file.status();
   absl::StatusOr<v1::Config> layer = flags.config.ToLayer(file->config());
-  if (!layer.ok()) return layer.status();
+  if (!layer.ok()) return file->Locate(layer.status());
   const absl::StatusOr<v1::Config> merged =
       Layers{.file = file->config(), .flags = *std::move(layer)}.Resolve();
   if (!merged.ok()) return file->Locate(merged.status());

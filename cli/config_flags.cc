@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "control/config/callers.h"
 #include "control/config/option.h"
 #include "control/config/paths.h"
 #include "control/config/validate.h"
@@ -85,6 +86,8 @@ class LayerBuilder {
       AddInbound("--inbound-tls", text, /*tls=*/true);
     AddFiles();
     for (const std::string& text : flags_.outbound) AddOutbound(text);
+    AddAllowedPeers();
+    AddGrants();
     CheckTlsFlags();
     status_.Update(NameFlag(ValidateLayer(layer_)));
     CheckApplication();
@@ -181,16 +184,47 @@ class LayerBuilder {
     const std::string path = "listeners." + listener.name();
     Attribute(path + ".tls", "--tls-cert and --tls-key");
     Attribute(path + ".tls.client_ca", "--tls-client-ca");
-    if (flags_.allowed_peers.empty()) return;
-    const v1::Listener* below = Named(file_.listeners(), listener.name());
-    Require(below == nullptr || below->routes().empty(),
-            "--allow-peer would not cover the config file's routes; give them allowed_peers");
-    Attribute(path + ".routes.default.allowed_peers", "--allow-peer");
-    for (v1::Route& route : *listener.mutable_routes()) Restrict(route);
   }
 
-  void Restrict(v1::Route& route) const {
-    route.mutable_allowed_peers()->Add(flags_.allowed_peers.begin(), flags_.allowed_peers.end());
+  // To every inbound listener. One in the file may have a narrower list.
+  void AddAllowedPeers() {
+    if (flags_.allowed_peers.empty()) return;
+    bool verifies = !flags_.tls_client_ca.empty();
+    for (const v1::Listener& listener : file_.listeners()) {
+      if (listener.outbound() || listener.remove()) continue;
+      verifies = verifies || !listener.tls().client_ca().empty();
+      status_.Update(
+          About("listeners." + listener.name() + ".allowed_peers",
+                CheckNarrower(listener.allowed_peers(), flags_.allowed_peers, "--allow-peer")));
+      if (listener.allowed_peers().empty() &&
+          Named(layer_.listeners(), listener.name()) == nullptr) {
+        layer_.add_listeners()->set_name(listener.name());
+      }
+    }
+    Require(verifies, "--allow-peer needs --tls-client-ca FILE, or no client has a name");
+    for (v1::Listener& listener : *layer_.mutable_listeners()) {
+      const v1::Listener* below = Named(file_.listeners(), listener.name());
+      if (listener.outbound() || (below != nullptr && !below->allowed_peers().empty())) continue;
+      listener.mutable_allowed_peers()->Add(flags_.allowed_peers.begin(),
+                                            flags_.allowed_peers.end());
+      Attribute("listeners." + listener.name() + ".allowed_peers", "--allow-peer");
+    }
+  }
+
+  // A list would replace the file's, and both are the pod's word.
+  void AddGrants() {
+    v1::Grants given;
+    given.mutable_directories()->Add(flags_.granted_directories.begin(),
+                                     flags_.granted_directories.end());
+    given.mutable_tls_files()->Add(flags_.granted_tls_files.begin(),
+                                   flags_.granted_tls_files.end());
+    given.mutable_sockets()->Add(flags_.granted_sockets.begin(), flags_.granted_sockets.end());
+    if (given.ByteSizeLong() == 0) return;
+    given.MergeFrom(file_.grants());
+    *layer_.mutable_grants() = std::move(given);
+    Attribute("grants.directories", "--grant-directory");
+    Attribute("grants.tls_files", "--grant-tls-file");
+    Attribute("grants.sockets", "--grant-socket");
   }
 
   void AddInbound(const char* flag, const std::string& text, bool tls) {
@@ -227,7 +261,6 @@ class LayerBuilder {
         route.set_name(name);
         route.set_path_prefix(parts.first);
         route.mutable_files()->set_directory(parts.second);
-        if (listener.has_tls()) Restrict(route);
         Attribute(absl::StrCat("listeners.", listener.name(), ".routes.", name), "--files");
       }
     }
@@ -271,8 +304,6 @@ class LayerBuilder {
         !flags_.listen_tls.empty() || !flags_.inbounds_tls.empty() ||
             (flags_.tls_certs.empty() && flags_.tls_keys.empty() && flags_.tls_client_ca.empty()),
         "--tls-cert, --tls-key and --tls-client-ca need --listen-tls ADDR");
-    Require(flags_.allowed_peers.empty() || !flags_.tls_client_ca.empty(),
-            "--allow-peer needs --tls-client-ca FILE, or no client has a name");
     Require(uses_outbound_tls_ || (flags_.outbound_ca.empty() && flags_.outbound_cert.empty() &&
                                    flags_.outbound_key.empty()),
             "--outbound-ca, --outbound-cert and --outbound-key need an --outbound with https://");
@@ -322,13 +353,19 @@ void ConfigFlags::AddTo(Command& command) {
   command.AddFlag("--inbound NAME=ADDR=URL", "A listener with its own upstream; repeatable",
                   inbounds);
   command.AddFlag("--inbound-tls NAME=ADDR=URL", "The same with --tls-cert", inbounds_tls);
-  command.AddFlag("--allow-peer NAME",
-                  "Admit only TLS clients with this URI or DNS name; repeatable", allowed_peers);
+  command.AddFlag("--allow-peer NAME", "Admit only callers with this URI or DNS name; repeatable",
+                  allowed_peers);
   command.AddFlag("--outbound [tcp:]PORT=URL",
                   "Carry calls to 127.0.0.1:PORT on to URL; repeatable", outbound);
   command.AddFlag("--outbound-ca FILE", "CA to trust for each https:// --outbound", outbound_ca);
   command.AddFlag("--outbound-cert FILE", "Client certificate for them", outbound_cert);
   command.AddFlag("--outbound-key FILE", "Its key", outbound_key);
+  command.AddFlag("--grant-directory DIR", "Let fleet policies serve it; repeatable",
+                  granted_directories);
+  command.AddFlag("--grant-tls-file FILE", "Let them use this certificate, key or CA; repeatable",
+                  granted_tls_files);
+  command.AddFlag("--grant-socket ADDR", "Let them use this local socket; repeatable",
+                  granted_sockets);
   command.AddFlag("--set NAME=VALUE", "Set an option; repeatable", assignments);
 }
 

@@ -35,6 +35,9 @@ struct ConfigFlags {
   std::string outbound_ca;
   std::string outbound_cert;
   std::string outbound_key;
+  std::vector<std::string> granted_directories;
+  std::vector<std::string> granted_tls_files;
+  std::vector<std::string> granted_sockets;
 };
 
 }  // namespace outrider

@@ -1,3 +1,4 @@
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -48,6 +49,14 @@ absl::Status ReadProcessFlags(const std::string& workers, ServeSettings& setting
   return status;
 }
 
+absl::StatusOr<v1::Config> FlagsOver(const ConfigFlags& flags, const v1::Config& file) {
+  absl::StatusOr<v1::Config> layer = flags.ToLayer(file);
+  if (!layer.ok() || !layer->listeners().empty() || !file.listeners().empty()) return layer;
+  return Invalid(
+      "there is no application to send requests to; pass --upstream URL, such as "
+      "--upstream http://127.0.0.1:8080, or a --config FILE that has upstreams");
+}
+
 absl::Status Run(RunFlags& flags) {
   ServeSettings& settings = flags.settings;
   if (absl::Status status = ReadProcessFlags(flags.workers, settings); !status.ok()) return status;
@@ -62,13 +71,10 @@ absl::Status Run(RunFlags& flags) {
     file = ConfigFile::Parse(settings.config_path, settings.config_text);
     if (!file.ok()) return file.status();
   }
-  absl::StatusOr<v1::Config> layer = flags.config.ToLayer(file->config());
-  if (!layer.ok()) return layer.status();
-  if (layer->listeners().empty() && file->config().listeners().empty()) {
-    return Invalid(
-        "there is no application to send requests to; pass --upstream URL, such as "
-        "--upstream http://127.0.0.1:8080, or a --config FILE that has upstreams");
-  }
+  settings.layers.control_address = settings.control.address;
+  settings.layers.flags_over = std::bind_front(FlagsOver, flags.config);
+  absl::StatusOr<v1::Config> layer = settings.layers.flags_over(file->config());
+  if (!layer.ok()) return file->Locate(layer.status());
   settings.layers.file = file->config();
   settings.layers.flags = *std::move(layer);
   return file->Locate(Serve(settings, [](const ServerStatus&, const std::string&) {}));

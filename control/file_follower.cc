@@ -43,7 +43,12 @@ absl::Status FileFollower::Apply(const Content& content) {
   if (!content.ok()) return content.status();
   const absl::StatusOr<ConfigFile> file = ConfigFile::Parse(path_, *content);
   if (!file.ok()) return file.status();
-  const auto edit = [&](Layers& layers) { layers.file = file->config(); };
+  const absl::StatusOr<v1::Config> flags = config_.snapshot().layers.flags_over(file->config());
+  if (!flags.ok()) return file->Locate(flags.status());
+  const auto edit = [&](Layers& layers) {
+    layers.file = file->config();
+    layers.flags = *flags;
+  };
   return file->Locate(config_.Change(edit, {}, {.source = "file", .by = path_}).status());
 }
 

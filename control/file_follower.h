@@ -9,7 +9,7 @@
 
 namespace outrider {
 
-// Keeps a LiveConfig's file layer the same as its file. For one thread.
+// Keeps a LiveConfig's file and flags layers as a restart would make them. For one thread.
 //
 // It compares content rather than wait for inotify, which would have to follow every link of a
 // ConfigMap's chain, and sees nothing on a network file system.

@@ -50,12 +50,18 @@ absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(La
   Snapshot after = {.version = before.version, .layers = before.layers};
   edit(after.layers);
   if (Fingerprint(after.layers) != Fingerprint(before.layers)) ++after.version;
-  absl::StatusOr<v1::Config> merged = after.layers.Resolve();
+  Confinements confinements;
+  absl::StatusOr<v1::Config> merged = after.layers.Resolve(&confinements);
   if (!merged.ok()) return merged.status();
   after.merged = *std::move(merged);
 
   // Even the same config is applied, because its names may resolve to new addresses.
-  const ProxyConfig plain = ToProxyConfig(after.merged, after.version);
+  const ProxyConfig plain = ToProxyConfig(after.merged, after.version, confinements);
+  if (const absl::Status restart = CheckRestart(before.layers, after.layers); !restart.ok()) {
+    // A fault that the whole config has too is not the restart's.
+    const absl::Status whole = server_.Validate(plain);
+    return whole.ok() ? restart : whole;
+  }
   absl::Status status = terms.validate_only ? server_.Validate(plain) : server_.Apply(plain);
   if (!status.ok()) return status;
   std::vector<v1::Change> changes = ListChanges(before.merged, after.merged);
@@ -73,6 +79,30 @@ absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(La
        {"user", author.user},
        {"changes", Summary(outcome.changes)}});
   return outcome;
+}
+
+// A process starts with its file and flags, is then sent its policies, and has lost the control
+// API's layer. So no change may rest on a layer above it.
+absl::Status LiveConfig::CheckRestart(Layers before, Layers after) const {
+  const auto check = [&](absl::string_view stage) {
+    if (Fingerprint(after) == Fingerprint(before)) return absl::OkStatus();
+    Confinements confinements;
+    const absl::StatusOr<v1::Config> merged = after.Resolve(&confinements);
+    const absl::Status status =
+        merged.ok() ? server_.Validate(ToProxyConfig(*merged, kFirstVersion, confinements))
+                    : merged.status();
+    if (status.ok()) return status;
+    return absl::Status(status.code(), absl::StrCat(status.message(), " (", stage, ")"));
+  };
+  const bool has_control = after.control.ByteSizeLong() > 0;
+  before.control = after.control = {};
+  if (has_control) {
+    absl::Status status = check("after a restart, which loses what the control API has set");
+    if (!status.ok()) return status;
+  }
+  if (after.fleet.empty()) return absl::OkStatus();
+  before.fleet = after.fleet = {};
+  return check("at a restart, before the policies have come");
 }
 
 LiveConfig::Snapshot LiveConfig::snapshot() const {

@@ -40,8 +40,9 @@ class LiveConfig {
   // `server` is running `initial`, and outlives this.
   LiveConfig(Server& server, Snapshot initial);
 
-  // Lets `edit` alter a copy of the layers, then puts the result in force and logs it. After an
-  // error nothing has changed. An edit that alters no layer keeps the version.
+  // Lets `edit` alter a copy of the layers, then puts the result in force and logs it. It refuses
+  // what a restart would. After an error nothing has changed. An edit that alters no layer keeps
+  // the version.
   absl::StatusOr<Outcome> Change(absl::FunctionRef<void(Layers&)> edit, const Terms& terms,
                                  const Author& author);
 
@@ -52,6 +53,8 @@ class LiveConfig {
   void set_file_error(std::string error);
 
  private:
+  absl::Status CheckRestart(Layers before, Layers after) const;
+
   Server& server_;
 
   // Held for a whole change, which may wait on a name look-up. Readers never take it.

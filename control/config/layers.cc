@@ -5,10 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "control/config/callers.h"
 #include "control/config/option.h"
 #include "control/config/paths.h"
 #include "control/config/scalar.h"
 #include "control/config/validate.h"
+#include "control/config/wording.h"
 #include "google/protobuf/reflection.h"
 
 namespace outrider {
@@ -91,13 +93,36 @@ std::vector<std::pair<v1::Layer, const v1::Config*>> Layers::LowestFirst() const
   return all;
 }
 
-absl::StatusOr<v1::Config> Layers::Resolve() const {
+absl::StatusOr<v1::Config> Layers::Resolve(Confinements* confinements) const {
   v1::Config merged;
-  for (const auto& [layer, config] : LowestFirst()) {
-    v1::Config upper = *config;
+  for (v1::Config layer : {defaults, file, flags}) Merge(layer, merged);
+  const std::string grants = merged.grants().SerializeAsString();
+  Callers callers;
+  absl::Status status = callers.Guard({}, merged);
+  const auto add = [&](const v1::Config& layer) {
+    v1::Config upper = layer;
     Merge(upper, merged);
+    if (merged.grants().SerializeAsString() != grants) {
+      status.Update(Invalid("grants: only the pod's own file and flags may set them"));
+    }
+    if (!layer.listeners().empty()) status.Update(callers.Guard(layer, merged));
+  };
+
+  absl::StatusOr<Confinements> confined = Confinements();
+  if (!fleet.empty()) {
+    const v1::Config own = merged;
+    for (const v1::Config& policy : fleet) add(policy);
+    confined = CheckGrants(own, merged, control_address);
   }
-  if (absl::Status status = ValidateMerged(merged); !status.ok()) return status;
+  add(control);
+  status.Update(ValidateMerged(merged));
+  status.Update(confined.status());
+  if (!status.ok()) return status;
+  // Whoever reaches the control API is trusted as the pod is.
+  for (const v1::Upstream& upstream : control.upstreams()) {
+    if (!upstream.endpoints().empty()) confined->erase(upstream.name());
+  }
+  if (confinements != nullptr) *confinements = *std::move(confined);
   return merged;
 }
 

@@ -91,7 +91,8 @@ ListenerConfig ToListener(const v1::Listener& listener) {
   ListenerConfig plain = {.name = listener.name(),
                           .address = listener.address(),
                           .outbound = listener.outbound(),
-                          .tcp = listener.has_tcp_upstream()};
+                          .tcp = listener.has_tcp_upstream(),
+                          .allowed_peers = ToVector(listener.allowed_peers())};
   if (listener.has_tls()) {
     plain.tls = {.client_ca = listener.tls().client_ca()};
     for (const v1::KeyPair& pair : listener.tls().certificates()) {
@@ -149,10 +150,14 @@ files::Settings ToPlain(const v1::Files& files) {
   return {files.directory(), files.index(), files.fallback(), files.cache_control()};
 }
 
-ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version) {
+ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version,
+                          const Confinements& confinements) {
   ProxyConfig plain = {.version = version, .options = ToPlain(config.options())};
   for (const v1::Listener& each : config.listeners()) plain.listeners.push_back(ToListener(each));
-  for (const v1::Upstream& each : config.upstreams()) plain.upstreams.push_back(ToUpstream(each));
+  for (const v1::Upstream& each : config.upstreams()) {
+    UpstreamConfig& upstream = plain.upstreams.emplace_back(ToUpstream(each));
+    if (confinements.contains(each.name())) upstream.confinements = confinements.at(each.name());
+  }
   return plain;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "api/config.pb.h"
+#include "control/config/grants.h"
 #include "proxy/server/proxy_config.h"
 
 namespace outrider {
@@ -11,6 +12,7 @@ namespace outrider {
 files::Settings ToPlain(const v1::Files& files);
 
 // A config from `Layers::Resolve`, as the server takes it.
-ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version);
+ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version,
+                          const Confinements& confinements = {});
 
 }  // namespace outrider

@@ -119,7 +119,8 @@ std::vector<v1::Setting> ListSettings(const v1::Config& merged, const Layers& la
     v1::Setting& setting = settings.emplace_back();
     setting.set_name(name);
     setting.set_value(value);
-    setting.set_layer(sources[name]);
+    // No layer names the `allowed_peers` that a listener takes from the others.
+    setting.set_layer(sources.contains(name) ? sources[name] : v1::LAYER_DEFAULT);
   }
   return settings;
 }

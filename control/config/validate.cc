@@ -117,8 +117,23 @@ absl::Status CheckListener(const v1::Listener& listener, const std::string& path
   for (int i = 0; const v1::KeyPair& pair : listener.tls().certificates()) {
     faults.Add(EntryPath("tls.certificates", i++), CheckKeyPair(pair));
   }
+  faults.Peers("allowed_peers", listener.allowed_peers());
   if (!faults.status().ok()) return faults.status();
   return CheckEntries(listener.routes(), path + ".routes", CheckRoute);
+}
+
+absl::Status CheckGrantForms(const v1::Grants& grants) {
+  Faults faults("grants");
+  for (int i = 0; const std::string& path : grants.directories()) {
+    faults.Unless(!path.empty(), EntryPath("directories", i++), "is empty");
+  }
+  for (int i = 0; const std::string& path : grants.tls_files()) {
+    faults.Unless(!path.empty(), EntryPath("tls_files", i++), "is empty");
+  }
+  for (int i = 0; const std::string& address : grants.sockets()) {
+    faults.Add(EntryPath("sockets", i++), AddressText::Parse(address).status());
+  }
+  return faults.status();
 }
 
 absl::Status CheckReadSizes(const v1::BufferOptions& buffer) {
@@ -163,6 +178,20 @@ absl::Status CheckWholeListener(const v1::Listener& listener, const std::string&
                       });
 }
 
+// A clear listener may have a list, and then refuses all. Lists that nobody can pass are a mistake.
+absl::Status CheckPeersHaveNames(const v1::Config& config) {
+  const auto verifies = [](const v1::Listener& each) { return !each.tls().client_ca().empty(); };
+  if (std::any_of(config.listeners().begin(), config.listeners().end(), verifies)) {
+    return absl::OkStatus();
+  }
+  for (const v1::Listener& listener : config.listeners()) {
+    if (listener.allowed_peers().empty()) continue;
+    return Invalid("listeners.", listener.name(),
+                   ".allowed_peers: needs a listener with tls.client_ca, or no client has a name");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckDistinctAddresses(const v1::Config& config) {
   std::map<absl::string_view, absl::string_view> users;
   for (const v1::Listener& listener : config.listeners()) {
@@ -183,6 +212,7 @@ absl::Status ValidateLayer(const v1::Config& layer) {
   absl::Status status = CheckShape(layer, "");
   status.Update(CheckEntries(layer.listeners(), "listeners", CheckListener));
   status.Update(CheckEntries(layer.upstreams(), "upstreams", CheckUpstream));
+  status.Update(CheckGrantForms(layer.grants()));
   for (const Option& option : Option::All()) status.Update(option.Check(layer.options()));
   return status;
 }
@@ -196,6 +226,7 @@ absl::Status ValidateMerged(const v1::Config& config) {
                                return CheckWholeListener(listener, path, upstreams);
                              }));
   status.Update(CheckDistinctAddresses(config));
+  status.Update(CheckPeersHaveNames(config));
   status.Update(CheckReadSizes(config.options().buffer()));
   return status;
 }

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "api/options.h"
+#include "proxy/net/confinement.h"
 #include "proxy/route/route_config.h"
 #include "proxy/tls/settings.h"
 #include "proxy/upstream/policy.h"
@@ -19,7 +21,7 @@ struct ListenerConfig {
   std::string address;  // See AddressText.
   std::optional<tls::ServerSettings> tls;
   bool outbound = false;
-  bool tcp = false;  // Then it has one route, which forwards.
+  bool tcp = false;                        // Then it has one route, which forwards.
   std::vector<std::string> allowed_peers;  // Who may call, whatever the route. Empty admits all.
   std::vector<RouteConfig> routes;
 };
@@ -30,6 +32,7 @@ struct UpstreamConfig {
   tls::ClientSettings tls;             // For https endpoints.
   std::string server_name;             // Verified and sent as SNI in place of the URL's host.
   upstream::Policy policy;
+  std::map<std::string, Confinement> confinements;  // By URL, for names that a fleet policy uses.
 };
 
 struct ProxyConfig {

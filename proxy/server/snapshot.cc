@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -40,6 +41,37 @@ std::set<std::string_view> OutboundUpstreams(const ProxyConfig& config) {
   return outbound;
 }
 
+std::optional<Confinement> ConfinementOf(const std::string& url,
+                                         const Snapshot::Upstream& upstream) {
+  const auto found = upstream.confinements.find(url);
+  return found != upstream.confinements.end() ? std::optional(found->second) : std::nullopt;
+}
+
+absl::StatusOr<std::vector<Address>> Resolve(const upstream::Destination& destination,
+                                             const Snapshot::Upstream& upstream) {
+  absl::StatusOr<std::vector<Address>> addresses = Address::Resolve(destination.url.address);
+  const std::optional<Confinement> confinement = ConfinementOf(destination.text, upstream);
+  if (!addresses.ok() || !confinement) return addresses;
+  const absl::Status status = confinement->Filter(*addresses);
+  if (!status.ok()) return Within("endpoint", destination.text, status);
+  return addresses;
+}
+
+// What `previous` called the listener. One that is renamed has the same address.
+const std::string& FormerName(const ListenerConfig& listener, const ProxyConfig& config,
+                              const Snapshot& previous) {
+  const std::string* former = &listener.name;
+  if (listener.address.ends_with(":0")) return *former;
+  for (const Snapshot::Listener& old : previous.listeners) {
+    if (old.identity->name == listener.name) return listener.name;
+    if (old.identity->address == listener.address &&
+        std::ranges::count(config.listeners, old.identity->name, &ListenerConfig::name) == 0) {
+      former = &old.identity->name;
+    }
+  }
+  return *former;
+}
+
 class Builder {
  public:
   Builder(const Snapshot& previous, size_t workers) : previous_(previous), workers_(workers) {}
@@ -49,6 +81,7 @@ class Builder {
     Snapshot::Upstream upstream = {.name = config.name,
                                    .policy = config.policy,
                                    .outbound = outbound,
+                                   .confinements = config.confinements,
                                    .stats = StatsOf<upstream::ClusterStats>(old)};
     // An unchanged origin stays the same object, and so keeps its pools and its health.
     std::multimap<std::string_view, std::shared_ptr<upstream::Origin>> unclaimed;
@@ -60,7 +93,13 @@ class Builder {
       if (!destination.ok()) return destination.status();
       const auto kept = unclaimed.extract(url);
       if (kept && kept.mapped()->destination().tls == destination->tls &&
-          kept.mapped()->destination().server_name == destination->server_name) {
+          kept.mapped()->destination().server_name == destination->server_name &&
+          ConfinementOf(url, *old) == ConfinementOf(url, upstream)) {
+        // A name that only the application called has not had to resolve so far.
+        if (old->outbound && !outbound) {
+          const auto addresses = Resolve(*destination, upstream);
+          if (!addresses.ok()) return addresses.status();
+        }
         upstream.origins.push_back(kept.mapped());
       } else if (absl::Status status = AddOrigin(*std::move(destination), upstream); !status.ok()) {
         return status;
@@ -70,7 +109,8 @@ class Builder {
     return absl::OkStatus();
   }
 
-  absl::Status AddListener(const ListenerConfig& config, const Snapshot::Listener* old) {
+  absl::Status AddListener(const ListenerConfig& config, const Snapshot::Listener* old,
+                           const ProxyConfig& whole) {
     absl::StatusOr<AddressText> address = AddressText::Parse(config.address);
     if (!address.ok()) return address.status();
     const bool same = old != nullptr && old->identity->address == config.address &&
@@ -86,7 +126,9 @@ class Builder {
         .index = std::make_shared<const RouteIndex>(config.routes),
         .stats = StatsOf<ListenerStats>(old)};
     if (config.tls) {
-      auto tls = Load(*config.tls, previous_.server_credentials, next_.server_credentials);
+      auto tls =
+          next_.server_credentials.Add(config.name, *config.tls, previous_.server_credentials,
+                                       FormerName(config, whole, previous_));
       if (!tls.ok()) return tls.status();
       listener.tls = *std::move(tls);
     }
@@ -110,6 +152,8 @@ class Builder {
   std::shared_ptr<const Snapshot> Finish(const ProxyConfig& config) {
     next_.version = config.version;
     next_.options = config.options;
+    next_.server_credentials.KeepRemnantsOf(previous_.server_credentials);
+    next_.client_credentials.KeepRemnantsOf(previous_.client_credentials);
     return std::make_shared<const Snapshot>(std::move(next_));
   }
 
@@ -122,28 +166,14 @@ class Builder {
     return stats;
   }
 
-  // Equal settings share one object, and with it session tickets and the last good files.
-  template <typename Credentials, typename Settings>
-  static absl::StatusOr<std::shared_ptr<Credentials>> Load(
-      const Settings& settings, const std::vector<std::shared_ptr<Credentials>>& previous,
-      std::vector<std::shared_ptr<Credentials>>& next) {
-    const auto same = [&](const auto& credentials) { return credentials->settings() == settings; };
-    if (const auto found = std::ranges::find_if(next, same); found != next.end()) return *found;
-    if (const auto found = std::ranges::find_if(previous, same); found != previous.end()) {
-      return next.emplace_back(*found);
-    }
-    absl::StatusOr<std::shared_ptr<Credentials>> loaded = Credentials::Load(settings);
-    if (loaded.ok()) next.push_back(*loaded);
-    return loaded;
-  }
-
   absl::StatusOr<upstream::Destination> MakeDestination(const std::string& text,
                                                         const UpstreamConfig& config) {
     absl::StatusOr<EndpointUrl> url = EndpointUrl::Parse(text);
     if (!url.ok()) return url.status();
     upstream::Destination destination = {.text = text, .url = *std::move(url)};
     if (destination.url.scheme == EndpointUrl::Scheme::kHttps) {
-      auto tls = Load(config.tls, previous_.client_credentials, next_.client_credentials);
+      auto tls = next_.client_credentials.Add(config.name, config.tls, previous_.client_credentials,
+                                              config.name);
       if (!tls.ok()) return tls.status();
       destination.tls = *std::move(tls);
       destination.server_name =
@@ -158,7 +188,7 @@ class Builder {
     // What the application calls may not be up yet, and must not keep the application from
     // starting.
     if (to.outbound && origin.follows_dns()) return absl::OkStatus();
-    const auto addresses = Address::Resolve(origin.destination().url.address);
+    const auto addresses = Resolve(origin.destination(), to);
     if (!addresses.ok()) return addresses.status();
     using Check = upstream::Endpoint::Check;
     origin.Update(*addresses, to.policy.health_check ? Check::kAwaited : Check::kPassing);
@@ -187,7 +217,7 @@ absl::StatusOr<std::shared_ptr<const Snapshot>> Snapshot::Build(const ProxyConfi
     if (!status.ok()) return Within("upstream", upstream.name, status);
   }
   for (const ListenerConfig& listener : config.listeners) {
-    const absl::Status status = builder.AddListener(listener, old_listeners[listener.name]);
+    const absl::Status status = builder.AddListener(listener, old_listeners[listener.name], config);
     if (!status.ok()) return Within("listener", listener.name, status);
   }
   return builder.Finish(config);
@@ -195,8 +225,8 @@ absl::StatusOr<std::shared_ptr<const Snapshot>> Snapshot::Build(const ProxyConfi
 
 std::vector<tls::Credentials*> Snapshot::credentials() const {
   std::vector<tls::Credentials*> all;
-  for (const auto& credentials : server_credentials) all.push_back(credentials.get());
-  for (const auto& credentials : client_credentials) all.push_back(credentials.get());
+  server_credentials.AppendTo(all);
+  client_credentials.AppendTo(all);
   return all;
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "proxy/event/time.h"
 #include "proxy/route/route_table.h"
+#include "proxy/server/credentials_by_name.h"
 #include "proxy/server/proxy_config.h"
 #include "proxy/tls/credentials.h"
 #include "proxy/upstream/cluster.h"
@@ -41,6 +43,7 @@ struct Snapshot {
     std::string name;
     upstream::Policy policy;
     bool outbound = false;  // Only outbound listeners lead to it.
+    std::map<std::string, Confinement> confinements;
     std::vector<std::shared_ptr<upstream::Origin>> origins;
     PerWorker<upstream::ClusterStats> stats;
   };
@@ -69,8 +72,8 @@ struct Snapshot {
   Options options;
   std::vector<Listener> listeners;
   std::vector<Upstream> upstreams;
-  std::vector<std::shared_ptr<tls::ServerCredentials>> server_credentials;
-  std::vector<std::shared_ptr<tls::ClientCredentials>> client_credentials;
+  CredentialsByName<tls::ServerCredentials> server_credentials;
+  CredentialsByName<tls::ClientCredentials> client_credentials;
 
   // Both kinds.
   std::vector<tls::Credentials*> credentials() const;

@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import NameOID
 
 _PEM = serialization.Encoding.PEM
+_IS_AUTHORITY = x509.BasicConstraints(True, None)
 _serials = itertools.count(1)
 
 
@@ -66,16 +67,22 @@ class Identity:
 class Authority:
     """A CA with its files under `directory`: a root, or an intermediate under `parent`."""
 
-    def __init__(self, directory, parent=None):
+    def __init__(self, directory, parent=None, days=30):
         self._directory = directory
         self._parent = parent
         name = f"Test CA {next(_serials)}"
         key = ec.generate_private_key(ec.SECP256R1())
-        self._identity = self._sign(parent, name, key, x509.BasicConstraints(True, None), 30)
+        self._identity = self._sign(parent, name, key, _IS_AUTHORITY, days)
         self.certificate = self._identity.certificate
 
-    def intermediate(self):
-        return Authority(self._directory, parent=self)
+    def intermediate(self, days=30):
+        return Authority(self._directory, parent=self, days=days)
+
+    def renewed_certificate(self):
+        """The file of a new certificate for this CA, with the same name and key."""
+        (name,) = self._identity.x509.subject
+        key = self._identity.private_key
+        return self._sign(self._parent, name.value, key, _IS_AUTHORITY, 60).certificate
 
     def issue(self, *names, key_type="ecdsa", common_name="leaf", days=2):
         """An Identity for DNS names, addresses and URIs; by default localhost and 127.0.0.1.

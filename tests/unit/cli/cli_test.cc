@@ -110,6 +110,29 @@ upstreams: [{name: a, endpoints: ["http://a"]}])";
   EXPECT_THAT(LayerOf({.listen = ":2"}, kFile), StartsWith("pass --upstream URL"));
 }
 
+TEST(ConfigFlagsTest, AllowPeerGuardsEachInboundListenerUnlessTheFileIsNarrower) {
+  constexpr char kFile[] = R"(
+listeners:
+- {name: open, tls: {client_ca: ca.pem}}
+- {name: narrow, allowed_peers: [a.svc]}
+- {name: out, outbound: true})";
+  EXPECT_EQ(LayerOf({.inbounds = {"web=:1=http://a"}, .allowed_peers = {"*.svc"}}, kFile), Yaml(R"(
+listeners:
+- {name: web, address: ":1", routes: [{name: default, upstream: web}], allowed_peers: ["*.svc"]}
+- {name: open, allowed_peers: ["*.svc"]}
+upstreams: [{name: web, endpoints: ["http://a"]}])"));
+  EXPECT_THAT(LayerOf({.allowed_peers = {"b.svc"}}, kFile),
+              StartsWith(R"(listeners.narrow.allowed_peers: "a.svc" is not admitted by --allow)"));
+  EXPECT_THAT(LayerOf({.upstreams = {"http://a"}, .allowed_peers = {"a"}}),
+              HasSubstr("needs --tls-client-ca"));
+}
+
+TEST(ConfigFlagsTest, GrantsAddToTheFiles) {
+  EXPECT_EQ(LayerOf({.granted_directories = {"/a"}}, "grants: {directories: [/b]}"),
+            Yaml("grants: {directories: [/a, /b]}"));
+  EXPECT_THAT(LayerOf({.granted_sockets = {"80"}}), StartsWith("--grant-socket: "));
+}
+
 TEST(ConfigFlagsTest, AFlagThatWouldDoNothingIsRefused) {
   EXPECT_THAT(LayerOf({.upstreams = {"http://a"}}, kFileWithListener), HasSubstr("no effect"));
   EXPECT_THAT(LayerOf({.upstreams = {"http://a"}, .upstream_ca = "ca.pem"}),

@@ -109,13 +109,25 @@ TEST_F(ControlTest, AFileThatIsGoneLeavesTheConfigAndIsReportedUntilItIsBack) {
   EXPECT_EQ(config_.snapshot().version, 1);
 }
 
-TEST_F(ControlTest, ARefusedFileIsTriedAgain) {
-  WriteFile("{buffer: {min_size: 256KiB}, http: {max_headers: 10}}");
-  follower_.Reload();
-  EXPECT_THAT(config_.file_error(), HasSubstr("followed.yaml:4:30: buffer.min_size"));
+TEST_F(ControlTest, AFileThatOnlyTheControlLayerMakesWholeIsRefused) {
   v1::UpdateOptionsRequest request;
   request.mutable_options()->mutable_buffer()->set_max_size(1 << 20);
   ASSERT_TRUE(api_.UpdateOptions(request, {}).ok());
+  WriteFile("{buffer: {min_size: 256KiB}}");
+  follower_.Reload();
+  EXPECT_THAT(config_.file_error(), HasSubstr("followed.yaml:4:30: buffer.min_size"));
+  EXPECT_THAT(config_.file_error(), HasSubstr("after a restart"));
+}
+
+TEST_F(ControlTest, ARefusedFileIsTriedAgain) {
+  const std::string directory = testing::TempDir() + "/late";
+  std::filesystem::remove(directory);
+  std::ofstream(path_) << "options: {http: {max_headers: 10}}\n"
+                       << "listeners: [{name: web, address: '127.0.0.1:0', routes: [{name: all, "
+                       << "files: {directory: '" << directory << "'}}]}]";
+  follower_.Reload();
+  EXPECT_THAT(config_.file_error(), HasSubstr("cannot serve files"));
+  std::filesystem::create_directory(directory);
   Poll(FileFollower::kPollsPerRetry);
   EXPECT_EQ(max_headers(), 10);
   EXPECT_EQ(config_.file_error(), "");

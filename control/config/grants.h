@@ -1,0 +1,23 @@
+// What a fleet policy may use of the pod that it reaches: the directories, TLS files and local
+// sockets that the pod's own flags and file use or grant.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "api/config.pb.h"
+#include "proxy/net/confinement.h"
+
+namespace outrider {
+
+// By upstream and then by URL, for the host names that policies use. What a name stands for can
+// change, so each look-up must be checked.
+using Confinements = std::map<std::string, std::map<std::string, Confinement>>;
+
+// `own` is merged from the pod's flags and file, and `with_policies` from those and its policies.
+// `control_address` is that of the control API, which is never granted. It reads no file.
+absl::StatusOr<Confinements> CheckGrants(const v1::Config& own, const v1::Config& with_policies,
+                                         const std::string& control_address);
+
+}  // namespace outrider
