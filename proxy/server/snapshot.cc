@@ -64,7 +64,9 @@ const std::string& FormerName(const ListenerConfig& listener, const ProxyConfig&
   if (listener.address.ends_with(":0")) return *former;
   for (const Snapshot::Listener& old : previous.listeners) {
     if (old.identity->name == listener.name) return listener.name;
-    if (old.identity->address == listener.address &&
+    const bool same_place = old.identity->address == listener.address ||
+                            old.identity->bound.ToString() == listener.address;
+    if (same_place &&
         std::ranges::count(config.listeners, old.identity->name, &ListenerConfig::name) == 0) {
       former = &old.identity->name;
     }
