@@ -1,12 +1,17 @@
 #include "control/control_server.h"
 
 #include <grpcpp/resource_quota.h>
+#include <grpcpp/support/server_interceptor.h>
 
 #include <chrono>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "api/control.grpc.pb.h"
 #include "control/config/wording.h"
+#include "control/grpc_server.h"
 #include "control/grpc_setup.h"
 
 namespace outrider {
@@ -15,6 +20,11 @@ namespace {
 // Each call in progress holds a thread. One more call gets RESOURCE_EXHAUSTED.
 constexpr int kMaxCalls = 128;
 constexpr int kMaxRequestBytes = 8 << 20;
+constexpr size_t kMaxStrangers = 16;
+
+// A certificate is checked only in a handshake, so a new call needs a connection this young. Calls
+// in progress run to their end.
+constexpr int kTrustMilliseconds = 5'000;
 
 // Long enough for a Drain call to send its last message.
 constexpr std::chrono::milliseconds kShutdownGrace{500};
@@ -93,19 +103,51 @@ class Service final : public v1::ControlService::Service {
   ControlApi& api_;
 };
 
+// Vouches for a connection at its first call of the service: whoever gets so far may do everything.
+class Voucher final : public grpc::experimental::ServerInterceptorFactoryInterface {
+ public:
+  explicit Voucher(GrpcServer& server) : server_(server) {}
+
+  grpc::experimental::Interceptor* CreateServerInterceptor(
+      grpc::experimental::ServerRpcInfo* call) override {
+    const std::string prefix = absl::StrCat("/", v1::ControlService::service_full_name(), "/");
+    if (call->method() == nullptr || !absl::StartsWith(call->method(), prefix)) return nullptr;
+    return new Hook(server_, *call->server_context());
+  }
+
+ private:
+  // A call does not know its peer until it begins.
+  struct Hook final : grpc::experimental::Interceptor {
+    Hook(GrpcServer& server, const grpc::ServerContextBase& call) : server(server), call(call) {}
+
+    void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
+      using Point = grpc::experimental::InterceptionHookPoints;
+      if (batch->QueryInterceptionHookPoint(Point::POST_RECV_INITIAL_METADATA)) server.Vouch(call);
+      batch->Proceed();
+    }
+
+    GrpcServer& server;
+    const grpc::ServerContextBase& call;
+  };
+
+  GrpcServer& server_;
+};
+
 }  // namespace
 
 struct ControlServer::Running {
   explicit Running(ControlApi& api) : service(api) {}
 
   Service service;
-  std::unique_ptr<grpc::Server> server;
+  GrpcServer server{{.name = v1::ControlService::service_full_name(),
+                     .client_certificate = GrpcServer::ClientCertificate::kRequired,
+                     .max_strangers = kMaxStrangers}};
 };
 
 absl::Status ControlServer::Check(const ControlSettings& settings) {
   return About(
       "control API",
-      CheckGrpcPort(
+      GrpcServer::Check(
           settings,
           "mutual TLS: pass --control-tls-cert, --control-tls-key and --control-tls-client-ca"));
 }
@@ -113,23 +155,26 @@ absl::Status ControlServer::Check(const ControlSettings& settings) {
 absl::StatusOr<std::unique_ptr<ControlServer>> ControlServer::Start(const ControlSettings& settings,
                                                                     ControlApi& api) {
   auto running = std::make_unique<Running>(api);
-  absl::StatusOr<GrpcServer> started = StartGrpcServer(
-      settings, ClientCertificate::kRequired, v1::ControlService::service_full_name(),
-      [&](grpc::ServerBuilder& builder) {
-        builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-        builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls + 1));
-        builder.RegisterService(&running->service);
-      });
-  if (!started.ok()) return About("control API", started.status());
-  running->server = std::move(started->server);
-  return std::unique_ptr<ControlServer>(new ControlServer(std::move(running), started->address));
+  const absl::Status status = running->server.Start(settings, [&](grpc::ServerBuilder& builder) {
+    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls + 1));
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 2 * kMaxCalls);
+    if (!settings.client_ca.empty()) {
+      builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, kTrustMilliseconds);
+    }
+    builder.RegisterService(&running->service);
+    std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> factories;
+    factories.push_back(std::make_unique<Voucher>(running->server));
+    builder.experimental().SetInterceptorCreators(std::move(factories));
+  });
+  if (!status.ok()) return About("control API", status);
+  return std::unique_ptr<ControlServer>(new ControlServer(std::move(running)));
 }
 
-ControlServer::ControlServer(std::unique_ptr<Running> running, std::string address)
-    : running_(std::move(running)), address_(std::move(address)) {}
+ControlServer::ControlServer(std::unique_ptr<Running> running) : running_(std::move(running)) {}
 
-ControlServer::~ControlServer() {
-  running_->server->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
-}
+ControlServer::~ControlServer() { running_->server.Stop(kShutdownGrace); }
+
+const std::string& ControlServer::address() const { return running_->server.address(); }
 
 }  // namespace outrider

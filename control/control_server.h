@@ -36,15 +36,14 @@ class ControlServer {
   ~ControlServer();
 
   // As bound.
-  const std::string& address() const { return address_; }
+  const std::string& address() const;
 
  private:
   struct Running;  // Keeps gRPC's headers out of this one.
 
-  ControlServer(std::unique_ptr<Running> running, std::string address);
+  explicit ControlServer(std::unique_ptr<Running> running);
 
   const std::unique_ptr<Running> running_;
-  const std::string address_;
 };
 
 }  // namespace outrider

@@ -2,10 +2,7 @@
 
 #include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/security/credentials.h>
-#include <grpcpp/security/server_credentials.h>
 
 #include <algorithm>
 #include <vector>
@@ -15,66 +12,27 @@
 #include "absl/strings/str_replace.h"
 #include "control/config/config_file.h"
 #include "control/config/wording.h"
+#include "google/protobuf/stubs/logging.h"
 #include "proxy/log/log.h"
 #include "proxy/net/address.h"
-#include "proxy/net/socket.h"
 #include "proxy/tls/credentials.h"
 
 namespace outrider {
 namespace {
 
 constexpr size_t kMaxUserBytes = 256;
-constexpr unsigned kTlsRefreshSeconds = 1;
 constexpr int kMaxResponseBytes = 256 << 20;
 
-// At debug level: whatever matters in them also comes back as a status.
-void LogGrpcDiagnostics() {
-  gpr_set_log_function([](gpr_log_func_args* event) {
-    LogThrottled(Severity::kDebug, "grpc", {{"detail", event->message}});
-  });
-}
-
-// `address` in gRPC's spelling. No host becomes `default_host`.
-std::string ToGrpcAddress(const AddressText& address, const std::string& default_host) {
+// `address` as a channel's target. No host is loopback.
+std::string ToGrpcTarget(const AddressText& address) {
   if (!address.unix_path.empty()) {
     // gRPC reads it as a URI.
     return "unix:" +
            absl::StrReplaceAll(address.unix_path, {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}});
   }
-  const std::string& host = address.host.empty() ? default_host : address.host;
-  return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", address.port)
-                                      : absl::StrCat(host, ":", address.port);
-}
-
-// The one address to bind. Given a name, gRPC would settle for whichever of its addresses is free,
-// and so let a second process start.
-absl::StatusOr<AddressText> ChooseAddress(const ControlSettings& settings,
-                                          absl::string_view tls_needed = "TLS") {
-  absl::StatusOr<AddressText> text = AddressText::Parse(settings.address);
-  if (!text.ok() || !text->unix_path.empty()) return text;
-  const absl::StatusOr<std::vector<Address>> addresses = Address::Resolve(*text);
-  if (!addresses.ok()) return addresses.status();
-  if (!addresses->front().IsLoopback() && settings.certificate.key.empty()) {
-    return Invalid(Quoted(settings.address), " is beyond loopback, so it needs ", tls_needed);
-  }
-  return text->host.empty() ? text : AddressText::Parse(addresses->front().ToString());
-}
-
-std::shared_ptr<grpc::ServerCredentials> NewCredentials(const ControlSettings& settings,
-                                                        ClientCertificate need) {
-  if (settings.certificate.key.empty()) return grpc::InsecureServerCredentials();
-  grpc::experimental::TlsServerCredentialsOptions options(
-      std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
-          settings.certificate.key, settings.certificate.certificate, settings.client_ca,
-          kTlsRefreshSeconds));
-  options.watch_identity_key_cert_pairs();
-  if (!settings.client_ca.empty()) {
-    options.watch_root_certs();
-    options.set_cert_request_type(need == ClientCertificate::kRequired
-                                      ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
-                                      : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
-  }
-  return grpc::experimental::TlsServerCredentials(options);
+  const std::string host = address.host.empty() ? "127.0.0.1" : address.host;
+  return absl::StrCat("dns:///", absl::StrContains(host, ':') ? "[" + host + "]" : host, ":",
+                      address.port);
 }
 
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> NewCredentials(
@@ -103,10 +61,24 @@ grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
 }
 
+void LogGrpcDiagnostics() {
+  gpr_set_log_function([](gpr_log_func_args* event) {
+    LogThrottled(Severity::kDebug, "grpc", {{"detail", event->message}});
+  });
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel level, const char*, int,
+                                     const std::string& message) {
+    LogThrottled(level == google::protobuf::LOGLEVEL_FATAL ? Severity::kError : Severity::kDebug,
+                 "protobuf", {{"detail", message}});
+  });
+}
+
+std::string PeerOf(const grpc::ServerContextBase& context) {
+  return absl::StrReplaceAll(context.peer(),
+                             {{"ipv4:", ""}, {"ipv6:", ""}, {"%5B", "["}, {"%5D", "]"}});
+}
+
 Author AuthorOf(const grpc::ServerContextBase& context) {
-  Author author = {.source = "control",
-                   .by = absl::StrReplaceAll(
-                       context.peer(), {{"ipv4:", ""}, {"ipv6:", ""}, {"%5B", "["}, {"%5D", "]"}})};
+  Author author = {.source = "control", .by = PeerOf(context)};
   // A certificate's first alternative name, or its common name if it has none.
   const std::vector<grpc::string_ref> names = context.auth_context()->GetPeerIdentity();
   if (!names.empty()) {
@@ -119,36 +91,17 @@ Author AuthorOf(const grpc::ServerContextBase& context) {
   return author;
 }
 
-absl::Status CheckGrpcPort(const ControlSettings& settings, absl::string_view tls_needed) {
-  const absl::StatusOr<AddressText> address = ChooseAddress(settings, tls_needed);
-  absl::Status status = address.status();
-  if (status.ok() && !settings.certificate.key.empty()) {
-    status = tls::ServerCredentials::Load({{settings.certificate}, settings.client_ca}).status();
-  }
-  // gRPC would unlink a Unix socket that another process is serving on.
-  return status.ok() ? ListeningSocket::Open(*address).status() : status;
+grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message) {
+  const grpc::Slice slice(message.SerializeAsString());
+  return {&slice, 1};
 }
 
-absl::StatusOr<GrpcServer> StartGrpcServer(const ControlSettings& settings, ClientCertificate need,
-                                           const char* service_name,
-                                           absl::FunctionRef<void(grpc::ServerBuilder&)> prepare) {
-  absl::StatusOr<AddressText> address = ChooseAddress(settings);
-  if (!address.ok()) return address.status();
-  LogGrpcDiagnostics();
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::ServerBuilder builder;
-  prepare(builder);
-  int port = 0;
-  builder.AddListeningPort(ToGrpcAddress(*address, "::"), NewCredentials(settings, need), &port);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (!server) return absl::FailedPreconditionError("cannot listen on " + settings.address);
-  server->GetHealthCheckService()->SetServingStatus(service_name, true);
-  address->port = static_cast<uint16_t>(port);
-  return GrpcServer{std::move(server), address->unix_path.empty() ? ToGrpcAddress(*address, "::")
-                                                                  : "unix:" + address->unix_path};
+bool Decode(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message) {
+  grpc::Slice slice;
+  const bool parsed = bytes.DumpToSingleSlice(&slice).ok() &&
+                      message.ParseFromArray(slice.begin(), static_cast<int>(slice.size()));
+  bytes.Clear();
+  return parsed;
 }
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const ControlTarget& target,
@@ -162,9 +115,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const ControlTarget& 
   // A pod's http_proxy is meant for its application.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   if (!target.server_name.empty()) arguments.SetSslTargetNameOverride(target.server_name);
-  const std::string name = ToGrpcAddress(*address, "127.0.0.1");
-  return grpc::CreateCustomChannel(address->unix_path.empty() ? "dns:///" + name : name,
-                                   *credentials, arguments);
+  return grpc::CreateCustomChannel(ToGrpcTarget(*address), *credentials, arguments);
 }
 
 // gRPC gives the cause only as text.

@@ -2,43 +2,35 @@
 #pragma once
 
 #include <grpcpp/channel.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
 #include <grpcpp/server_context.h>
+#include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/channel_arguments.h>
 
 #include <memory>
 #include <string>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
 #include "control/author.h"
 #include "control/control_client.h"
-#include "control/control_server.h"
+#include "google/protobuf/message_lite.h"
 
 namespace outrider {
 
 grpc::Status ToGrpc(const absl::Status& status);
 
+// Sends gRPC's and protobuf's logs to ours, at debug level: whatever matters in them also comes
+// back as a status, and they would wait for standard error.
+void LogGrpcDiagnostics();
+
+// The caller's address, as PeerAddress spells it.
+std::string PeerOf(const grpc::ServerContextBase& context);
+
 // The caller's certificate and address, and who it says that it is.
 Author AuthorOf(const grpc::ServerContextBase& context);
 
-// Finds out, with no thread started, whether a server could listen so, and says why better than
-// gRPC. `tls_needed` names what an address beyond loopback needs, for the error if it has no TLS.
-absl::Status CheckGrpcPort(const ControlSettings& settings, absl::string_view tls_needed);
-
-enum class ClientCertificate : bool { kOptional, kRequired };
-
-struct GrpcServer {
-  std::unique_ptr<grpc::Server> server;
-  std::string address;  // As bound.
-};
-
-// Serves the service called `service_name`, which `prepare` registers, with reflection and health.
-absl::StatusOr<GrpcServer> StartGrpcServer(const ControlSettings& settings, ClientCertificate need,
-                                           const char* service_name,
-                                           absl::FunctionRef<void(grpc::ServerBuilder&)> prepare);
+// A message as the bytes of a call that has no generated code, and back. Decoding uses them up.
+grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message);
+bool Decode(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message);
 
 // Errors name the address or the TLS file that is wrong. It connects at the first call.
 absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const ControlTarget& target,

@@ -8,7 +8,6 @@
 #include <memory>
 #include <optional>
 
-#include "absl/time/time.h"
 #include "control/control_api.h"
 #include "control/file_follower.h"
 #include "control/live_config.h"
@@ -20,25 +19,9 @@ namespace outrider {
 namespace {
 
 constexpr std::chrono::milliseconds kExitPollPeriod{5};
+constexpr std::chrono::milliseconds kLastLinePatience{50};
 
-sigset_t ServeSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
-  return signals;
-}
-
-// Returns -1 if none came.
-int WaitForSignal(std::optional<std::chrono::milliseconds> limit) {
-  const sigset_t signals = ServeSignals();
-  if (!limit) return sigwaitinfo(&signals, nullptr);
-  const timespec timeout = absl::ToTimespec(absl::FromChrono(*limit));
-  return sigtimedwait(&signals, nullptr, &timeout);
-}
-
-bool IsStop(int signal) { return signal == SIGTERM || signal == SIGINT; }
-
-int FollowFileUntilStop(const ServeSettings& settings, LiveConfig& config) {
+int FollowFileUntilStop(const ServeSettings& settings, Server& server, LiveConfig& config) {
   std::optional<FileFollower> follower;
   if (FileFollower::CanFollow(settings.config_path)) {
     follower.emplace(config, settings.config_path, settings.config_text);
@@ -47,23 +30,27 @@ int FollowFileUntilStop(const ServeSettings& settings, LiveConfig& config) {
     const int signal =
         WaitForSignal(follower ? std::optional(FileFollower::kPollPeriod) : std::nullopt);
     if (IsStop(signal)) return signal;
+    const bool reopened = (signal == SIGHUP || signal == SIGUSR1) && server.ReopenAccessLog();
     if (signal != SIGHUP) {
       if (follower) follower->Poll();
     } else if (follower) {
       follower->Reload();
-    } else {
+    } else if (!reopened) {
       Log(Severity::kWarning, "SIGHUP ignored: there is no config file to read again");
     }
   }
 }
 
-absl::Status DrainToExit(ControlApi& api, int signal) {
+absl::Status DrainToExit(Server& server, ControlApi& api, int signal) {
   const absl::StatusOr<std::shared_ptr<const Drain>> drain =
       api.DrainToExit({.source = "signal", .by = signal == SIGINT ? "SIGINT" : "SIGTERM"});
   if (!drain.ok()) return drain.status();
   while ((*drain)->progress().phase != DrainPhase::kDrained) {
-    if (IsStop(WaitForSignal(kExitPollPeriod))) {
-      LogThrottled(Severity::kWarning, "exiting at once on a second signal");
+    const int next = WaitForSignal(kExitPollPeriod);
+    if (next == SIGHUP || next == SIGUSR1) server.ReopenAccessLog();
+    if (IsStop(next)) {
+      Log(Severity::kWarning, "exiting at once on a second signal");
+      FlushLog(kLastLinePatience);
       std::_Exit(EXIT_FAILURE);
     }
   }
@@ -81,32 +68,15 @@ void FixAllocatorThresholds() {
   mallopt(M_TRIM_THRESHOLD, 256 << 10);
 }
 
-}  // namespace
-
-void BlockServeSignals() {
-  const sigset_t signals = ServeSignals();
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-}
-
-void AwaitStopSignal() {
-  while (!IsStop(WaitForSignal(std::nullopt))) {
-  }
-}
-
-absl::Status Serve(const ServeSettings& settings,
-                   absl::FunctionRef<void(const ServerStatus&, const std::string&)> on_serving) {
-  absl::StatusOr<v1::Config> merged = settings.layers.Resolve();
-  if (!merged.ok()) return merged.status();
-  if (absl::Status status = ControlServer::Check(settings.control); !status.ok()) return status;
-
-  BlockServeSignals();
+absl::Status RunProxy(const ServeSettings& settings, v1::Config merged,
+                      absl::FunctionRef<void(const ServerStatus&, const std::string&)> on_serving) {
   FixAllocatorThresholds();
   ServerSettings server_settings = settings.server;
   server_settings.release = kRelease;
   const absl::StatusOr<std::unique_ptr<Server>> server =
-      Server::Start(server_settings, ToProxyConfig(*merged, LiveConfig::kFirstVersion));
+      Server::Start(server_settings, ToProxyConfig(merged, LiveConfig::kFirstVersion));
   if (!server.ok()) return server.status();
-  LiveConfig config(**server, {.layers = settings.layers, .merged = *std::move(merged)});
+  LiveConfig config(**server, {.layers = settings.layers, .merged = std::move(merged)});
   ControlApi api(**server, config);
   const absl::StatusOr<std::unique_ptr<ControlServer>> control =
       ControlServer::Start(settings.control, api);
@@ -120,7 +90,17 @@ absl::Status Serve(const ServeSettings& settings,
   if (settings.fleet) subscription.emplace(*settings.fleet, **server, config, api);
   on_serving(status, (*control)->address());
   ReleaseStartupPages();
-  return DrainToExit(api, FollowFileUntilStop(settings, config));
+  return DrainToExit(**server, api, FollowFileUntilStop(settings, **server, config));
+}
+
+}  // namespace
+
+absl::Status Serve(const ServeSettings& settings,
+                   absl::FunctionRef<void(const ServerStatus&, const std::string&)> on_serving) {
+  absl::StatusOr<v1::Config> merged = settings.layers.Resolve();
+  if (!merged.ok()) return merged.status();
+  if (absl::Status status = ControlServer::Check(settings.control); !status.ok()) return status;
+  return RunAsServer([&] { return RunProxy(settings, *std::move(merged), on_serving); });
 }
 
 }  // namespace outrider

@@ -9,6 +9,7 @@
 #include "control/config/layers.h"
 #include "control/control_server.h"
 #include "control/fleet/subscription.h"
+#include "control/signals.h"
 #include "proxy/server/reports.h"
 #include "proxy/server/server.h"
 
@@ -26,15 +27,9 @@ struct ServeSettings {
   std::optional<fleet::SubscriptionSettings> fleet;
 };
 
-// Keeps SIGTERM, SIGINT and SIGHUP for `Serve` to wait on. It calls this itself, but a thread that
-// is started earlier must inherit the mask too, or it would take the signal.
-void BlockServeSignals();
-
-// Returns at SIGTERM or SIGINT, which must be blocked.
-void AwaitStopSignal();
-
 // Runs the proxy and its control API, and calls `on_serving` once both listen. SIGHUP reloads the
-// file. SIGTERM or SIGINT drains and returns; a second one ends the process at once.
+// file, and it and SIGUSR1 reopen the access log. SIGTERM or SIGINT drains and returns; a second
+// one ends the process at once. Call `BlockServeSignals` before starting any thread of your own.
 absl::Status Serve(
     const ServeSettings& settings,
     absl::FunctionRef<void(const ServerStatus& status, const std::string& control_address)>

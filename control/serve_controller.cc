@@ -1,8 +1,8 @@
 #include "control/serve_controller.h"
 
-#include <signal.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -14,7 +14,7 @@
 #include "control/fleet/fleet_server.h"
 #include "control/fleet/kubernetes_store.h"
 #include "control/release.h"
-#include "control/serve.h"
+#include "control/signals.h"
 #include "control/tls_buffers.h"
 #include "metrics/exposition.h"
 #include "metrics/process.h"
@@ -72,9 +72,15 @@ absl::StatusOr<std::unique_ptr<fleet::Store>> OpenStore(const ControllerSettings
   return std::make_unique<fleet::KubernetesStore>(*api, std::move(lease), observer);
 }
 
-}  // namespace
+// Raises the open-file limit, since each sidecar takes a descriptor, and returns it.
+size_t RaiseDescriptorLimit() {
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised = {limit.rlim_max, limit.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
 
-absl::Status ServeController(const ControllerSettings& settings) {
+absl::Status RunReplica(const ControllerSettings& settings) {
   ShrinkTlsBuffers();
   absl::Status checked = About("--listen", fleet::FleetServer::Check(settings.port));
   const absl::StatusOr<AddressText> admin_address = AddressText::Parse(settings.admin_address);
@@ -93,21 +99,17 @@ absl::Status ServeController(const ControllerSettings& settings) {
     }
   }
 
-  BlockServeSignals();
-  signal(SIGPIPE, SIG_IGN);
-  // Each sidecar takes a descriptor.
-  if (rlimit limit = {}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-  }
+  const size_t descriptors = RaiseDescriptorLimit();
+  // As many again are left for operators, the admin endpoint and the store. Sidecars get the rest.
+  const size_t strangers = std::min(fleet::FleetServer::kMaxStrangers, descriptors / 3);
   fleet::Gate gate({.is_open = !uses_tls, .operators = settings.operators}, api.get());
-  fleet::Controller controller(gate, std::move(replicas));
+  fleet::Controller controller(gate, std::move(replicas), descriptors - 2 * strangers);
   const auto admin = LocalServer::Start("admin", *admin_address, Admin::kMaxConnections,
                                         [&](IoContext&, Stream& stream) {
                                           return std::make_unique<AdminRequest>(controller, stream);
                                         });
   if (!admin.ok()) return About("--admin", admin.status());
-  const auto server = fleet::FleetServer::Start(settings.port, controller);
+  const auto server = fleet::FleetServer::Start(settings.port, strangers, controller);
   if (!server.ok()) return server.status();
   auto store = OpenStore(settings, api.get(), (*server)->address(), controller.roster());
   if (!store.ok()) return store.status();
@@ -119,10 +121,17 @@ absl::Status ServeController(const ControllerSettings& settings) {
   Log(Severity::kInfo, "started",
       {{"release", kRelease},
        {"store", api ? settings.kubernetes->url : settings.state_directory}});
-  AwaitStopSignal();
+  while (!IsStop(WaitForSignal())) {
+  }
   Log(Severity::kInfo, "exiting");
   controller.StopLeading();
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ServeController(const ControllerSettings& settings) {
+  return RunAsServer([&] { return RunReplica(settings); });
 }
 
 }  // namespace outrider

@@ -25,7 +25,8 @@ constexpr std::chrono::milliseconds kRelayPeriod{200};
 // Counts alone are written no more often than this, since pods come and go all the time.
 constexpr std::chrono::seconds kRecountPeriod{1};
 
-// If the last leader's node went silent, its sidecars find out by their pings, this much later.
+// If the last leader's node went silent, its sidecars need this long to miss its pings and to find
+// another replica, since a Service may at first send them back to the same one.
 constexpr std::chrono::seconds kSuccessionTime{20};
 
 std::string WithoutCounts(Status status) {

@@ -45,8 +45,8 @@ void LogCall(const char* what, const PolicySet::Key& key, const Caller& caller,
 
 }  // namespace
 
-Controller::Controller(Gate& gate, FleetTarget replicas)
-    : gate_(gate), link_(std::move(replicas)) {}
+Controller::Controller(Gate& gate, FleetTarget replicas, size_t room)
+    : gate_(gate), roster_(room), link_(std::move(replicas)) {}
 
 void Controller::Start(std::unique_ptr<Store> store) {
   store_ = std::move(store);

@@ -17,8 +17,9 @@ inline constexpr char kDefaultControllerAddress[] = "127.0.0.1:7692";
 // In a cluster, the name in the controller's certificate, since replicas are reached by address.
 inline constexpr char kServerName[] = "outrider-controller";
 
-// Both ends of a stream ping this often, and give up on a ping after half as long.
-inline constexpr int kKeepAliveMilliseconds = 20'000;
+// Each end of a stream pings the other after this much silence, and waits so long for the answer.
+inline constexpr int kKeepAliveMilliseconds = 5'000;
+inline constexpr int kPingTimeoutMilliseconds = 4'000;
 
 // Which controller to call, and as whom.
 struct FleetTarget {

@@ -1,28 +1,24 @@
 #include "control/fleet/fleet_server.h"
 
-#include <grpcpp/resource_quota.h>
-
-#include <array>
 #include <chrono>
-#include <condition_variable>
-#include <deque>
+#include <functional>
 #include <mutex>
 #include <optional>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/strip.h"
-#include "api/fleet.grpc.pb.h"
 #include "control/config/paths.h"
 #include "control/config/wording.h"
+#include "control/fleet/fair_queue.h"
 #include "control/fleet/policy.h"
+#include "control/grpc_server.h"
 #include "control/grpc_setup.h"
 
 namespace outrider::fleet {
 namespace {
 
-// Each operator's call holds a thread. One more gets RESOURCE_EXHAUSTED.
-constexpr int kMaxCalls = 64;
+constexpr char kServiceName[] = "outrider.v1.FleetService";
+constexpr int kCallsPerConnection = 64;
 
 // Parsed, a request may take many times its size, and anybody with a token may send one.
 constexpr int kMaxRequestBytes = 1 << 20;
@@ -30,6 +26,8 @@ constexpr size_t kMaxReportBytes = 64 << 10;
 
 // Then a sidecar shows its credentials again, and may land on a replica that is newer.
 constexpr int kMaxConnectionMilliseconds = 60 * 60 * 1000;
+constexpr int kHandshakeMilliseconds = 20'000;
+constexpr int kIdleMilliseconds = 60'000;
 
 constexpr std::chrono::milliseconds kShutdownGrace{200};
 
@@ -46,14 +44,33 @@ Caller CallerOf(const grpc::ServerContextBase& context) {
   return caller;
 }
 
+// What all calls share.
+struct Desk {
+  // Has `work` done away from gRPC's callbacks, which must not block. Each host has a lane for each
+  // `kind` of work.
+  absl::Status Defer(const grpc::ServerContextBase& call, const char* kind,
+                     std::function<void()> work) {
+    const std::string peer = PeerOf(call);
+    if (queue.Add(peer.substr(0, peer.rfind(':') + 1) + kind, std::move(work))) return {};
+    return absl::ResourceExhaustedError("too many calls from this address are waiting");
+  }
+
+  Controller& controller;
+  GrpcServer& server;
+  FairQueue queue;
+};
+
 // One sidecar's stream. It has at most one write under way and one waiting, whatever the sidecar
 // does, so a slow one costs no other anything. It deletes itself.
-class Stream final : public grpc::ServerBidiReactor<v1::Sidecar, v1::SidecarCommand>,
-                     private Roster::Link {
+class SidecarStream final : public grpc::ServerGenericBidiReactor, private Roster::Link {
  public:
-  Stream(Controller& controller, grpc::CallbackServerContext& context)
-      : controller_(controller), context_(context) {}
+  SidecarStream(Desk& desk, grpc::CallbackServerContext& context)
+      : desk_(desk), controller_(desk.controller), context_(context) {
+    const absl::Status status = desk_.Defer(context_, "sidecar", [this] { Admit(); });
+    if (!status.ok()) End(status);
+  }
 
+ private:
   // May wait for Kubernetes.
   void Admit() {
     if (context_.IsCancelled()) return End(absl::CancelledError());
@@ -61,7 +78,7 @@ class Stream final : public grpc::ServerBidiReactor<v1::Sidecar, v1::SidecarComm
         controller_.gate().AdmitSidecar(CallerOf(context_));
     if (!identity.ok()) return End(identity.status());
     identity_ = *std::move(identity);
-    StartRead(&report_);
+    StartRead(&received_);
   }
 
   void End(const absl::Status& status) {
@@ -73,31 +90,34 @@ class Stream final : public grpc::ServerBidiReactor<v1::Sidecar, v1::SidecarComm
     Finish(ToGrpc(status));
   }
 
- private:
-  absl::Status Join() {
-    if (!identity_.name.empty()) report_.set_name(identity_.name);
-    if (!identity_.its_namespace.empty()) report_.set_namespace_(identity_.its_namespace);
-    if (report_.namespace_().empty()) report_.set_namespace_(kDefaultNamespace);
-    absl::Status status = About("namespace", ValidateNamespace(report_.namespace_()));
-    if (!IsName(report_.instance_id()))
+  absl::Status Join(v1::Sidecar report) {
+    if (!identity_.name.empty()) report.set_name(identity_.name);
+    if (!identity_.its_namespace.empty()) report.set_namespace_(identity_.its_namespace);
+    if (report.namespace_().empty()) report.set_namespace_(kDefaultNamespace);
+    absl::Status status = About("namespace", ValidateNamespace(report.namespace_()));
+    if (!IsName(report.instance_id()))
       status.Update(Invalid("instance_id: is missing or malformed"));
     if (!status.ok()) return status;
-    const absl::StatusOr<uint64_t> number = controller_.roster().Join(*this, std::move(report_));
-    if (number.ok()) number_ = *number;
-    return number.status();
+    const absl::StatusOr<uint64_t> number = controller_.roster().Join(*this, std::move(report));
+    if (!number.ok()) return number.status();
+    number_ = *number;
+    desk_.server.Vouch(context_);
+    return absl::OkStatus();
   }
 
   void OnReadDone(bool ok) override {
     if (!ok) return End(absl::OkStatus());
-    if (report_.ByteSizeLong() > kMaxReportBytes) {
+    if (received_.Length() > kMaxReportBytes) {
       return End(Invalid("a sidecar's labels and state may take ", kMaxReportBytes >> 10, " KiB"));
     }
+    v1::Sidecar report;
+    if (!Decode(received_, report)) return End(absl::InternalError("the state is malformed"));
     if (number_) {
-      controller_.roster().Update(*number_, std::move(report_));
-    } else if (const absl::Status status = Join(); !status.ok()) {
+      controller_.roster().Update(*number_, std::move(report));
+    } else if (const absl::Status status = Join(std::move(report)); !status.ok()) {
       return End(status);
     }
-    StartRead(&report_);
+    StartRead(&received_);
   }
 
   void Send(v1::SidecarCommand command) override {
@@ -122,189 +142,150 @@ class Stream final : public grpc::ServerBidiReactor<v1::Sidecar, v1::SidecarComm
 
   void WriteWaiting(std::unique_lock<std::mutex>& lock) {
     writing_ = true;
-    sending_.Swap(&waiting_);
+    sending_ = Encode(std::exchange(waiting_, {}));
     lock.unlock();
     StartWrite(&sending_);
   }
 
   void OnDone() override { delete this; }
 
+  Desk& desk_;
   Controller& controller_;
   grpc::CallbackServerContext& context_;
   Gate::SidecarIdentity identity_;
-  v1::Sidecar report_;
+  grpc::ByteBuffer received_;
   std::optional<uint64_t> number_;
 
   std::mutex mutex_;
-  v1::SidecarCommand sending_;
+  grpc::ByteBuffer sending_;
   v1::SidecarCommand waiting_;
   bool writing_ = false;
   std::optional<absl::Status> ending_;
 };
 
-// Where new streams wait to be admitted, since gRPC's callbacks must not block.
-class Lobby {
- public:
-  Lobby() {
-    for (std::jthread& thread : threads_) {
-      thread = std::jthread([this](const std::stop_token& stop) { Run(stop); });
-    }
-  }
+// Replaces a request with its response.
+using Method = absl::Status (*)(Controller&, const Caller&, grpc::ByteBuffer&);
 
-  void Add(Stream& stream) {
-    std::unique_lock lock(mutex_);
-    if (streams_.size() >= Roster::kMaxStreams) {
-      lock.unlock();
-      return stream.End(absl::ResourceExhaustedError("too many sidecars are connecting at once"));
-    }
-    streams_.push_back(&stream);
-    arrived_.notify_one();
+template <typename Request, auto Function>
+absl::Status Answer(Controller& controller, const Caller& caller, grpc::ByteBuffer& bytes) {
+  Request request;
+  if (!Decode(bytes, request)) return absl::InternalError("the request is missing or malformed");
+  const auto response = (controller.*Function)(caller, std::move(request));
+  if (response.ok()) bytes = Encode(*response);
+  return response.status();
+}
+
+// A unary call, whose caller is known before its request is taken in. It holds a thread only while
+// it is being checked or answered, and never while it waits for the caller. It deletes itself.
+class OperatorCall final : public grpc::ServerGenericBidiReactor {
+ public:
+  OperatorCall(Desk& desk, grpc::CallbackServerContext& context, Method method)
+      : desk_(desk), context_(context), method_(method) {
+    Defer(&OperatorCall::Admit);
   }
 
  private:
-  void Run(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    while (arrived_.wait(lock, stop, [this] { return !streams_.empty(); })) {
-      Stream& stream = *streams_.front();
-      streams_.pop_front();
-      lock.unlock();
-      stream.Admit();
-      lock.lock();
-    }
+  void Defer(void (OperatorCall::*step)()) {
+    const absl::Status status = desk_.Defer(context_, "operator", [this, step] {
+      if (context_.IsCancelled()) return Finish(grpc::Status::CANCELLED);
+      (this->*step)();
+    });
+    if (!status.ok()) Finish(ToGrpc(status));
   }
 
-  std::mutex mutex_;
-  std::condition_variable_any arrived_;
-  std::deque<Stream*> streams_;
-  std::array<std::jthread, 4> threads_;
+  void Admit() {
+    const absl::Status status = desk_.controller.gate().AdmitOperator(CallerOf(context_));
+    if (!status.ok()) return Finish(ToGrpc(status));
+    StartRead(&bytes_);
+  }
+
+  void OnReadDone(bool /*ok*/) override { Defer(&OperatorCall::Respond); }
+
+  void Respond() {
+    const absl::Status status = method_(desk_.controller, CallerOf(context_), bytes_);
+    if (!status.ok()) return Finish(ToGrpc(status));
+    // Not sooner, since every pod has a token that Kubernetes takes.
+    desk_.server.Vouch(context_);
+    StartWriteAndFinish(&bytes_, {}, grpc::Status::OK);
+  }
+
+  void OnDone() override { delete this; }
+
+  Desk& desk_;
+  grpc::CallbackServerContext& context_;
+  const Method method_;
+  grpc::ByteBuffer bytes_;
 };
 
-// A unary call on the wire. Unlike a plain one, it lets the server know its caller before it takes
-// in the request.
-template <typename Request, typename Response>
-using Call = grpc::ServerUnaryStreamer<Request, Response>;
-
-class Service final : public v1::FleetService::WithCallbackMethod_Subscribe<
-                          v1::FleetService::StreamedUnaryService> {
- public:
-  explicit Service(Controller& controller) : controller_(controller) {}
-
-  grpc::ServerBidiReactor<v1::Sidecar, v1::SidecarCommand>* Subscribe(
-      grpc::CallbackServerContext* context) override {
-    auto* stream = new Stream(controller_, *context);
-    lobby_.Add(*stream);
-    return stream;
+grpc::ServerGenericBidiReactor* TakeCall(Desk& desk, grpc::GenericCallbackServerContext& call) {
+  constexpr std::pair<absl::string_view, Method> kMethods[] = {
+      {"ListSidecars", Answer<v1::ListSidecarsRequest, &Controller::ListSidecars>},
+      {"OrderSidecars", Answer<v1::OrderSidecarsRequest, &Controller::OrderSidecars>},
+      {"ListPolicies", Answer<v1::ListPoliciesRequest, &Controller::ListPolicies>},
+      {"ApplyPolicy", Answer<v1::Policy, &Controller::ApplyPolicy>},
+      {"DeletePolicy", Answer<v1::DeletePolicyRequest, &Controller::DeletePolicy>},
+      {"RollBackPolicy", Answer<v1::RollBackPolicyRequest, &Controller::RollBackPolicy>},
+      {"Relay", Answer<v1::RelayRequest, &Controller::Relay>}};
+  absl::string_view wanted = call.method();
+  if (!absl::ConsumePrefix(&wanted, absl::StrCat("/", kServiceName, "/"))) return nullptr;
+  if (wanted == "Subscribe") return new SidecarStream(desk, call);
+  for (const auto& [name, method] : kMethods) {
+    if (name == wanted) return new OperatorCall(desk, call, method);
   }
-
-  grpc::Status StreamedListSidecars(
-      grpc::ServerContext* context,
-      Call<v1::ListSidecarsRequest, v1::ListSidecarsResponse>* call) override {
-    return Answer(*context, *call, &Controller::ListSidecars);
-  }
-
-  grpc::Status StreamedOrderSidecars(
-      grpc::ServerContext* context,
-      Call<v1::OrderSidecarsRequest, v1::OrderSidecarsResponse>* call) override {
-    return Answer(*context, *call, &Controller::OrderSidecars);
-  }
-
-  grpc::Status StreamedListPolicies(
-      grpc::ServerContext* context,
-      Call<v1::ListPoliciesRequest, v1::ListPoliciesResponse>* call) override {
-    return Answer(*context, *call, &Controller::ListPolicies);
-  }
-
-  grpc::Status StreamedApplyPolicy(grpc::ServerContext* context,
-                                   Call<v1::Policy, v1::Policy>* call) override {
-    return Answer(*context, *call, &Controller::ApplyPolicy);
-  }
-
-  grpc::Status StreamedDeletePolicy(grpc::ServerContext* context,
-                                    Call<v1::DeletePolicyRequest, v1::Policy>* call) override {
-    return Answer(*context, *call, &Controller::DeletePolicy);
-  }
-
-  grpc::Status StreamedRollBackPolicy(grpc::ServerContext* context,
-                                      Call<v1::RollBackPolicyRequest, v1::Policy>* call) override {
-    return Answer(*context, *call, &Controller::RollBackPolicy);
-  }
-
-  grpc::Status StreamedRelay(grpc::ServerContext* context,
-                             Call<v1::RelayRequest, v1::RelayResponse>* call) override {
-    return Answer(*context, *call, &Controller::Relay);
-  }
-
- private:
-  template <typename Request, typename Response, typename Method>
-  grpc::Status Answer(const grpc::ServerContext& context, Call<Request, Response>& call,
-                      Method method) {
-    const Caller caller = CallerOf(context);
-    const absl::Status admitted = controller_.gate().AdmitOperator(caller);
-    if (!admitted.ok()) return ToGrpc(admitted);
-    Request request;
-    if (!call.Read(&request)) return {grpc::INTERNAL, "the request is missing or malformed"};
-    const absl::StatusOr<Response> response = (controller_.*method)(caller, std::move(request));
-    if (response.ok()) call.Write(*response);
-    return ToGrpc(response.status());
-  }
-
-  Controller& controller_;
-  Lobby lobby_;
-};
+  return nullptr;
+}
 
 }  // namespace
 
 struct FleetServer::Running {
-  explicit Running(Controller& controller) : service(controller) {}
+  Running(Controller& controller, size_t max_strangers)
+      : server({.name = kServiceName,
+                .client_certificate = GrpcServer::ClientCertificate::kOptional,
+                .max_strangers = max_strangers,
+                .take_call = [this](auto& call) { return TakeCall(desk, call); }}),
+        desk{controller, server} {}
 
-  Service service;
-  GrpcServer grpc;
+  GrpcServer server;
+  Desk desk;
 };
 
 absl::Status FleetServer::Check(const ControlSettings& settings) {
-  return CheckGrpcPort(settings, "TLS: pass --tls-cert and --tls-key");
+  return GrpcServer::Check(settings, "TLS: pass --tls-cert and --tls-key");
 }
 
 absl::StatusOr<std::unique_ptr<FleetServer>> FleetServer::Start(const ControlSettings& settings,
+                                                                size_t max_strangers,
                                                                 Controller& controller) {
-  auto running = std::make_unique<Running>(controller);
-  absl::StatusOr<GrpcServer> started = StartGrpcServer(
-      settings, ClientCertificate::kOptional, v1::FleetService::service_full_name(),
-      [&](grpc::ServerBuilder& builder) {
-        for (const auto& [name, value] : std::initializer_list<std::pair<const char*, int>>{
-                 {GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMilliseconds},
-                 {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepAliveMilliseconds / 2},
-                 {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-                  kKeepAliveMilliseconds / 2},
-                 {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
-                 {GRPC_ARG_HTTP2_BDP_PROBE, 0},
-                 {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kKeepAliveMilliseconds},
-                 {GRPC_ARG_MAX_CONNECTION_IDLE_MS, 3 * kKeepAliveMilliseconds},
-                 {GRPC_ARG_MAX_CONNECTION_AGE_MS, kMaxConnectionMilliseconds},
-                 {GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, kKeepAliveMilliseconds},
-                 {GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCalls},
-                 // Each connection keeps a buffer of each size, and messages are small.
-                 {GRPC_ARG_TSI_MAX_FRAME_SIZE, 2048},
-                 {GRPC_ARG_TCP_READ_CHUNK_SIZE, 1024},
-                 // An identity provider's token may list many groups.
-                 {GRPC_ARG_MAX_METADATA_SIZE, 64 << 10}}) {
-          builder.AddChannelArgument(name, value);
-        }
-        builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-        builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls + 1));
-        builder.RegisterService(&running->service);
-      });
-  if (!started.ok()) return started.status();
-  running->grpc = *std::move(started);
+  auto running = std::make_unique<Running>(controller, max_strangers);
+  const absl::Status status = running->server.Start(settings, [](grpc::ServerBuilder& builder) {
+    for (const auto& [name, value] : std::initializer_list<std::pair<const char*, int>>{
+             {GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMilliseconds},
+             {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMilliseconds},
+             {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kKeepAliveMilliseconds / 2},
+             {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+             {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+             {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMilliseconds},
+             {GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleMilliseconds},
+             {GRPC_ARG_MAX_CONNECTION_AGE_MS, kMaxConnectionMilliseconds},
+             {GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, kHandshakeMilliseconds},
+             {GRPC_ARG_MAX_CONCURRENT_STREAMS, kCallsPerConnection},
+             // Each connection keeps a buffer of each size, and messages are small.
+             {GRPC_ARG_TSI_MAX_FRAME_SIZE, 2048},
+             {GRPC_ARG_TCP_READ_CHUNK_SIZE, 1024},
+             // An identity provider's token may list many groups.
+             {GRPC_ARG_MAX_METADATA_SIZE, 64 << 10}}) {
+      builder.AddChannelArgument(name, value);
+    }
+    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+  });
+  if (!status.ok()) return status;
   return std::unique_ptr<FleetServer>(new FleetServer(std::move(running)));
 }
 
 FleetServer::FleetServer(std::unique_ptr<Running> running) : running_(std::move(running)) {}
 
-FleetServer::~FleetServer() {
-  running_->grpc.server->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
-}
+FleetServer::~FleetServer() { running_->server.Stop(kShutdownGrace); }
 
-const std::string& FleetServer::address() const { return running_->grpc.address; }
+const std::string& FleetServer::address() const { return running_->server.address(); }
 
 }  // namespace outrider::fleet

@@ -9,14 +9,18 @@
 
 namespace outrider::fleet {
 
-// Serves a Controller over gRPC, on threads of its own. A sidecar's stream takes none.
+// Serves a Controller over gRPC, on threads of its own. A call takes none while it waits for
+// its caller.
 class FleetServer {
  public:
+  static constexpr size_t kMaxStrangers = 256;
+
   // As ControlServer's, but a client CA is optional.
   static absl::Status Check(const ControlSettings& settings);
 
-  // `controller` outlives the result.
+  // `controller` outlives the result. `max_strangers` is as for GrpcPort.
   static absl::StatusOr<std::unique_ptr<FleetServer>> Start(const ControlSettings& settings,
+                                                            size_t max_strangers,
                                                             Controller& controller);
 
   // Ends every stream.

@@ -25,7 +25,7 @@ constexpr int kStopCheckMilliseconds = 100;
 constexpr std::chrono::seconds kConnectTimeout{5};
 
 // Finds a server that vanished under a watch.
-constexpr std::chrono::seconds kKeepAlive{15};
+constexpr std::chrono::seconds kKeepAlive{5};
 
 absl::Status SystemFailure() {
   return absl::UnavailableError(std::generic_category().message(errno));

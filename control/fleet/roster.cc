@@ -20,9 +20,10 @@ void Roster::SetPolicies(std::shared_ptr<const PolicySet> policies) {
 absl::StatusOr<uint64_t> Roster::Join(Link& link, v1::Sidecar sidecar) {
   const std::lock_guard lock(mutex_);
   if (!policies_) return absl::UnavailableError(kUnreadStore);
-  if (members_.size() >= kMaxStreams) {
+  if (members_.size() >= max_streams_) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("this replica has ", kMaxStreams, " sidecars; run more replicas"));
+        absl::StrCat("this replica has ", max_streams_, " sidecars; run more replicas",
+                     max_streams_ < kMaxStreams ? ", or raise the open-file limit" : ""));
   }
   Member& member = members_[++last_stream_];
   member.link = &link;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -35,8 +36,11 @@ class Roster {
   static constexpr size_t kMaxStreams = 20'000;
 
   // A follower's sidecars are forgotten once it has been silent this long. By then they have missed
-  // its pings and found another replica, so a rollout never takes them for absent.
-  static constexpr absl::Duration kRelayLifetime = absl::Seconds(35);
+  // its pings and found another replica.
+  static constexpr absl::Duration kRelayLifetime = absl::Seconds(20);
+
+  // There are descriptors for `room` streams.
+  explicit Roster(size_t room = kMaxStreams) : max_streams_(std::min(room, kMaxStreams)) {}
 
   // Sends a new assignment to each sidecar whose own has changed.
   void SetPolicies(std::shared_ptr<const PolicySet> policies);
@@ -77,6 +81,7 @@ class Roster {
 
   void Supply(Member& member, bool is_new);
 
+  const size_t max_streams_;
   mutable std::mutex mutex_;
   std::shared_ptr<const PolicySet> policies_;
   std::map<const v1::PolicyRevision*, std::string> configs_;  // As JSON; into `policies_`.

@@ -1,7 +1,6 @@
 #include "proxy/log/access_log.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -14,6 +13,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "proxy/log/log.h"
+#include "proxy/log/write_all.h"
 
 namespace outrider {
 namespace {
@@ -22,6 +23,7 @@ namespace {
 constexpr auto kGatherTime = std::chrono::milliseconds(5);
 constexpr auto kExitPatience = std::chrono::seconds(2);
 constexpr mode_t kFileMode = 0640;
+constexpr int kFileFlags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC;
 
 }  // namespace
 
@@ -57,12 +59,21 @@ class AccessLog::Queue {
 
 class AccessLog::Writer {
  public:
-  Writer(int fd, size_t queues) : fd_(fd), queues_(queues) {}
+  // `path` is empty for standard output.
+  Writer(std::string path, int fd, size_t queues)
+      : path_(std::move(path)), fd_(fd), queues_(queues) {}
   ~Writer() { close(fd_); }
 
   void Push(size_t queue, std::string_view line) {
     if (queues_[queue].Push(line)) return Wake();
     dropped_.fetch_add(1, std::memory_order_relaxed);
+  }
+
+  bool Reopen() {
+    if (path_.empty()) return false;
+    reopen_asked_ = true;
+    Wake();
+    return true;
   }
 
   void Stop() {
@@ -76,6 +87,9 @@ class AccessLog::Writer {
       std::this_thread::sleep_for(kGatherTime);
       pending_ = 0;
       last = stopping_;
+      if (const bool asked = reopen_asked_.exchange(false); asked || reopen_failed_) {
+        ReplaceFile(asked);
+      }
       for (Queue& queue : queues_) Write(queue.TakeAll());
     }
   }
@@ -87,6 +101,21 @@ class AccessLog::Writer {
     if (pending_ == 0 && pending_.exchange(1) == 0) pending_.notify_one();
   }
 
+  void ReplaceFile(bool say_why_not) {
+    // Without O_NONBLOCK, a FIFO would wait for a reader.
+    const int fd = open(path_.c_str(), kFileFlags | O_NONBLOCK, kFileMode);
+    reopen_failed_ = fd < 0;
+    if (!reopen_failed_) {
+      if (mid_line_) WriteSome("\n");
+      close(std::exchange(fd_, fd));
+      Log(Severity::kInfo, "access log reopened", {{"path", path_}});
+    } else if (say_why_not) {
+      const std::string cause = std::generic_category().message(errno);
+      Log(Severity::kError, "cannot reopen the access log; writing to the old file for now",
+          {{"path", path_}, {"error", cause}});
+    }
+  }
+
   void Write(std::string_view lines) {
     // A failed write may have left half a line, which must not spoil the next.
     if (mid_line_ && !lines.empty()) WriteSome("\n");
@@ -96,39 +125,32 @@ class AccessLog::Writer {
 
   // Returns what an error left unwritten.
   std::string_view WriteSome(std::string_view text) {
-    while (!text.empty()) {
-      const ssize_t written = write(fd_, text.data(), text.size());
-      if (written > 0) {
-        mid_line_ = text[written - 1] != '\n';
-        text.remove_prefix(written);
-      } else if (errno == EAGAIN) {  // Whoever gave us standard output made it non-blocking.
-        pollfd output = {.fd = fd_, .events = POLLOUT};
-        poll(&output, 1, -1);
-      } else if (errno != EINTR) {
-        break;
-      }
-    }
-    return text;
+    const std::string_view rest = WriteAll(fd_, text);
+    if (rest.size() < text.size()) mid_line_ = text[text.size() - rest.size() - 1] != '\n';
+    return rest;
   }
 
-  const int fd_;
+  const std::string path_;
+  int fd_;
+  bool reopen_failed_ = false;
   bool mid_line_ = false;
   std::vector<Queue> queues_;
   std::atomic<int> pending_ = 0;  // An int, since that is what a futex waits on.
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> reopen_asked_ = false;
   std::atomic<uint64_t> dropped_ = 0;
 };
 
 absl::StatusOr<std::unique_ptr<AccessLog>> AccessLog::Open(const std::string& path, size_t queues) {
-  const int fd = path.empty() || path == "-"
-                     ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                     : open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, kFileMode);
+  const std::string file = path == "-" ? "" : path;
+  const int fd = file.empty() ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                              : open(file.c_str(), kFileFlags, kFileMode);
   if (fd < 0) {
     const std::string cause = std::generic_category().message(errno);
     return absl::InvalidArgumentError(
         absl::StrCat("cannot open the access log ", path, ": ", cause));
   }
-  return std::unique_ptr<AccessLog>(new AccessLog(std::make_shared<Writer>(fd, queues)));
+  return std::unique_ptr<AccessLog>(new AccessLog(std::make_shared<Writer>(file, fd, queues)));
 }
 
 AccessLog::AccessLog(std::shared_ptr<Writer> writer) : writer_(std::move(writer)) {
@@ -148,6 +170,8 @@ AccessLog::~AccessLog() {
 }
 
 void AccessLog::Push(size_t queue, std::string_view line) { writer_->Push(queue, line); }
+
+bool AccessLog::Reopen() { return writer_->Reopen(); }
 
 uint64_t AccessLog::dropped() const { return writer_->dropped(); }
 

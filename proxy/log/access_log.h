@@ -27,6 +27,10 @@ class AccessLog {
   // `line` ends with a line feed. Only one thread may use each queue.
   void Push(size_t queue, std::string_view line);
 
+  // Has the thread open the path again, as after the file was renamed. Lines go to the old file
+  // until that succeeds. Returns false for standard output. Any thread may call.
+  bool Reopen();
+
   uint64_t dropped() const;
 
  private:

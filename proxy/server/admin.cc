@@ -71,9 +71,9 @@ class AdminRequest final : public BodilessHandler {
  private:
   void CheckReadiness() {
     if (source_.phase() != DrainPhase::kServing) return Reply(503, "not ready: draining\n");
-    probe_.emplace(io_, *source_.snapshot(), [this](bool ready) {
-      if (ready) return Reply(200, "ready\n");
-      Reply(503, "not ready: the application is not accepting connections\n");
+    probe_.emplace(io_, *source_.snapshot(), [this](std::string_view obstacle) {
+      if (obstacle.empty()) return Reply(200, "ready\n");
+      Reply(503, "not ready: " + std::string(obstacle) + "\n");
     });
   }
 
@@ -142,7 +142,9 @@ bool Admin::IsReady() {
     // The probe keeps itself alive through its callback, which it lets go of after the call.
     auto state = std::make_shared<std::pair<std::promise<bool>, std::optional<ReadinessProbe>>>();
     state->first = std::move(promise);
-    state->second.emplace(io, *source_.snapshot(), [state](bool r) { state->first.set_value(r); });
+    state->second.emplace(io, *source_.snapshot(), [state](std::string_view obstacle) {
+      state->first.set_value(obstacle.empty());
+    });
   });
   return ready.get();
 }

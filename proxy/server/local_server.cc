@@ -2,10 +2,12 @@
 
 #include <pthread.h>
 
+#include <string>
 #include <utility>
 
 #include "proxy/http1/server_connection.h"
 #include "proxy/net/transport.h"
+#include "proxy/server/crowd.h"
 
 namespace outrider {
 
@@ -13,17 +15,22 @@ class LocalServer::Connection final : public ListNode<Connection>,
                                       private http1::ServerConnection::Host,
                                       private Transport::Handler {
  public:
-  Connection(LocalServer& server, Fd fd)
+  Connection(LocalServer& server, Fd fd, const PeerAddress& peer)
       : server_(server),
+        host_(Crowd::HostOf(peer)),
         transport_(server.io_, std::move(fd), Side::kDownstream, *this),
         protocol_(
             std::make_unique<http1::ServerConnection>(transport_, static_cast<Host&>(*this))) {}
 
-  bool idle() const { return transport_.open() && protocol_->open_requests() == 0; }
+  const std::string& host() const { return host_; }
+  bool open() const { return transport_.open(); }
+  // One that has yet to finish its first head counts as idle.
+  bool idle() const { return !has_asked_ || protocol_->open_requests() == 0; }
   void Close() { transport_.Close(); }
 
  private:
   std::unique_ptr<Stream::Handler> Accept(Stream& stream) override {
+    has_asked_ = true;
     server_.connections_.PushBack(*this);
     return server_.factory_(server_.io_, stream);
   }
@@ -38,7 +45,6 @@ class LocalServer::Connection final : public ListNode<Connection>,
 
   void OnConnectionClosed() override {
     Unlink();
-    --server_.count_;
     server_.loop_->Retire(std::unique_ptr<Connection>(this));
   }
 
@@ -48,6 +54,8 @@ class LocalServer::Connection final : public ListNode<Connection>,
   void OnClosed() override {}
 
   LocalServer& server_;
+  const std::string host_;
+  bool has_asked_ = false;
   Transport transport_;
   std::unique_ptr<ServerConnection> protocol_;
 };
@@ -81,26 +89,39 @@ LocalServer::~LocalServer() {
 }
 
 void LocalServer::Run(ListeningSocket socket) {
-  const Acceptor acceptor(*loop_, std::move(socket), *this);
+  const Acceptor acceptor(*loop_, std::move(socket), *this, Acceptor::Reserve::kKept);
   loop_->Run();
   while (!connections_.empty()) delete &connections_.PopFront();
   loop_->FreeRetired();
 }
 
-LocalServer::Connection& LocalServer::Victim() {
-  Connection* victim = &connections_.front();
-  for (Connection& connection : connections_) {
-    if (!connection.idle()) continue;
-    victim = &connection;
-    break;
+void LocalServer::EvictOneBeyond(size_t limit) {
+  Crowd crowd;
+  size_t count = 0;
+  for (const Connection& connection : connections_) {
+    if (!connection.open()) continue;
+    crowd.Add(connection.host());
+    ++count;
   }
-  connections_.PushBack(*victim);
-  return *victim;
+  if (count <= limit) return;
+  const auto rank = [&crowd](const Connection& connection) {
+    return std::pair(crowd.Excess(connection.host()), connection.idle());
+  };
+  Connection* victim = nullptr;
+  for (Connection& connection : connections_) {
+    if (!connection.open()) continue;
+    // Newcomers displace one another, and not a hook that has been waiting since before they came.
+    if (victim == nullptr || rank(connection) > rank(*victim) ||
+        (rank(connection) == rank(*victim) && !connection.idle())) {
+      victim = &connection;
+    }
+  }
+  if (victim != nullptr) victim->Close();
 }
 
-void LocalServer::OnAccept(Fd fd, const PeerAddress& /*peer*/) {
-  if (++count_ > max_connections_) Victim().Close();
-  connections_.PushBack(*new Connection(*this, std::move(fd)));
+void LocalServer::OnAccept(Fd fd, const PeerAddress& peer) {
+  EvictOneBeyond(max_connections_ - 1);
+  connections_.PushBack(*new Connection(*this, std::move(fd), peer));
 }
 
 }  // namespace outrider

@@ -18,7 +18,9 @@ class LocalServer final : private Acceptor::Handler {
   // Makes the handler of each request, on the server's thread.
   using Factory = std::function<std::unique_ptr<Stream::Handler>(IoContext&, Stream&)>;
 
-  // At `max_connections`, the longest idle gives way, or else the one whose request is oldest.
+  // At `max_connections`, or when descriptors run out, one gives way to each newcomer. It is of the
+  // host that is furthest over its share: the longest idle, or else the one with the newest
+  // request.
   static absl::StatusOr<std::unique_ptr<LocalServer>> Start(const char* thread_name,
                                                             const AddressText& address,
                                                             size_t max_connections,
@@ -37,17 +39,17 @@ class LocalServer final : private Acceptor::Handler {
               Factory factory);
 
   void Run(ListeningSocket socket);
-  Connection& Victim();
+  void EvictOneBeyond(size_t limit);
   bool HasRoom() override { return true; }
   void OnAccept(Fd fd, const PeerAddress& peer) override;
+  void OnOutOfDescriptors() override { EvictOneBeyond(DescriptorReserve::kSize - 1); }
 
   const std::unique_ptr<Loop> loop_;
   const Address address_;
   const size_t max_connections_;
   const Factory factory_;
   IoContext io_;
-  List<Connection> connections_;  // Owned.
-  size_t count_ = 0;
+  List<Connection> connections_;  // Owned. By when each connected, or last made a request.
   std::thread thread_;
 };
 

@@ -43,8 +43,7 @@ class ReadinessProbe::Attempt final : private Transport::Handler {
   Transport transport_;
 };
 
-ReadinessProbe::ReadinessProbe(IoContext& io, const Snapshot& snapshot,
-                               std::function<void(bool)> done)
+ReadinessProbe::ReadinessProbe(IoContext& io, const Snapshot& snapshot, Done done)
     : io_(io),
       done_(std::move(done)),
       reached_(snapshot.upstreams.size()),
@@ -69,12 +68,14 @@ void ReadinessProbe::Try(size_t upstream, const Address& address) {
     attempts_.emplace_back(*this, upstream, std::move(fd));
   } else if (errno == EAGAIN) {
     reached_[upstream] = true;  // A Unix socket with a full queue.
+  } else if (errno == EMFILE || errno == ENFILE) {
+    obstacle_ = "the proxy has run out of file descriptors";
   }
 }
 
 void ReadinessProbe::Conclude() {
   attempts_.clear();
-  std::exchange(done_, nullptr)(std::ranges::count(reached_, false) == 0);
+  std::exchange(done_, nullptr)(std::ranges::count(reached_, false) == 0 ? "" : obstacle_);
 }
 
 }  // namespace outrider

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <list>
+#include <string_view>
 #include <vector>
 
 #include "proxy/net/io_context.h"
@@ -14,8 +15,11 @@ namespace outrider {
 // Those that only the application calls are left out, or one outage would spread to every caller.
 class ReadinessProbe {
  public:
+  // Is told what keeps the proxy from being ready, which is empty if nothing does.
+  using Done = std::function<void(std::string_view obstacle)>;
+
   // Calls `done` once, from a later task and within about half a second, unless it is destroyed.
-  ReadinessProbe(IoContext& io, const Snapshot& snapshot, std::function<void(bool ready)> done);
+  ReadinessProbe(IoContext& io, const Snapshot& snapshot, Done done);
   ~ReadinessProbe();
 
  private:
@@ -25,10 +29,11 @@ class ReadinessProbe {
   void Conclude();
 
   IoContext& io_;
-  std::function<void(bool)> done_;
+  Done done_;
   std::list<Attempt> attempts_;
   std::vector<bool> reached_;  // By upstream.
   size_t pending_ = 0;
+  std::string_view obstacle_ = "the application is not accepting connections";
   Timer timer_;
 };
 

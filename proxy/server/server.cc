@@ -206,6 +206,8 @@ absl::Status Server::Resume() {
   return absl::OkStatus();
 }
 
+bool Server::ReopenAccessLog() { return parts_->access_log->Reopen(); }
+
 ServerStatus Server::Status() {
   const bool ready = parts_->admin->IsReady();
   const std::lock_guard lock(parts_->mutex);

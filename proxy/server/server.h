@@ -59,6 +59,9 @@ class Server {
   // Takes back the drains of the process and of listeners, and opens their sockets again.
   absl::Status Resume();
 
+  // As AccessLog::Reopen.
+  bool ReopenAccessLog();
+
   ServerStatus Status();
   // The clients', by id.
   std::vector<ConnectionInfo> Connections();

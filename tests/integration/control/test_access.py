@@ -2,6 +2,7 @@
 
 import shutil
 
+import grpc
 import pytest
 
 from support.certificates import Authority
@@ -79,3 +80,22 @@ def test_a_renewed_certificate_is_taken_up(start_outrider, app, ca):
         lambda: proxy.ctl(*flags, *identity_flags(new), "status", check=False).returncode == 0,
         "the new certificate",
     )
+
+
+def test_a_caller_whose_ca_is_withdrawn_cannot_go_on_with_its_connection(
+    pb, start_outrider, app, ca, tmp_path, cleanup
+):
+    own, operator = ca.issue("proxy.test"), ca.issue("operator")
+    trusted = shutil.copy(ca.certificate, tmp_path / "trusted.pem")
+    proxy = start_outrider(*identity_flags(own), "--control-tls-client-ca", trusted, upstream=app)
+    files = (ca.certificate, operator.key, operator.certificate)
+    credentials = grpc.ssl_channel_credentials(*(each.read_bytes() for each in files))
+    options = [("grpc.enable_http_proxy", 0), ("grpc.ssl_target_name_override", "proxy.test")]
+    channel = cleanup.enter_context(grpc.secure_channel(proxy.control, credentials, options))
+    control = pb.ControlServiceStub(channel)
+    watch = control.WatchActivity(pb.WatchActivityRequest())
+    control.GetStatus(pb.GetStatusRequest())
+    (tmp_path / "other").mkdir()
+    shutil.copy(Authority(tmp_path / "other").certificate, trusted)
+    wait_until(lambda: control.GetStatus.future(pb.GetStatusRequest()).exception(), "a refusal")
+    assert not watch.done()

@@ -340,13 +340,31 @@ def test_health_says_serving(proxy, open_channel, service):
     assert wrappers_pb2.Int32Value.FromString(reply).value == 1
 
 
-def test_reflection_gives_the_schema(pb, proxy, open_channel):
+def reflect(channel, *questions):
+    """The reply to each question, which is a request's field number and the name in it."""
     method = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
-    symbol = b"outrider.v1.ControlService"
-    file_containing_symbol = bytes([4 << 3 | 2, len(symbol)]) + symbol
-    [reply] = open_channel(proxy).stream_stream(method)(iter([file_containing_symbol]))
-    file = pb.GetStatusRequest.DESCRIPTOR.file
-    assert file.serialized_pb in reply
+    requests = [bytes([field << 3 | 2, len(name)]) + name for field, name in questions]
+    return list(channel.stream_stream(method)(iter(requests)))
+
+
+def test_reflection_gives_the_schema_with_its_imports(pb, proxy, open_channel):
+    questions = [(4, b"outrider.v1.ControlService"), (3, b"api/config.proto")]
+    by_symbol, by_name = reflect(open_channel(proxy), *questions)
+    assert pb.GetStatusRequest.DESCRIPTOR.file.serialized_pb in by_symbol
+    assert all(pb.Config.DESCRIPTOR.file.serialized_pb in each for each in (by_symbol, by_name))
+
+
+def test_reflection_describes_every_service_that_it_lists(proxy, open_channel):
+    methods = {
+        b"outrider.v1.ControlService": b"GetStatusRequest",
+        b"grpc.health.v1.Health": b"HealthCheckResponse",
+        b"grpc.reflection.v1alpha.ServerReflection": b"ServerReflectionInfo",
+    }
+    questions = [(7, b""), (4, b"no.Such"), *((4, name) for name in methods)]
+    listed, missing, *described = reflect(open_channel(proxy), *questions)
+    assert b"no such name" in missing
+    for (name, part), reply in zip(methods.items(), described, strict=True):
+        assert name in listed and part in reply
 
 
 def test_a_config_of_ten_thousand_routes_is_applied_and_shown(proxy, apply):

@@ -10,12 +10,12 @@ from support.fleet import Controller, Load
 
 @pytest.fixture
 def start_controller(cleanup, tmp_path, tmp_path_factory):
-    """Starts one on free ports. Without `--kubernetes`, all of a test's share one directory."""
+    """Starts one on free ports. Without `--kubernetes` or `state`, a test's share one directory."""
 
-    def start(*flags, listen="127.0.0.1:0"):
-        store = [] if "--kubernetes" in flags else ["--state", tmp_path / "state"]
+    def start(*flags, listen="127.0.0.1:0", state=tmp_path / "state", **kwargs):
+        store = [] if "--kubernetes" in flags else ["--state", state]
         args = ["controller", "--listen", listen, "--admin", "127.0.0.1:0", *store, *flags]
-        controller = Controller(args, tmp_path_factory.mktemp("controller"))
+        controller = Controller(args, tmp_path_factory.mktemp("controller"), **kwargs)
         cleanup.callback(lambda: print(controller.stderr()))
         cleanup.callback(controller.stop)
         controller.wait_until_started()

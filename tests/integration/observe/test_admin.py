@@ -1,11 +1,12 @@
 """The admin endpoint's probes, and its manners."""
 
 import contextlib
+import socket
 
 import pytest
 
 from support.application import Endpoint
-from support.http1 import dial, fetch, request
+from support.http1 import Connection, dial, fetch, request
 from support.waiting import wait_until
 
 
@@ -64,3 +65,41 @@ def test_stuck_and_confused_clients_do_not_hold_up_a_probe(proxy):
         confused.send(b"nonsense\r\n\r\n")
         assert confused.read_response().status == 400
         assert proxy.ask_admin("/livez").status == 200
+
+
+@pytest.mark.parametrize(
+    "hook_is_first, hosts",
+    [
+        pytest.param(True, [1], id="from the hook's own host"),
+        pytest.param(True, range(2, 102), id="each from another host"),
+        pytest.param(False, [2], id="both before and after the hook"),
+    ],
+)
+@pytest.mark.parametrize("message", [request("GET", "/drained"), b"GET /dra", b""])
+def test_a_crowd_displaces_neither_a_waiting_hook_nor_a_probe(
+    proxy, app, cleanup, hook_is_first, hosts, message
+):
+    def come_from(host, message):
+        own = socket.create_connection(proxy.admin, source_address=(f"127.0.0.{host}", 0))
+        connection = cleanup.enter_context(Connection(own))
+        connection.send(message)
+        # Once this is answered, the endpoint has read the message.
+        assert proxy.ask_admin("/livez").status == 200
+        return connection
+
+    def crowd():
+        return [come_from(hosts[n % len(hosts)], message) for n in range(100)]
+
+    client = proxy.connect()
+    client.send(request())
+    held = app.next_request()
+    proxy.ctl("drain", "--deadline", "1m")
+    strangers = [] if hook_is_first else crowd()
+    hook = come_from(1, request("GET", "/drained"))
+    strangers += crowd()
+    assert sum(each.is_silent(0) for each in strangers) < 64
+    assert hook.is_silent(0)
+    held.respond()
+    assert client.read_response().status == 200
+    client.close()
+    assert hook.read_response().status == 200

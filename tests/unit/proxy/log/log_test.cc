@@ -51,6 +51,11 @@ class LogTest : public ::testing::Test {
   size_t capacity() const { return fcntl(pipe_[0], F_GETPIPE_SZ); }
 
   std::string Written() {
+    FlushLog(std::chrono::seconds(20));
+    return Read();
+  }
+
+  std::string Read() {
     std::string text(capacity(), '\0');
     text.resize(std::max<ssize_t>(read(pipe_[0], text.data(), text.size()), 0));
     return text;
@@ -94,12 +99,16 @@ TEST_F(LogTest, ThrottlesToTenLinesASecond) {
   EXPECT_LE(lines, 10 * periods);
 }
 
-TEST_F(LogTest, DropsAThrottledLineWhenTheReaderHasStalled) {
-  const std::string filler(capacity(), 'x');
-  ASSERT_EQ(write(STDERR_FILENO, filler.data(), filler.size()), filler.size());
-  std::thread([] { LogThrottled(Severity::kError, "dropped"); }).join();
-  EXPECT_TRUE(Written() == filler);
-  EXPECT_EQ(Written(), "");
+TEST_F(LogTest, DropsAndCountsRatherThanWaitForAStalledReader) {
+  constexpr int kLines = 2 * kLogQueueSize / 1000;
+  for (int i = 0; i < kLines; ++i) Log(Severity::kInfo, std::string(1000, 'x'));
+  std::string text;
+  while (!text.ends_with('\n') || text.find("count=") == std::string::npos) text += Read();
+  const int dropped = std::stoi(text.substr(text.rfind('=') + 1));
+  EXPECT_GT(dropped, 0);
+  EXPECT_EQ(std::ranges::count(text, '\n') - 1 + dropped, kLines);
+  Log(Severity::kInfo, "again");
+  EXPECT_THAT(Written(), EndsWith("msg=again\n"));
 }
 
 }  // namespace
