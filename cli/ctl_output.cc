@@ -38,6 +38,10 @@ std::string Describe(const v1::GetStatusResponse& status) {
                                    {"Started", TimeText(status.start_time())},
                                    {"Workers", to_string(status.workers())},
                                    {"Admin", status.admin_address()}};
+  if (status.awaiting_policies()) {
+    summary.push_back({"Policies", "awaited, and no caller is served until they come: " +
+                                       status.awaiting_policies_reason()});
+  }
   if (!status.config_file_error().empty()) {
     summary.push_back({"File", "refused: " + status.config_file_error()});
   }

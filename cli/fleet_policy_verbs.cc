@@ -73,17 +73,36 @@ absl::Status AwaitRollouts(const FleetFlags& flags, FleetClient& client,
   }
 }
 
-// Prints how `policy` differs from the one of its name.
-absl::Status ShowEdit(FleetClient& client, const v1::Policy& policy) {
+enum class EditVerb : bool { kDiff, kApply };
+
+// Prints how `policy` differs from the one of its name: from its spec, unless that was rolled back
+// or refused, and then from the revision that is in force.
+absl::Status ShowEdit(FleetClient& client, const v1::Policy& policy, EditVerb verb) {
   const PolicySet::Key key = PolicySet::KeyOf(policy);
-  const absl::StatusOr<v1::ListPoliciesResponse> stored = client.Call(PoliciesCalled(key));
-  if (!stored.ok()) return stored.status();
-  const v1::PolicySpec* before = stored->policies().empty() ? nullptr : &stored->policies(0).spec();
-  const std::string edit = DescribeEdit(before, policy.spec());
-  const char* summary = before == nullptr ? "new" : "changed";
-  if (edit.empty() && fleet::SameSpec(*before, policy.spec())) summary = "unchanged";
-  Print(absl::StrCat(key.first, "/", key.second, ": ", summary, "\n", edit));
-  return absl::OkStatus();
+  const auto show = [&key](const std::string& summary, const std::string& edit) {
+    Print(absl::StrCat(key.first, "/", key.second, ": ", summary, "\n", edit));
+    return absl::OkStatus();
+  };
+  const absl::StatusOr<v1::ListPoliciesResponse> list = client.Call(PoliciesCalled(key));
+  if (!list.ok()) return list.status();
+  if (list->policies().empty()) return show("new", DescribeEdit(nullptr, policy.spec()));
+  const v1::Policy& stored = list->policies(0);
+  const bool is_same = fleet::SameSpec(stored.spec(), policy.spec());
+  const v1::PolicyStatus& status = stored.status();
+  if (!fleet::IsSettled(stored) || status.phase() == v1::PolicyStatus::Complete ||
+      (is_same && verb == EditVerb::kApply)) {
+    return show(is_same ? "unchanged" : "changed", DescribeEdit(&stored.spec(), policy.spec()));
+  }
+  const v1::PolicyRevision* stable = fleet::FindRevision(status, status.stable_revision());
+  std::string edit = DescribeEdit(stable != nullptr ? &stable->spec() : nullptr, policy.spec());
+  const bool differs = stable == nullptr || !fleet::SameSpec(stable->spec(), policy.spec());
+  if (is_same && differs) {
+    edit += "This spec has been tried, so applying it does nothing; edit it to try once more.\n";
+  }
+  return show(stable == nullptr ? "no revision is in force"
+                                : absl::StrCat(differs ? "changed" : "unchanged", " from revision ",
+                                               stable->number(), ", which is in force"),
+              edit);
 }
 
 }  // namespace
@@ -92,7 +111,8 @@ absl::Status FleetDiff(const FleetFlags& flags, FleetClient& client) {
   const absl::StatusOr<std::vector<v1::Policy>> policies = ReadPolicies(flags);
   if (!policies.ok()) return policies.status();
   for (const v1::Policy& policy : *policies) {
-    if (absl::Status status = ShowEdit(client, policy); !status.ok()) return status;
+    if (absl::Status status = ShowEdit(client, policy, EditVerb::kDiff); !status.ok())
+      return status;
     const auto list = client.Call(SidecarsIn(policy.metadata().namespace_()));
     if (!list.ok()) return list.status();
     const auto picked = std::ranges::count_if(list->sidecars(), [&](const v1::Sidecar& sidecar) {
@@ -107,7 +127,8 @@ absl::Status FleetApply(const FleetFlags& flags, FleetClient& client) {
   absl::StatusOr<std::vector<v1::Policy>> policies = ReadPolicies(flags);
   if (!policies.ok()) return policies.status();
   for (v1::Policy& policy : *policies) {
-    if (absl::Status status = ShowEdit(client, policy); !status.ok()) return status;
+    if (absl::Status status = ShowEdit(client, policy, EditVerb::kApply); !status.ok())
+      return status;
     absl::StatusOr<v1::Policy> stored = client.Call(policy);
     if (!stored.ok()) return stored.status();
     policy = *std::move(stored);

@@ -135,6 +135,8 @@ v1::GetStatusResponse ControlApi::GetStatus() {
   response.set_config_file_error(config_.file_error());
   response.set_phase(ToMessage(status.phase));
   response.set_ready(status.ready);
+  response.set_awaiting_policies(status.awaiting_policies.has_value());
+  response.set_awaiting_policies_reason(status.awaiting_policies.value_or(""));
   response.set_workers(status.workers);
   response.set_admin_address(status.admin_address);
   for (const ListenerStatus& listener : status.listeners) {

@@ -73,6 +73,7 @@ absl::Status RunProxy(const ServeSettings& settings, v1::Config merged,
   FixAllocatorThresholds();
   ServerSettings server_settings = settings.server;
   server_settings.release = kRelease;
+  server_settings.awaits_policies = settings.fleet.has_value();
   const absl::StatusOr<std::unique_ptr<Server>> server =
       Server::Start(server_settings, ToProxyConfig(merged, LiveConfig::kFirstVersion));
   if (!server.ok()) return server.status();

@@ -13,6 +13,7 @@
 #include "control/fleet/directory_store.h"
 #include "control/fleet/fleet_server.h"
 #include "control/fleet/kubernetes_store.h"
+#include "control/random_id.h"
 #include "control/release.h"
 #include "control/signals.h"
 #include "control/tls_buffers.h"
@@ -57,6 +58,7 @@ class AdminRequest final : public BodilessHandler {
 
 absl::StatusOr<std::unique_ptr<fleet::Store>> OpenStore(const ControllerSettings& settings,
                                                         fleet::KubernetesApi* api,
+                                                        const std::string& id,
                                                         const std::string& bound,
                                                         fleet::Roster& roster) {
   const auto observer = [&roster](std::shared_ptr<const fleet::PolicySet> policies) {
@@ -64,6 +66,7 @@ absl::StatusOr<std::unique_ptr<fleet::Store>> OpenStore(const ControllerSettings
   };
   if (api == nullptr) return fleet::DirectoryStore::Open(settings.state_directory, observer);
   fleet::Lease::Settings lease = settings.lease;
+  lease.id = id;
   lease.address = bound;
   if (const std::string& host = settings.advertised_host; !host.empty()) {
     lease.address =
@@ -102,8 +105,9 @@ absl::Status RunReplica(const ControllerSettings& settings) {
   const size_t descriptors = RaiseDescriptorLimit();
   // As many again are left for operators, the admin endpoint and the store. Sidecars get the rest.
   const size_t strangers = std::min(fleet::FleetServer::kMaxStrangers, descriptors / 3);
+  const std::string id = NewRandomId();
   fleet::Gate gate({.is_open = !uses_tls, .operators = settings.operators}, api.get());
-  fleet::Controller controller(gate, std::move(replicas), descriptors - 2 * strangers);
+  fleet::Controller controller(gate, std::move(replicas), id, descriptors - 2 * strangers);
   const auto admin = LocalServer::Start("admin", *admin_address, Admin::kMaxConnections,
                                         [&](IoContext&, Stream& stream) {
                                           return std::make_unique<AdminRequest>(controller, stream);
@@ -111,7 +115,7 @@ absl::Status RunReplica(const ControllerSettings& settings) {
   if (!admin.ok()) return About("--admin", admin.status());
   const auto server = fleet::FleetServer::Start(settings.port, strangers, controller);
   if (!server.ok()) return server.status();
-  auto store = OpenStore(settings, api.get(), (*server)->address(), controller.roster());
+  auto store = OpenStore(settings, api.get(), id, (*server)->address(), controller.roster());
   if (!store.ok()) return store.status();
   controller.Start(*std::move(store));
 

@@ -62,6 +62,15 @@ void Agent::Handle(const v1::SidecarCommand& command) {
   Refresh();
 }
 
+void Agent::NoteAbsence(const absl::Status& cause) {
+  const std::string error(cause.message());
+  Log(Severity::kWarning,
+      awaits_policies_ ? "no controller; serving nothing until the policies have come"
+                       : "no controller; serving the last config",
+      {{"error", error}});
+  if (state_.rejection().empty()) server_.ExplainWait("no controller: " + error);
+}
+
 void Agent::Adopt(const v1::Assignment& assignment) {
   RevisionIds ids;
   for (const v1::AssignedPolicy& policy : assignment.policies()) *ids.Add() = policy.id();
@@ -86,11 +95,17 @@ void Agent::Adopt(const v1::Assignment& assignment) {
     state_.mutable_trial()->clear_during();
     trial_began_ = Clock::now();
   }
-  if (!is_new) return;
+  if (!is_new) {
+    // No policy selects this sidecar.
+    if (state_.rejection().empty()) BeginServing();
+    return;
+  }
   *state_.mutable_offered() = std::move(ids);
   state_.clear_rejection();
+  // The first policies count from before any caller is served.
+  const bool was_serving = !awaits_policies_;
   Apply();
-  counted_ = Traffic::Of(server_.Metrics());
+  if (was_serving) counted_ = Traffic::Of(server_.Metrics());
 }
 
 void Agent::Apply() {
@@ -112,11 +127,22 @@ void Agent::Apply() {
   const std::string error(status.message());
   if (status.ok()) {
     *state_.mutable_applied() = state_.offered();
+    BeginServing();
   } else if (error != state_.rejection()) {
+    server_.ExplainWait(absl::StrCat(author.by, " was refused: ", error));
     Log(Severity::kError, "config refused",
         {{"source", author.source}, {"by", author.by}, {"error", error}});
   }
   state_.set_rejection(error);
+}
+
+void Agent::BeginServing() {
+  if (!awaits_policies_) return;
+  // Passes over the refusals so far, which would hide a rise in errors from the next trial.
+  CountTraffic();
+  awaits_policies_ = false;
+  server_.BeginServing();
+  Log(Severity::kInfo, "serving", {{"policies", FormatRevisions(state_.applied())}});
 }
 
 void Agent::Obey(const v1::SidecarOrder& order) {
@@ -139,6 +165,7 @@ void Agent::Obey(const v1::SidecarOrder& order) {
 
 void Agent::CountTraffic() {
   const Traffic before = std::exchange(counted_, Traffic::Of(server_.Metrics()));
+  if (awaits_policies_) return;
   v1::RequestTally gained;
   // The proxy's own refusals count though they are 4xx, since a limit set too low shows only there.
   // The two overlap in its own 5xx, so the larger is taken and not the sum.
@@ -159,6 +186,8 @@ void Agent::Refresh() {
   if (state_.has_trial()) {
     *state_.mutable_trial()->mutable_duration() = ToMessage(refreshed_ - trial_began_);
   }
+  state_.set_busy(usual_[0].requests() + usual_[1].requests() + state_.trial().during().requests() >
+                  0);
   const v1::GetStatusResponse status = api_.GetStatus();
   state_.set_instance_id(status.instance_id());
   state_.set_phase(status.phase());
@@ -174,6 +203,7 @@ void Agent::Refresh() {
   absl::StatusOr<Labels> labels = enrolment_.ReadLabels();
   if (labels.ok()) {
     *state_.mutable_labels() = *labels;
+    has_labels_ = true;
   } else if (labels.status() != labels_status_) {
     Log(Severity::kError, "labels refused", {{"error", std::string(labels.status().message())}});
   }

@@ -32,10 +32,16 @@ class Agent {
   // Call `Observe` this often.
   static constexpr std::chrono::milliseconds kTick{250};
 
-  // The last three outlive this.
+  // The last three outlive this. `server` awaits its policies, and is told when it has them.
   Agent(Enrolment enrolment, Server& server, LiveConfig& config, ControlApi& api);
 
   void Handle(const v1::SidecarCommand& command);
+
+  // Logs why there is no stream to a controller.
+  void NoteAbsence(const absl::Status& cause);
+
+  // An error if the labels have never been read: a sidecar without them would get too few policies.
+  absl::Status CheckLabels() const { return has_labels_ ? absl::OkStatus() : labels_status_; }
 
   // Brings the state up to date, if that is due.
   void Observe();
@@ -48,6 +54,7 @@ class Agent {
 
   void Adopt(const v1::Assignment& assignment);
   void Apply();
+  void BeginServing();
   void Obey(const v1::SidecarOrder& order);
   void CountTraffic();
   void Refresh();
@@ -61,6 +68,8 @@ class Agent {
   v1::Sidecar reported_;
   v1::Assignment assignment_;
   absl::Status labels_status_;
+  bool has_labels_ = false;
+  bool awaits_policies_ = true;
   bool drained_by_order_ = false;
   Clock::time_point refreshed_;
   Clock::time_point applied_;

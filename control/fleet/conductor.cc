@@ -1,5 +1,6 @@
 #include "control/fleet/conductor.h"
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -66,9 +67,15 @@ void Conductor::Run(const std::stop_token& stop) {
     }
     const Clock::time_point now = Clock::now();
     if (!std::exchange(leading, true)) led_since = now + handicap;
+    std::string unheard;
+    for (const auto& [id, address] : leader.followers) {
+      if (!roster_.Hears(id, absl::Now())) unheard = address;
+    }
+    // If that replica turns out to be gone, its sidecars need time to find another.
+    if (!unheard.empty()) led_since = std::max(led_since, now);
     const bool recount = now - recounted > kRecountPeriod;
     if (recount) recounted = now;
-    const absl::Status status = Lead(absl::FromChrono(now - led_since), recount);
+    const absl::Status status = Lead(absl::FromChrono(now - led_since), unheard, recount);
     if (!status.ok() && status != failure) {
       Log(Severity::kError, "cannot write a status", {{"error", std::string(status.message())}});
     }
@@ -77,7 +84,7 @@ void Conductor::Run(const std::stop_token& stop) {
   }
 }
 
-absl::Status Conductor::Lead(absl::Duration led_for, bool recount) {
+absl::Status Conductor::Lead(absl::Duration led_for, const std::string& unheard, bool recount) {
   absl::Status result;
   std::optional<Sidecars> sidecars;
   const std::shared_ptr<const PolicySet> at_start = store_.current();
@@ -90,7 +97,7 @@ absl::Status Conductor::Lead(absl::Duration led_for, bool recount) {
     if (policy == nullptr) continue;
     const absl::Time now = absl::Now();
     if (!sidecars) sidecars = roster_.All(now);
-    const v1::Policy next = Advance(*policy, {*policies, *sidecars, now, led_for});
+    const v1::Policy next = Advance(*policy, {*policies, *sidecars, now, led_for, unheard});
     if (WithoutCounts(next.status()) == WithoutCounts(policy->status()) &&
         (!recount || Counts(next.status()) == Counts(policy->status()))) {
       continue;
@@ -106,7 +113,10 @@ absl::Status Conductor::PutStatus(const v1::Policy& before, const v1::Policy& af
   absl::Status result = store_.PutStatus(after);
   const Status& status = after.status();
   if (!result.ok() || WithoutCounts(status) == WithoutCounts(before.status())) return result;
-  if (status.phase() == Status::Complete) ++completed_;
+  if (status.phase() == Status::Complete &&
+      status.stable_revision() != before.status().stable_revision()) {
+    ++completed_;
+  }
   if (status.phase() == Status::RolledBack) ++rolled_back_;
   const bool failed = status.phase() == Status::RolledBack || status.phase() == Status::Invalid;
   Log(failed ? Severity::kWarning : Severity::kInfo, "rollout",

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <stop_token>
+#include <string>
 #include <thread>
 
 #include "absl/status/status.h"
@@ -31,7 +32,7 @@ class Conductor {
 
  private:
   void Run(const std::stop_token& stop);
-  absl::Status Lead(absl::Duration led_for, bool recount);
+  absl::Status Lead(absl::Duration led_for, const std::string& unheard, bool recount);
 
   Store& store_;
   Roster& roster_;

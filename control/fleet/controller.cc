@@ -45,8 +45,8 @@ void LogCall(const char* what, const PolicySet::Key& key, const Caller& caller,
 
 }  // namespace
 
-Controller::Controller(Gate& gate, FleetTarget replicas, size_t room)
-    : gate_(gate), roster_(room), link_(std::move(replicas)) {}
+Controller::Controller(Gate& gate, FleetTarget replicas, std::string id, size_t room)
+    : gate_(gate), roster_(room), link_(std::move(replicas), std::move(id)) {}
 
 void Controller::Start(std::unique_ptr<Store> store) {
   store_ = std::move(store);

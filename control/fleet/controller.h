@@ -19,8 +19,8 @@ namespace outrider::fleet {
 // One replica: what each call of api/fleet.proto does. Any thread may call.
 class Controller {
  public:
-  // `gate` outlives this. `replicas` is how to call another. `room` is as for Roster.
-  Controller(Gate& gate, FleetTarget replicas, size_t room);
+  // `gate` outlives this. `replicas` and `id` are as for LeaderLink, and `room` as for Roster.
+  Controller(Gate& gate, FleetTarget replicas, std::string id, size_t room);
 
   // Calls are Unavailable until then. The store's observer is to be `roster().SetPolicies`.
   void Start(std::unique_ptr<Store> store);

@@ -27,6 +27,11 @@ absl::Status Cannot(const char* verb, const std::string& path) {
   return absl::FailedPreconditionError(absl::StrCat("cannot ", verb, " ", path, ": ", cause));
 }
 
+// By the clock, so that sidecars also follow a directory that was replaced or restored.
+uint64_t VersionAfter(uint64_t version) {
+  return std::max<uint64_t>(version + 1, absl::ToUnixMicros(absl::Now()));
+}
+
 bool WriteDurably(const std::string& path, absl::string_view text) {
   const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   if (!file.valid()) return false;
@@ -89,6 +94,7 @@ absl::Status DirectoryStore::Load() {
     for (const v1::Policy& policy : archive.policies()) {
       set.policies[PolicySet::KeyOf(policy)] = std::make_shared<const v1::Policy>(policy);
     }
+    set.version = VersionAfter(set.version);
   } else if (errno != ENOENT) {
     return Cannot("read", file_);
   }
@@ -98,8 +104,7 @@ absl::Status DirectoryStore::Load() {
 
 absl::Status DirectoryStore::Commit(const PolicySet::Key& key, v1::Policy* policy, Size size) {
   PolicySet set = *current();
-  // By the clock, so that sidecars also follow a directory that was replaced or restored.
-  set.version = std::max<uint64_t>(set.version + 1, absl::ToUnixMicros(absl::Now()));
+  set.version = VersionAfter(set.version);
   const std::string version = std::to_string(set.version);
   if (policy == nullptr) {
     set.policies.erase(key);

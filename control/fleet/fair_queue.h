@@ -25,6 +25,7 @@ class FairQueue {
   static constexpr size_t kMaxWaiting = 4096;
   static constexpr size_t kLeastPerLane = 8;
 
+  // Its destructor waits for all the work to be done.
   FairQueue();
 
   // Returns false, and drops `work`, if there is no room.

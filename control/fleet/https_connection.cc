@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "proxy/http1/message_reader.h"
 #include "proxy/net/socket.h"
 
@@ -29,6 +31,18 @@ constexpr std::chrono::seconds kKeepAlive{5};
 
 absl::Status SystemFailure() {
   return absl::UnavailableError(std::generic_category().message(errno));
+}
+
+// RFC 9110 §10.2.3. The API server never gives a date.
+std::chrono::seconds RetryAfterOf(const Head& head) {
+  for (const Head::Field& field : head.fields()) {
+    uint32_t seconds = 0;
+    if (absl::EqualsIgnoreCase(std::string(head.View(field.name)), "retry-after") &&
+        absl::SimpleAtoi(std::string(head.View(field.value)), &seconds)) {
+      return std::chrono::seconds(seconds);
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -82,7 +96,9 @@ absl::Status HttpsConnection::Exchange(const std::string& request, const Patienc
       status = SendAndReceive();
       if (session_->Decrypt(input) == tls::Session::Progress::kFailed) return TlsFailure();
     } else if (event.type == Event::Type::kHead) {
-      response.code = reader.TakeHead()->status();
+      const HeadPtr head = reader.TakeHead();
+      response.code = head->status();
+      response.retry_after = RetryAfterOf(*head);
       if (response.code == 200) status = on_body(response.body);
     } else if (event.type == Event::Type::kData) {
       const size_t had = response.body.size();

@@ -24,7 +24,8 @@ class HttpsConnection {
   };
 
   struct Response {
-    int code = 0;  // Zero until the head has come.
+    int code = 0;                        // Zero until the head has come.
+    std::chrono::seconds retry_after{};  // Zero unless it has that field, in seconds.
     std::string body;
     bool reusable = false;
   };

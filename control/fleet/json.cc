@@ -37,4 +37,10 @@ const Json& Dig(const Json& json, std::initializer_list<const char*> keys) {
   return *at;
 }
 
+Json& Place(Json& json, std::initializer_list<const char*> keys) {
+  Json* at = &json;
+  for (const char* key : keys) at = &(*at->mutable_struct_value()->mutable_fields())[key];
+  return *at;
+}
+
 }  // namespace outrider::fleet

@@ -25,4 +25,7 @@ absl::Status FromJson(const std::string& text, UnknownFields unknown,
 // What those keys lead to. Where nothing is, the result reads as empty, zero or false.
 const Json& Dig(const Json& json, std::initializer_list<const char*> keys);
 
+// The same, to be set. Mappings are made on the way.
+Json& Place(Json& json, std::initializer_list<const char*> keys);
+
 }  // namespace outrider::fleet

@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "control/config/config_file.h"
 #include "control/config/wording.h"
+#include "control/fleet/sleep.h"
 #include "proxy/tls/credentials.h"
 
 namespace outrider::fleet {
@@ -53,6 +54,11 @@ absl::Status Refusal(int code, const Json& body) {
     default:
       return absl::UnavailableError(message);
   }
+}
+
+// The method and the API group, as in `POST /apis/authentication.k8s.io`.
+std::string KindOf(const KubernetesApi::Request& request) {
+  return request.method + " " + request.target.substr(0, request.target.find('/', sizeof "/apis/"));
 }
 
 }  // namespace
@@ -101,12 +107,30 @@ absl::StatusOr<std::unique_ptr<HttpsConnection>> KubernetesApi::Dial(const Reque
   return HttpsConnection::Dial(address_, *credentials_, {request.timeout, request.stop});
 }
 
+void KubernetesApi::Pause(const Request& request, std::chrono::seconds time) {
+  const std::lock_guard lock(mutex_);
+  Clock::time_point& end = pause_ends_[KindOf(request)];
+  end = std::max(end, Clock::now() + std::min(time, kMaxPause));
+}
+
+KubernetesApi::Clock::time_point KubernetesApi::PauseEnd(const Request& request) {
+  const std::lock_guard lock(mutex_);
+  return pause_ends_[KindOf(request)];
+}
+
 absl::StatusOr<std::string> KubernetesApi::Exchange(const Request& request,
                                                     HttpsConnection::BodyHandler on_body) {
   const auto unreachable = [this](const absl::Status& status) {
     return absl::UnavailableError(
         absl::StrCat("cannot call ", settings_.url, ": ", status.message()));
   };
+  const Clock::duration pause = PauseEnd(request) - Clock::now();
+  if (pause > request.timeout) {
+    return absl::UnavailableError("the Kubernetes API is busy, and has asked for a pause");
+  }
+  if (pause > Clock::duration::zero() && !SleepFor(pause, request.stop)) {
+    return absl::CancelledError("stopping");
+  }
   const absl::StatusOr<std::string> token = ReadToken(settings_.token_file);
   if (!token.ok()) return unreachable(token.status());
   const std::string message = absl::StrCat(
@@ -131,6 +155,7 @@ absl::StatusOr<std::string> KubernetesApi::Exchange(const Request& request,
     status = connection->Exchange(message, patience, on_body, response);
   }
   if (absl::IsOutOfRange(status)) return status;
+  if (response.code == 429 || response.code >= 500) Pause(request, response.retry_after);
   const std::lock_guard lock(mutex_);
   if (!status.ok()) {
     idle_.clear();  // They lead to the same server.
@@ -146,8 +171,15 @@ absl::StatusOr<std::string> KubernetesApi::Exchange(const Request& request,
 }
 
 absl::StatusOr<Json> KubernetesApi::Call(const Request& request) {
-  const absl::StatusOr<std::string> body =
-      Exchange(request, [](std::string&) { return absl::OkStatus(); });
+  const Clock::time_point deadline = Clock::now() + request.timeout;
+  const auto is_worth_waiting = [&] {
+    const Clock::time_point end = PauseEnd(request);
+    return end > Clock::now() && end < deadline;
+  };
+  absl::StatusOr<std::string> body;
+  do {
+    body = Exchange(request, [](std::string&) { return absl::OkStatus(); });
+  } while (absl::IsUnavailable(body.status()) && is_worth_waiting());
   if (!body.ok()) return body.status();
   Json json;
   if (absl::Status status = Parse(*body, json); !status.ok()) {
@@ -158,7 +190,7 @@ absl::StatusOr<Json> KubernetesApi::Call(const Request& request) {
 
 absl::Status KubernetesApi::Watch(const Request& request, absl::FunctionRef<void()> on_open,
                                   absl::FunctionRef<void(const Json&)> on_event) {
-  const auto take_lines = [on_open, on_event](std::string& body) {
+  const auto take_lines = [&](std::string& body) {
     on_open();
     for (size_t end = 0; (end = body.find('\n')) != std::string::npos; body.erase(0, end + 1)) {
       Json event;
@@ -167,6 +199,8 @@ absl::Status KubernetesApi::Watch(const Request& request, absl::FunctionRef<void
       // A watch from too old a version is answered 200, and then this.
       if (Dig(event, {"type"}).string_value() == "ERROR") {
         const Json& error = Dig(event, {"object"});
+        const double pause = Dig(error, {"details", "retryAfterSeconds"}).number_value();
+        Pause(request, std::chrono::seconds(static_cast<int64_t>(std::clamp(pause, 0.0, 1e6))));
         return Refusal(static_cast<int>(Dig(error, {"code"}).number_value()), error);
       }
       on_event(event);

@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "control/config/wording.h"
 #include "control/fleet/policy.h"
 #include "control/fleet/sleep.h"
 #include "proxy/log/log.h"
@@ -44,11 +45,17 @@ absl::StatusOr<v1::Policy> ToPolicy(const Json& object) {
   return policy;
 }
 
-// The resource's schema keeps out what cannot be read, unless it is another release's.
-void Put(const Json& object, PolicySet& set) {
+// A spec is read whole or not at all: without a mistyped key, its selector might pick every
+// sidecar. The status is read all the same, so that the revision in force stays so.
+void Put(Json object, PolicySet& set) {
+  const std::string spec = ToJson(Dig(object, {"spec"}));
+  object.mutable_struct_value()->mutable_fields()->erase("spec");
   absl::StatusOr<v1::Policy> policy = ToPolicy(object);
   const PolicySet::Key key = KeyOf(object);
   if (policy.ok()) {
+    const absl::Status read = FromJson(spec, UnknownFields::kRefuse, *policy->mutable_spec());
+    set.unreadable.erase(key);
+    if (!read.ok()) set.unreadable[key] = About("spec", read);
     set.policies[key] = std::make_shared<const v1::Policy>(*std::move(policy));
     return;
   }
@@ -130,7 +137,10 @@ absl::Status KubernetesStore::Watch(const std::stop_token& stop) {
         const Json& object = Dig(event, {"object"});
         PolicySet set = *current();
         set.version = VersionOf(object);
-        if (type == "DELETED") set.policies.erase(KeyOf(object));
+        if (type == "DELETED") {
+          set.policies.erase(KeyOf(object));
+          set.unreadable.erase(KeyOf(object));
+        }
         if (type == "ADDED" || type == "MODIFIED") Put(object, set);
         Publish(std::move(set));
       });

@@ -3,7 +3,6 @@
 #include <chrono>
 
 #include "absl/strings/str_cat.h"
-#include "control/random_id.h"
 #include "proxy/log/log.h"
 
 namespace outrider::fleet {
@@ -15,7 +14,8 @@ constexpr size_t kRelayBytes = 512 << 10;
 
 }  // namespace
 
-LeaderLink::LeaderLink(FleetTarget target) : target_(std::move(target)), replica_(NewRandomId()) {
+LeaderLink::LeaderLink(FleetTarget target, std::string replica)
+    : target_(std::move(target)), replica_(std::move(replica)) {
   target_.timeout = std::chrono::seconds(5);
 }
 
@@ -53,6 +53,8 @@ void LeaderLink::Relay(const std::string& leader, Roster& roster) {
       told[stream] = sidecar;
     } else if (known) {
       told[stream] = known.mapped();
+    } else {
+      request.set_partial(true);
     }
   }
   for (const auto& [stream, sidecar] : relayed_) request.add_gone(stream);

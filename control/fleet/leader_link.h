@@ -14,8 +14,8 @@ namespace outrider::fleet {
 // A follower's way to the leader, which alone sees every sidecar.
 class LeaderLink {
  public:
-  // `target` lacks only an address.
-  explicit LeaderLink(FleetTarget target);
+  // `target` lacks only an address. `replica` is this one's id.
+  LeaderLink(FleetTarget target, std::string replica);
 
   // Any thread may call. Every failure is Unavailable: the caller has done nothing wrong.
   template <typename Request>

@@ -19,6 +19,16 @@ using Status = v1::PolicyStatus;
 // Before the pause is over, fewer errors than this are not yet a rate.
 constexpr uint64_t kMinEarlyErrors = 5;
 
+// The `Ready` condition's reasons that later steps go by.
+constexpr char kUntried[] = "Untried";
+constexpr char kRejected[] = "Rejected";
+constexpr char kUnheard[] = "ReplicaUnheard";
+
+// It completed untried, and then the first sidecars to come rejected it.
+bool IsRejectedLate(const Status& status) {
+  return status.phase() == Status::Invalid && ReadyCondition(status).reason() == kRejected;
+}
+
 std::string StableName(const Status& status) {
   if (status.stable_revision() == 0) return "no revision";
   return absl::StrCat("revision ", status.stable_revision());
@@ -93,15 +103,15 @@ class Step {
     const uint32_t expected = status_.matched();
     Survey();
     const v1::PolicyRevision* candidate = FindRevision(status_, status_.candidate_revision());
-    if (candidate == nullptr) return;
+    if (candidate == nullptr) return Confirm();
     const absl::StatusOr<Plan> plan = PlanOf(candidate->spec());
     if (!plan.ok()) {
       Abandon(status_, "InvalidSpec", std::string(plan.status().message()), world_.now);
     } else if (status_.phase() == Status::Pending) {
-      Begin(*plan);
+      if (SeesAll()) Begin(*plan);
     } else if (culprit_ != nullptr) {
       Abandon(
-          status_, culprit_->outdated() ? "SidecarOutdated" : "Rejected",
+          status_, culprit_->outdated() ? "SidecarOutdated" : kRejected,
           absl::StrCat(culprit_->name(), " rejected ", Candidate(), ": ", culprit_->rejection()),
           world_.now);
     } else if (status_.phase() == Status::Canary) {
@@ -109,22 +119,40 @@ class Step {
     } else {
       Spread(expected);
     }
+    if (status_.candidate_revision() != 0) ExplainDelay();
     if (status_.phase() == Status::RolledBack) Survey();
   }
 
  private:
   std::string Candidate() const { return absl::StrCat("revision ", status_.candidate_revision()); }
 
+  bool SeesAll() const { return world_.unheard.empty(); }
+
+  void ExplainDelay() {
+    if (!SeesAll()) {
+      Enter(status_, status_.phase(), kUnheard,
+            absl::StrCat(Candidate(), " waits, since the leader does not hear from the replica at ",
+                         world_.unheard, " about its sidecars"),
+            world_.now);
+    } else if (ReadyCondition(status_).reason() == kUnheard) {
+      Enter(status_, status_.phase(), "Progressing", Candidate() + " goes on", world_.now);
+    }
+  }
+
   // Whether whoever is silent has had `time` and patience besides, from this leader too.
   bool HasWaited(absl::Duration time = {}) const {
-    return world_.led_for > kPatience &&
+    return SeesAll() && world_.led_for > kPatience &&
            world_.now - absl::FromUnixSeconds(status_.since().seconds()) > time + kPatience;
   }
 
   void Admit() {
     EndCandidacy(status_, Status::Superseded, "");
     status_.set_observed_generation(policy_.metadata().generation());
-    if (const absl::Status valid = ValidateSpec(policy_.spec()); !valid.ok()) {
+    const auto unreadable = world_.policies.unreadable.find(PolicySet::KeyOf(policy_));
+    const absl::Status valid = unreadable != world_.policies.unreadable.end()
+                                   ? unreadable->second
+                                   : ValidateSpec(policy_.spec());
+    if (!valid.ok()) {
       return Enter(status_, Status::Invalid, "InvalidSpec",
                    absl::StrCat(valid.message(), "; ", StableName(status_), " is in force"),
                    world_.now);
@@ -188,13 +216,19 @@ class Step {
           world_.now);
   }
 
+  static bool IsFit(const v1::Sidecar& sidecar) {
+    return sidecar.ready() && sidecar.rejection().empty();
+  }
+
+  enum class Pick : bool { kAny, kBusy };
+
   // A later attempt adds to those that were picked before.
-  void PickCanaries(const Plan& plan) {
+  void PickCanaries(const Plan& plan, Pick pick = Pick::kAny) {
     std::vector<uint32_t> fit;
     std::vector<uint32_t> unfit;
     for (const v1::Sidecar* sidecar : concerned_) {
       if (IsCanary(policy_, *sidecar)) continue;
-      const bool is_fit = sidecar->ready() && sidecar->rejection().empty();
+      const bool is_fit = IsFit(*sidecar) && (pick == Pick::kAny || sidecar->busy());
       (is_fit ? fit : unfit).push_back(CanaryHash(policy_, *sidecar));
     }
     std::vector<uint32_t>& hashes = fit.empty() ? unfit : fit;
@@ -211,11 +245,19 @@ class Step {
           world_.now);
   }
 
+  // Whether a fit sidecar has requests, among the canaries or else among the rest.
+  bool HasBusy(bool canary) const {
+    return std::ranges::any_of(concerned_, [&](const v1::Sidecar* sidecar) {
+      return sidecar->busy() && IsFit(*sidecar) && IsCanary(policy_, *sidecar) == canary;
+    });
+  }
+
   void Judge(const Plan& plan) {
     v1::RequestTally before;
     v1::RequestTally during;
     uint32_t trying = 0;
     uint32_t done = 0;
+    bool busy_one_is_done = false;
     for (const v1::Sidecar* sidecar : updated_) {
       if (!sidecar->has_trial() || !IsCanary(policy_, *sidecar)) continue;
       const v1::Trial& trial = sidecar->trial();
@@ -224,6 +266,7 @@ class Step {
       ++trying;
       if (ToPlain(trial.duration()) < plan.pause) continue;
       ++done;
+      busy_one_is_done = busy_one_is_done || sidecar->busy();
       // A pod that is not ready gets no requests, and so would show no errors.
       if (trial.ready_before() && !sidecar->ready() &&
           sidecar->phase() == v1::DRAIN_PHASE_SERVING) {
@@ -236,7 +279,9 @@ class Step {
     const absl::Duration pause = absl::FromChrono(plan.pause);
     const absl::Duration allowance =
         trying > 0 ? pause : std::max(pause - kPatience, absl::ZeroDuration());
-    const bool is_over = done >= status_.canaries() || (done > 0 && HasWaited(pause));
+    const bool has_busy_canary = HasBusy(/*canary=*/true);
+    const bool all_done = done >= status_.canaries() && (busy_one_is_done || !has_busy_canary);
+    const bool is_over = SeesAll() && (all_done || (done > 0 && HasWaited(pause)));
     if ((is_over || during.errors() >= kMinEarlyErrors) &&
         HasRisen(before, during, plan.max_error_rate)) {
       Abandon(status_, "ErrorRate",
@@ -245,6 +290,10 @@ class Step {
                               100 * ErrorRate(before), 100 * ErrorRate(during), Candidate(),
                               during.errors(), during.requests()),
               world_.now);
+    } else if (is_over && during.requests() == 0 && !has_busy_canary && HasBusy(/*canary=*/false) &&
+               status_.attempts() < kMaxCanaryAttempts) {
+      // Canaries without requests have shown nothing of what the others would suffer.
+      PickCanaries(plan, Pick::kBusy);
     } else if (is_over) {
       Enter(status_, Status::Spreading, "Progressing",
             Candidate() + " passed its trial, and is going to the rest", world_.now);
@@ -260,13 +309,35 @@ class Step {
   // `expected` is how many were connected at the last step, which may have been another leader's.
   void Spread(uint32_t expected) {
     if (world_.led_for <= kPatience) status_.set_matched(std::max(expected, status_.matched()));
-    if (status_.updated() + status_.rejected() >= status_.matched() || HasWaited()) Finish();
+    const bool all_answered = status_.updated() + status_.rejected() >= status_.matched();
+    if ((SeesAll() && all_answered) || HasWaited()) Finish();
   }
 
   void Finish() {
     status_.set_stable_revision(status_.candidate_revision());
     EndCandidacy(status_, Status::Complete, "");
+    if (status_.phase() != Status::Pending) return EnterRolledOut();
+    Enter(status_, Status::Complete, kUntried,
+          StableName(status_) + " is in force, but no sidecar has tried it yet", world_.now);
+  }
+
+  void EnterRolledOut() {
     Enter(status_, Status::Complete, "RolledOut", StableName(status_) + " is in force", world_.now);
+  }
+
+  // The first sidecars to come give their verdict on a revision that completed untried. One that
+  // they reject stays in force, since to take it back would have them serve without it.
+  void Confirm() {
+    const bool is_untried = ReadyCondition(status_).reason() == kUntried;
+    if (!updated_.empty() && (is_untried || IsRejectedLate(status_))) {
+      EnterRolledOut();
+    } else if (is_untried && culprit_ != nullptr) {
+      Enter(status_, Status::Invalid, kRejected,
+            absl::StrCat(culprit_->name(), " rejected its policies, ", StableName(status_),
+                         " among them: ", culprit_->rejection(),
+                         "; a sidecar that starts serves nothing until that is mended"),
+            world_.now);
+    }
   }
 
   v1::Policy& policy_;
@@ -292,7 +363,7 @@ absl::StatusOr<v1::Policy> RollBack(v1::Policy policy, uint32_t revision, const 
   // Whoever sees a rollout go wrong may ask just too late, and does not mean the good one before
   // it.
   if (revision == 0 && !in_rollout && status.phase() != Status::Complete &&
-      ReadyCondition(status).reason() != "Requested") {
+      !IsRejectedLate(status) && ReadyCondition(status).reason() != "Requested") {
     return absl::FailedPreconditionError(
         absl::StrCat(policy.metadata().name(), " is rolled back already, and ", StableName(status),
                      " is in force; --to REVISION goes further back"));

@@ -30,6 +30,10 @@ struct Circumstances {
   const Sidecars& sidecars;
   absl::Time now;
   absl::Duration led_for;
+
+  // The address of a replica whose sidecars the leader cannot see, if there is one. A rollout may
+  // then go back, but not on.
+  std::string unheard;
 };
 
 // `policy` with its next status, which is often the same.

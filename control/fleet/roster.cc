@@ -131,11 +131,19 @@ absl::StatusOr<v1::RelayResponse> Roster::Relay(const v1::RelayRequest& request,
   }
   Follower& follower = followers_[request.replica()];
   follower.heard = now;
+  follower.partial = request.partial();
   for (const auto& [stream, sidecar] : request.changed()) {
     follower.streams[stream] = std::make_shared<const v1::Sidecar>(sidecar);
   }
   for (const uint64_t stream : request.gone()) follower.streams.erase(stream);
   return std::exchange(follower.waiting, {});
+}
+
+bool Roster::Hears(const std::string& replica, absl::Time now) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = followers_.find(replica);
+  return found != followers_.end() && !found->second.partial &&
+         now - found->second.heard <= kRelayFreshness;
 }
 
 uint64_t Roster::assignments_sent() const {

@@ -39,6 +39,9 @@ class Roster {
   // its pings and found another replica.
   static constexpr absl::Duration kRelayLifetime = absl::Seconds(20);
 
+  // A follower relays five times a second, and is not relied on once its word is older than this.
+  static constexpr absl::Duration kRelayFreshness = absl::Seconds(2);
+
   // There are descriptors for `room` streams.
   explicit Roster(size_t room = kMaxStreams) : max_streams_(std::min(room, kMaxStreams)) {}
 
@@ -60,6 +63,9 @@ class Roster {
 
   absl::StatusOr<v1::RelayResponse> Relay(const v1::RelayRequest& request, absl::Time now);
 
+  // Whether `All` has every sidecar of that follower, as it now is.
+  bool Hears(const std::string& replica, absl::Time now) const;
+
   uint64_t assignments_sent() const;
 
  private:
@@ -76,6 +82,7 @@ class Roster {
   struct Follower {
     Streams streams;
     absl::Time heard;
+    bool partial = false;
     v1::RelayResponse waiting;
   };
 

@@ -33,6 +33,9 @@ struct PolicySet {
 
   uint64_t version = 0;  // Rises with each change, and means the same to every replica.
   std::map<Key, std::shared_ptr<const v1::Policy>> policies;
+
+  // Why those of them whose spec could not be read have an empty one.
+  std::map<Key, absl::Status> unreadable;
 };
 
 // Where policies are kept, and which replica leads. Any thread may call, and writes block.
@@ -44,6 +47,9 @@ class Store {
   struct Leader {
     bool is_self = false;
     std::string address;  // Of another replica, if one is known to lead.
+
+    // At the leader: the addresses of the other replicas that are running, by their ids.
+    std::map<std::string, std::string> followers;
   };
 
   virtual ~Store() = default;

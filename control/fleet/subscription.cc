@@ -25,10 +25,7 @@ void Subscription::Run(const std::stop_token& stop) {
     const auto began = std::chrono::steady_clock::now();
     const absl::Status status = Follow(stop);
     if (stop.stop_requested()) return;
-    if (status != failure_) {
-      Log(Severity::kWarning, "no controller; serving the last config",
-          {{"error", std::string(status.message())}});
-    }
+    if (status != failure_) agent_.NoteAbsence(status);
     // A stream that is ended as soon as it opens must not bring the next one any sooner.
     if (failure_.ok() && std::chrono::steady_clock::now() - began > std::chrono::seconds(1)) {
       backoff.Reset();
@@ -38,6 +35,7 @@ void Subscription::Run(const std::stop_token& stop) {
 }
 
 absl::Status Subscription::Follow(const std::stop_token& stop) {
+  if (absl::Status status = agent_.CheckLabels(); !status.ok()) return status;
   const absl::StatusOr<std::unique_ptr<FleetClient>> client = FleetClient::Create(controller_);
   if (!client.ok()) return client.status();
   return (*client)->Subscribe(

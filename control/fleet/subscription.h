@@ -13,9 +13,9 @@ struct SubscriptionSettings {
   Enrolment enrolment;
 };
 
-// Keeps one stream open to the controller, on a thread of its own. Nothing waits for it: without a
-// controller the proxy serves the config that it has. Each attempt reads the TLS files and the
-// token afresh.
+// Keeps one stream open to the controller, on a thread of its own. The proxy serves nothing until
+// its first policies have come, and after that serves what it has when there is no controller. Each
+// attempt reads the TLS files and the token afresh.
 class Subscription {
  public:
   // The last three outlive this.

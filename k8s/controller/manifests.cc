@@ -36,6 +36,31 @@ spec:
     schema:
       openAPIV3Schema:
 $SCHEMA---
+# The schema keeps every key of a spec, so this is what refuses a mistyped one, from any client.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: proxypolicies.outrider.internal}
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [outrider.internal]
+      apiVersions: [v1alpha1]
+      resources: [proxypolicies]
+      operations: [CREATE, UPDATE]
+  validations:
+  - expression: variables.unknown == ''
+    message: the spec has unknown fields
+    messageExpression: "'unknown field' + variables.unknown"
+  variables:
+  - name: unknown
+    expression: |-
+$UNKNOWN_KEYS
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: proxypolicies.outrider.internal}
+spec: {policyName: proxypolicies.outrider.internal, validationActions: [Deny]}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: $METADATA
@@ -78,8 +103,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: outrider-contro
 subjects:
 - {kind: ServiceAccount, name: outrider-controller, namespace: $NAMESPACE}
 ---
-# Bind this to those who run `outrider fleet`, in a namespace or in all. A policy can expose a
-# pod's token, TLS keys and control API, so grant it as you would the right to create pods.
+# Bind this to those who run `outrider fleet`, in a namespace or in all. A policy can reroute
+# its pods' traffic, so grant it as you would the right to edit their Services.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: outrider-operator}
@@ -165,6 +190,7 @@ std::string ControllerManifests(const std::string& image, const std::string& its
   const std::string quoted = fleet::ToJson(its_namespace);
   return absl::StrReplaceAll(
       kManifests, {{"$SCHEMA", PolicySchema("        ")},
+                   {"$UNKNOWN_KEYS", UnknownPolicyKeys("      ")},
                    {"$IMAGE", fleet::ToJson(image)},
                    {"$NAMESPACE", quoted},
                    {"$METADATA", "{name: outrider-controller, namespace: " + quoted + "}"},

@@ -1,5 +1,6 @@
 #include "k8s/controller/policy_schema.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -84,7 +85,19 @@ std::string LeafSchema(const FieldDescriptor& field) {
   return "type: integer";
 }
 
-void AppendObject(const Descriptor& type, const std::string& indent, std::string& yaml) {
+// A policy's config is any JSON to protobuf.
+const Descriptor& TypeOf(const FieldDescriptor& field) {
+  const bool is_config = field.message_type() == google::protobuf::Struct::descriptor();
+  return is_config ? *v1::Config::descriptor() : *field.message_type();
+}
+
+// The API server drops a key that the schema lacks, unless the client asks it to be strict, as Helm
+// and others do not. A route would then lose its path, and match every request.
+enum class OtherKeys : bool { kDropped, kKept };
+
+void AppendObject(const Descriptor& type, OtherKeys others, const std::string& indent,
+                  std::string& yaml) {
+  if (others == OtherKeys::kKept) absl::StrAppend(&yaml, indent, kAnything, "\n");
   absl::StrAppend(&yaml, indent, "type: object\n", indent, "properties:\n");
   for (int i = 0; i < type.field_count(); ++i) {
     const FieldDescriptor& field = *type.field(i);
@@ -100,9 +113,49 @@ void AppendObject(const Descriptor& type, const std::string& indent, std::string
       continue;
     }
     yaml += "\n";
-    const bool is_config = field.message_type() == google::protobuf::Struct::descriptor();
-    AppendObject(is_config ? *v1::Config::descriptor() : *field.message_type(), inner, yaml);
+    AppendObject(TypeOf(field), others, inner, yaml);
   }
+}
+
+std::string Spellings(const FieldDescriptor& field) {
+  const std::string name = absl::StrCat("'", field.name(), "'");
+  return field.json_name() == field.name() ? name
+                                           : absl::StrCat(name, ", '", field.json_name(), "'");
+}
+
+// CEL for the text that names each unknown key in `object`, which is of that type and at `path`.
+std::string UnknownKeysIn(const std::string& object, const Descriptor& type,
+                          const std::string& path, const std::string& indent) {
+  const auto depth = std::ranges::count(path, '.');
+  const std::string key = absl::StrCat("k", depth);
+  const std::string item = absl::StrCat("e", depth);
+  const std::string value = absl::StrCat(object, "[", key, "]");
+  const std::string inner = indent + "  ";
+  std::vector<std::string> leaves;
+  std::string branches;
+  for (int i = 0; i < type.field_count(); ++i) {
+    const FieldDescriptor& field = *type.field(i);
+    if (!LeafSchema(field).empty()) {
+      leaves.push_back(Spellings(field));
+      continue;
+    }
+    const std::string below = UnknownKeysIn(
+        field.is_repeated() ? item : value, TypeOf(field),
+        absl::StrCat(path, ".", IsOfPolicy(field) ? field.json_name() : field.name()), inner);
+    absl::StrAppend(
+        &branches, inner, key, " in [", Spellings(field), "] ? (", value, " == null ? '' : ",
+        field.is_repeated() ? absl::StrCat(value, ".map(", item, ", ", below, ").join('')") : below,
+        ") :\n");
+  }
+  if (!leaves.empty()) {
+    branches =
+        absl::StrCat(inner, key, " in [", absl::StrJoin(leaves, ", "), "] ? '' :\n", branches);
+  }
+  if (&type == v1::Config::descriptor()) {
+    absl::StrAppend(&branches, inner, key, ".startsWith('x-') ? '' :\n");
+  }
+  return absl::StrCat(object, ".map(", key, ",\n", branches, inner, "' \"", path, ".' + ", key,
+                      " + '\"').join('')");
 }
 
 }  // namespace
@@ -111,11 +164,15 @@ std::string PolicySchema(const std::string& indent) {
   std::string yaml =
       absl::StrCat(indent, "type: object\n", indent, "required: [spec]\n", indent, "properties:\n",
                    indent, "  spec:\n", indent, "    required: [selector, config]\n");
-  AppendObject(*v1::PolicySpec::descriptor(), indent + "    ", yaml);
+  AppendObject(*v1::PolicySpec::descriptor(), OtherKeys::kKept, indent + "    ", yaml);
   // So that tools which wait for `Ready` do not take a new resource for a finished one.
   absl::StrAppend(&yaml, indent, "  status:\n", indent, "    default: {observedGeneration: 0}\n");
-  AppendObject(*v1::PolicyStatus::descriptor(), indent + "    ", yaml);
+  AppendObject(*v1::PolicyStatus::descriptor(), OtherKeys::kDropped, indent + "    ", yaml);
   return yaml;
+}
+
+std::string UnknownPolicyKeys(const std::string& indent) {
+  return indent + UnknownKeysIn("dyn(object.spec)", *v1::PolicySpec::descriptor(), "spec", indent);
 }
 
 }  // namespace outrider

@@ -71,6 +71,9 @@ class AdminRequest final : public BodilessHandler {
  private:
   void CheckReadiness() {
     if (source_.phase() != DrainPhase::kServing) return Reply(503, "not ready: draining\n");
+    if (source_.awaits_policies()) {
+      return Reply(503, "not ready: awaiting its policies; \"outrider ctl status\" says why\n");
+    }
     probe_.emplace(io_, *source_.snapshot(), [this](std::string_view obstacle) {
       if (obstacle.empty()) return Reply(200, "ready\n");
       Reply(503, "not ready: " + std::string(obstacle) + "\n");
@@ -134,7 +137,7 @@ absl::StatusOr<std::unique_ptr<Admin>> Admin::Start(const std::string& address,
 Admin::~Admin() { std::this_thread::sleep_for(kDrainPollInterval); }
 
 bool Admin::IsReady() {
-  if (source_.phase() != DrainPhase::kServing) return false;
+  if (source_.phase() != DrainPhase::kServing || source_.awaits_policies()) return false;
   IoContext& io = server_->io();
   std::promise<bool> promise;
   std::future<bool> ready = promise.get_future();

@@ -22,6 +22,7 @@ class Admin {
    public:
     virtual std::shared_ptr<const Snapshot> snapshot() const = 0;
     virtual DrainPhase phase() const = 0;
+    virtual bool awaits_policies() const = 0;
     virtual metrics::Exposition Metrics() const = 0;
 
    protected:

@@ -16,8 +16,8 @@ void AddWorkerMetrics(Worker& worker, size_t index, metrics::Exposition& out);
 // Of listeners, routes and upstreams.
 void AddTrafficMetrics(const Snapshot& snapshot, metrics::Exposition& out);
 
-// Of the config, TLS files, drains, the access log and the CPU limit.
-void AddServerMetrics(const Snapshot& snapshot, DrainPhase phase, const AccessLog& access_log,
-                      metrics::Exposition& out);
+// Of the config, policies, TLS files, drains, the access log and the CPU limit.
+void AddServerMetrics(const Snapshot& snapshot, DrainPhase phase, bool awaits_policies,
+                      const AccessLog& access_log, metrics::Exposition& out);
 
 }  // namespace outrider

@@ -15,6 +15,9 @@ using metrics::Family;
 constexpr Family kDrainPhase = {"outrider_drain_phase", "1 for the process's current drain phase."};
 constexpr Family kConfigVersion = {"outrider_config_version",
                                    "The version of the config in force."};
+constexpr Family kAwaitingPolicies = {
+    "outrider_awaiting_policies",
+    "1 while it serves nothing because it has yet to get its policies."};
 constexpr Family kAccessLogDropped = {"outrider_access_log_dropped_total",
                                       "Access-log lines lost because the file did not take them."};
 constexpr Family kCertificateExpiry = {"outrider_tls_certificate_expiry_timestamp_seconds",
@@ -41,14 +44,15 @@ void AddTls(const Snapshot& snapshot, Exposition& out) {
 
 }  // namespace
 
-void AddServerMetrics(const Snapshot& snapshot, DrainPhase phase, const AccessLog& access_log,
-                      Exposition& out) {
+void AddServerMetrics(const Snapshot& snapshot, DrainPhase phase, bool awaits_policies,
+                      const AccessLog& access_log, Exposition& out) {
   AddTls(snapshot, out);
   for (const DrainPhase each :
        {DrainPhase::kServing, DrainPhase::kLameDuck, DrainPhase::kClosing, DrainPhase::kDrained}) {
     out.AddGauge(kDrainPhase, {{"phase", Name(each)}}, each == phase ? 1 : 0);
   }
   out.AddGauge(kConfigVersion, {}, snapshot.version);
+  out.AddGauge(kAwaitingPolicies, {}, awaits_policies ? 1 : 0);
   out.AddCounter(kAccessLogDropped, {}, access_log.dropped());
   if (const std::optional<CpuThrottling> throttling = ReadCpuThrottling()) {
     out.AddCounter(kCpuPeriods, {}, throttling->periods);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,7 +41,8 @@ struct ListenerStatus {
 
 struct ServerStatus {
   DrainPhase phase = DrainPhase::kServing;
-  bool ready = false;  // What /readyz says.
+  bool ready = false;                            // What /readyz says.
+  std::optional<std::string> awaiting_policies;  // While it is: why they have not come.
   uint32_t workers = 0;
   std::string admin_address;
   std::vector<ListenerStatus> listeners;

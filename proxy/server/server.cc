@@ -73,12 +73,16 @@ struct Server::Parts final : Admin::Source {
     return current;
   }
   DrainPhase phase() const override { return drains.process_phase(); }
+  bool awaits_policies() const override {
+    const std::lock_guard lock(snapshot_mutex);
+    return wait_reason.has_value();
+  }
   metrics::Exposition Metrics() const override {
     metrics::Exposition out;
     for (size_t i = 0; i < workers->all().size(); ++i) AddWorkerMetrics(*workers->all()[i], i, out);
     const std::shared_ptr<const Snapshot> config = snapshot();
     AddTrafficMetrics(*config, out);
-    AddServerMetrics(*config, phase(), *access_log, out);
+    AddServerMetrics(*config, phase(), awaits_policies(), *access_log, out);
     metrics::AddProcess(release, out);
     return out;
   }
@@ -117,6 +121,7 @@ struct Server::Parts final : Admin::Source {
 
   mutable std::mutex snapshot_mutex;
   std::shared_ptr<const Snapshot> current = std::make_shared<const Snapshot>();
+  std::optional<std::string> wait_reason;  // While it awaits its policies.
 
   std::unique_ptr<Admin> admin;
   std::thread housekeeper;
@@ -134,6 +139,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerSettings& sett
   if (!workers.ok()) return workers.status();
   auto parts = std::make_unique<Parts>(*std::move(access_log), *std::move(workers));
   parts->release = settings.release;
+  if (settings.awaits_policies) {
+    parts->wait_reason = "the controller has not answered yet";
+    parts->workers->AwaitPolicies();
+  }
 
   absl::StatusOr<Parts::Change> change = parts->Prepare(config);
   if (!change.ok()) return change.status();
@@ -206,6 +215,17 @@ absl::Status Server::Resume() {
   return absl::OkStatus();
 }
 
+void Server::ExplainWait(std::string reason) {
+  const std::lock_guard lock(parts_->snapshot_mutex);
+  if (parts_->wait_reason) parts_->wait_reason = std::move(reason);
+}
+
+void Server::BeginServing() {
+  parts_->workers->BeginServing();
+  const std::lock_guard lock(parts_->snapshot_mutex);
+  parts_->wait_reason.reset();
+}
+
 bool Server::ReopenAccessLog() { return parts_->access_log->Reopen(); }
 
 ServerStatus Server::Status() {
@@ -227,6 +247,8 @@ ServerStatus Server::Status() {
                                 .connections = static_cast<uint64_t>(identity.connections),
                                 .active_requests = static_cast<uint64_t>(active)});
   }
+  const std::lock_guard reason_lock(parts_->snapshot_mutex);
+  status.awaiting_policies = parts_->wait_reason;
   return status;
 }
 

@@ -17,10 +17,11 @@ namespace outrider {
 
 // Fixed for the life of the process.
 struct ServerSettings {
-  std::string admin_address;  // See AddressText.
-  uint32_t workers = 0;       // Zero follows the container's CPU limit.
-  std::string access_log;     // A path; empty or "-" is standard output.
-  std::string release;        // For outrider_build_info.
+  std::string admin_address;     // See AddressText.
+  uint32_t workers = 0;          // Zero follows the container's CPU limit.
+  std::string access_log;        // A path; empty or "-" is standard output.
+  std::string release;           // For outrider_build_info.
+  bool awaits_policies = false;  // Then it is not ready and refuses all, until `BeginServing`.
 };
 
 // With neither a listener nor a connection, the whole process.
@@ -58,6 +59,10 @@ class Server {
 
   // Takes back the drains of the process and of listeners, and opens their sockets again.
   absl::Status Resume();
+
+  // For a server that awaits its policies: says why they have not come, or that they are in force.
+  void ExplainWait(std::string reason);
+  void BeginServing();
 
   // As AccessLog::Reopen.
   bool ReopenAccessLog();

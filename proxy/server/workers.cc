@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <chrono>
 #include <future>
 #include <utility>
 
@@ -12,6 +13,8 @@
 
 namespace outrider {
 namespace {
+
+constexpr Duration kPolicyPatience = std::chrono::seconds(5);
 
 // The other half is for the program itself, its connections and the kernel's own use.
 int64_t DefaultMemoryLimit() {
@@ -76,6 +79,16 @@ void Workers::OnEach(absl::FunctionRef<void(Worker&)> work) {
   for (const std::future<void>& result : results) result.wait();
 }
 
+void Workers::AwaitPolicies() {
+  OnEach([](Worker& worker) { worker.set_awaits_policies(true); });
+  RunOn(*workers_.front(), [this](Worker& first) { awaiting_since_ = first.loop().now(); }).wait();
+}
+
+void Workers::BeginServing() {
+  OnEach([](Worker& worker) { worker.set_awaits_policies(false); });
+  RunOn(*workers_.front(), [this](Worker&) { awaiting_since_.reset(); }).wait();
+}
+
 void Workers::SetPorts(std::vector<Port> ports) {
   const auto replace = [&](Worker& first) {
     std::map<uint64_t, std::unique_ptr<Gate>> old = std::exchange(gates_, {});
@@ -86,7 +99,8 @@ void Workers::SetPorts(std::vector<Port> ports) {
       gate->set_listener(std::move(port.listener));
     }
     for (auto& [id, gate] : old) {
-      gate->AcceptWaiting();
+      // A listener that the first policies take away must not serve those who have queued for it.
+      if (!awaiting_since_) gate->AcceptWaiting();
       gate.reset();
     }
   };
@@ -96,6 +110,7 @@ void Workers::SetPorts(std::vector<Port> ports) {
 // At the cap, a waiting client takes the place of the longest idle, or else waits on.
 bool Workers::MakeRoom(int listening_fd) {
   Worker& first = *workers_.front();
+  if (awaiting_since_ && first.loop().now() < *awaiting_since_ + kPolicyPatience) return false;
   int64_t total = 0;
   for (const auto& worker : workers_) {
     total += worker->occupancy().count().load(std::memory_order_relaxed);

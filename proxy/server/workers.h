@@ -34,6 +34,11 @@ class Workers {
   // Runs `work` on every worker's thread at once, and waits for all.
   void OnEach(absl::FunctionRef<void(Worker&)> work);
 
+  // From the first until the second, every caller is refused. But for the first few seconds none is
+  // accepted, since the policies are usually only a moment away.
+  void AwaitPolicies();
+  void BeginServing();
+
   // Accepts on these ports from now on. Any other is closed, once what waits there is accepted.
   // Every worker must know all their listeners, old and new.
   void SetPorts(std::vector<Port> ports);
@@ -57,6 +62,7 @@ class Workers {
   std::map<uint64_t, std::unique_ptr<Gate>> gates_;
   uint64_t accepted_ = 0;
   MonotonicTime next_warning_;
+  std::optional<MonotonicTime> awaiting_since_;
 };
 
 }  // namespace outrider

@@ -34,7 +34,8 @@ def test_a_certificate_gives_a_sidecar_its_namespace_and_no_operator_call(
     ]
     for stranger in strangers:
         wait_until(lambda: stranger.log(level="warning"), "a refusal")
-        assert not stranger.log(msg="subscribed") and stranger.fetch().status == 200
+        assert not stranger.log(msg="subscribed")
+        assert stranger.ask_admin("/readyz").status == 503
     controller.wait_for_sidecars(2, "-A")
     controller.apply(policy(streams(300), namespace="bank"))
     assert (setting(shop)[0], setting(bank)[0]) == ("256", "300")

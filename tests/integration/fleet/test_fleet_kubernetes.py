@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import select
+import shutil
 import socket
 import textwrap
 import threading
@@ -94,12 +95,12 @@ class Site:
         token = self.token(namespace, "default", "--audience=outrider-controller", *flags)
         return [*self.trust, "--controller-token", token]
 
-    def start_controller(self, api=API, token=None):
+    def start_controller(self, api=API, token=None, replica_ca=None):
         controller = self._start_controller(
             *["--kubernetes", f"https://{api}", "--kubernetes-token", token or self.own_token],
             *["--kubernetes-ca", self.cluster.directory / "tls.crt", "--lease-duration", "4s"],
             *self._ca.issue("outrider-controller", "127.0.0.1").flags,
-            *["--tls-ca", self._ca.certificate],
+            *["--tls-ca", replica_ca or self._ca.certificate],
         )
         controller.credentials = [*self.operator, "--namespace", self.namespace]
         return controller
@@ -107,12 +108,24 @@ class Site:
     def apply(self, document):
         self.here("apply", "-f-", input=json.dumps(document))
 
-    def wait_for_phase(self, phase):
+    def try_to_apply(self, document, *flags):
+        """What kubectl says against it."""
+        command = ["kubectl", "-n", self.namespace, "apply", "-f-", *flags]
+        return self.cluster.run(*command, input=json.dumps(document), check=False).stderr
+
+    def wait_until_keys_are_checked(self, checked=True):
+        """The API server takes a moment to follow its admission policies."""
+        typo = policy({"typo": 1})
+        wait_until(lambda: bool(self.try_to_apply(typo, "--dry-run=server")) == checked)
+
+    def wait_for_phase(self, phase, reason=None):
         def reached():
             found = json.loads(self.here("get", "proxypolicy/web", "--output=json"))
             status = found["status"]
             is_seen = status["observedGeneration"] == found["metadata"]["generation"]
-            return found if is_seen and status["phase"] == phase else None
+            if not is_seen or status["phase"] != phase:
+                return None
+            return found if reason in (None, status["conditions"][0]["reason"]) else None
 
         return wait_until(reached, phase, timeout=60)
 
@@ -216,13 +229,12 @@ def test_tokens_and_rbac_decide_who_gets_and_does_what(site, start_sidecar):
     assert ours.log(msg="drain requested", by=f"system:serviceaccount:{site.namespace}:default")
     assert not theirs.log(msg="drain requested")
 
+    site.wait_until_keys_are_checked()
     for config, message in [
         ({"options": {"http2": {"max_streams": 1}}}, "unknown field"),
         (streams(0), "should be greater than or equal to 1"),
     ]:
-        command = ["kubectl", "-n", site.namespace, "apply", "-f-"]
-        result = site.cluster.run(*command, input=json.dumps(policy(config)), check=False)
-        assert message in result.stderr
+        assert message in site.try_to_apply(policy(config))
     site.apply(policy({"options": {"http": {"idle_timeout": "soon"}}}))
     (ready,) = site.wait_for_phase("Invalid")["status"]["conditions"]
     assert "http.idle_timeout" in ready["message"]
@@ -233,6 +245,86 @@ def test_tokens_and_rbac_decide_who_gets_and_does_what(site, start_sidecar):
     assert lease["spec"].get("holderIdentity") != leader.address
     follower.fleet("delete", "web")
     wait_until(lambda: setting(ours)[0] == "256", "the deletion")
+
+
+def test_a_rollout_waits_while_the_leader_cannot_see_a_followers_sidecars(
+    site, start_sidecar, start_load, tmp_path
+):
+    def lease():
+        return site.cluster.get("-n", SYSTEM, "lease/outrider-controller")
+
+    def followers():
+        notes = lease()["metadata"].get("annotations", {})
+        return [text.split()[0] for key, text in notes.items() if key.startswith("replicas.")]
+
+    leader = leader_among([site.start_controller()])
+    others = {"labels": {"team": "net"}, "annotations": {"note": "kept"}}
+    patch = json.dumps({"metadata": others, "spec": {"leaseTransitions": 41}})
+    site.kubectl("patch", "-n", SYSTEM, "lease/outrider-controller", "--type=merge", "-p", patch)
+    before = lease()
+    (tmp_path / "other").mkdir()
+    replica_ca = shutil.copy(Authority(tmp_path / "other").certificate, tmp_path / "replica.pem")
+    follower = site.start_controller(replica_ca=replica_ca)
+    sidecar = start_sidecar(follower, *site.as_sidecar(site.namespace))
+    start_load([sidecar]).wait_for_more()
+
+    site.apply(policy(HARMFUL, pause="1h"))
+    waiting = site.wait_for_phase("Pending", "ReplicaUnheard")
+    assert follower.address in waiting["status"]["conditions"][0]["message"]
+    assert not applied(sidecar)
+    shutil.copy(site.trust[1], replica_ca)
+    site.wait_for_phase("RolledBack", "ErrorRate")
+
+    # A replica that is gone holds nothing up for long.
+    follower.kill()
+    site.apply(policy(streams(300)))
+    wait_until(lambda: follower.address not in followers(), "its annotation to expire")
+    after = lease()
+    assert after["spec"]["holderIdentity"] == leader.address
+    assert after["metadata"]["labels"] == others["labels"]
+    assert after["metadata"]["annotations"]["note"] == "kept"
+    assert after["spec"] | {"renewTime": ""} == before["spec"] | {"renewTime": ""}
+    site.wait_for_phase("Canary", "Progressing")
+
+
+def test_a_key_is_taken_or_refused_and_never_dropped(site, cleanup, start_sidecar):
+    def guard(path_key):
+        route = {"name": "guard", path_key: "/admin", "directResponse": {"statusCode": 403}}
+        config = {"listeners": [{"name": "http", "routes": [route]}], "x-note": {"any": 1}}
+        return policy(config | {"options": {"http2": {"maxConcurrentStreams": 300}}})
+
+    def statuses():
+        return [sidecar.fetch("GET", path).status for path in ("/admin", "/")]
+
+    controller = site.start_controller()
+    sidecar = start_sidecar(controller, *site.as_sidecar(site.namespace))
+    controller.wait_for_sidecars(1)
+    site.wait_until_keys_are_checked()
+    # As Helm and other clients do, it does not ask the API server to be strict.
+    lax = "--validate=false"
+    assert not site.try_to_apply(guard("pathPrefix"), lax)
+    site.wait_for_phase("Complete")
+    assert statuses() == [403, 200] and setting(sidecar)[0] == "300"
+
+    everybody = guard("path_prefix")
+    everybody["spec"]["selector"] = {"matchLabel": {"app": "db"}}
+    typos = {"routes.pathPrefx": guard("pathPrefx"), "selector.matchLabel": everybody}
+    for path, document in typos.items():
+        refusal = site.try_to_apply(document, lax)
+        assert "unknown field" in refusal and path in refusal
+    routes = [{"name": f"r{n}", "hosts": ["a"], "files": {"index": "a"}} for n in range(1900)]
+    largest = policy({"listeners": [{"name": "http", "routes": routes}]}, name="largest")
+    assert not site.try_to_apply(largest, "--dry-run=server")
+
+    # Without the admission policy, the controller is the one to refuse.
+    site.kubectl("delete", "validatingadmissionpolicybinding/proxypolicies.outrider.internal")
+    cleanup.callback(site.install)
+    site.wait_until_keys_are_checked(False)
+    for path, document in typos.items():
+        site.apply(document)
+        (ready,) = site.wait_for_phase("Invalid")["status"]["conditions"]
+        assert path.split(".")[1] in ready["message"]
+    assert statuses() == [403, 200]
 
 
 def test_the_schema_takes_every_option_and_kind_of_value_as_a_file_spells_it(site, tmp_path):

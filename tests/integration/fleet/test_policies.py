@@ -67,6 +67,51 @@ def test_diff_shows_the_edit_and_changes_nothing(controller, start_fleet):
     assert applied(sidecar) == ["web@1"]
 
 
+def test_diff_after_a_rollback_compares_with_what_is_in_force(controller, start_fleet):
+    def diff(count):
+        text = controller.fleet("diff", "-", input=json.dumps(policy(streams(count)))).stdout
+        return text.splitlines()[:-1]
+
+    start_fleet(controller, 1)
+    for count in (100, 200):
+        controller.apply(policy(streams(count)))
+    controller.fleet("rollback")
+    changed = "default/web: changed from revision 1, which is in force"
+    assert diff(100) == [changed.replace("changed", "unchanged")]
+    assert diff(300) == [changed, f"- {STREAMS}: 100", f"+ {STREAMS}: 300"]
+    *edit, note = diff(200)
+    assert edit == [changed, f"- {STREAMS}: 100", f"+ {STREAMS}: 200"]
+    assert "applying it does nothing" in note
+    assert f"- {STREAMS}: 100\n" in controller.apply(policy(streams(300))).stdout
+
+
+def test_idle_canaries_do_not_pass_a_policy_that_harms_the_busy(
+    controller, start_fleet, start_load
+):
+    sidecars = start_fleet(controller, 3)
+    controller.apply(policy(streams(300), pause="1h"), wait=False)
+    (canary,) = wait_until(lambda: [each for each in sidecars if applied(each)], "the canary")
+    start_load([each for each in sidecars if each is not canary])
+    wait_until(lambda: sum(each["busy"] for each in controller.sidecars()) == 2, "the requests")
+    result = controller.apply(policy(HARMFUL, pause="1s"), check=False)
+    assert "error rate rose" in result.stderr
+    assert sum("web@2" in applied(each) for each in sidecars) == 2
+
+
+def test_running_sidecars_follow_a_state_directory_that_is_restored(
+    start_controller, start_fleet, tmp_path
+):
+    first = start_controller()
+    (sidecar,) = start_fleet(first, 1)
+    first.apply(policy(streams(100)))
+    backup = (tmp_path / "state/policies.json").read_bytes()
+    first.apply(policy(streams(200)))
+    first.stop()
+    (tmp_path / "state/policies.json").write_bytes(backup)
+    start_controller(listen=first.address)
+    wait_until(lambda: setting(sidecar)[0] == "100", "the restored revision")
+
+
 def test_a_rejection_rolls_back_and_reaches_only_the_canary(controller, start_fleet):
     sidecars = start_fleet(controller, 3)
     controller.apply(policy(streams(300)))
@@ -123,8 +168,8 @@ def test_sidecars_serve_without_the_controller_and_a_killed_one_resumes(
     first.apply(policy(streams(300), pause="3s"), wait=False)
     wait_until(lambda: any(map(applied, sidecars)), "the canary to have it")
     first.kill()
-    sidecars.append(start_sidecar(first))
     load = start_load(sidecars)
+    sidecars.append(start_sidecar(first))
     load.wait_for_more()
     assert sorted(setting(sidecar)[0] for sidecar in sidecars) == ["256", "256", "256", "300"]
     start_controller(listen=first.address).fleet("status", "--wait")

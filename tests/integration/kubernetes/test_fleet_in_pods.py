@@ -30,7 +30,8 @@ def test_installed_replicas_bring_a_policy_to_an_injected_pod(node, cleanup, tmp
     address = "%s:%d" % node.address("outrider-controller")
     pod = workload(container(ports=(), command=["sleep", "1000"]), kind="Pod")
     outbound = "--outbound=9000=http://127.0.0.1:9001"
-    node.apply(Injected([pod], "--image", IMAGE, "--controller", address, outbound).text)
+    injected = Injected([pod], "--image", IMAGE, "--controller", address, outbound).text
+    node.apply(injected)
 
     role = ["--clusterrole=outrider-operator", f"--serviceaccount={namespace}:default"]
     succeed("create", "rolebinding", "ops", *role)
@@ -50,5 +51,27 @@ def test_installed_replicas_bring_a_policy_to_an_injected_pod(node, cleanup, tmp
         assert (sidecar["name"], sidecar["labels"]["app"]) == ("web", "web")
     node.apply([policy(streams(321))])
     succeed("wait", "--for=condition=Ready", "proxypolicy/web", "--timeout=60s")
-    shown = succeed("exec", "web", "--container=outrider", "--", "outrider", "ctl", "get", "http2")
-    assert "http2.max_concurrent_streams 321 fleet" in " ".join(shown.split())
+
+    def ctl(*args):
+        command = ["exec", "web", "--container=outrider", "--", "outrider", "ctl", *args]
+        return " ".join(succeed(*command).split())
+
+    assert "http2.max_concurrent_streams 321 fleet" in ctl("get", "http2")
+
+    # A pod that starts while the controller is away runs, and is not Ready until that is back.
+    def status():
+        return node.get("pod/web")["status"]
+
+    succeed("scale", "deployment/outrider-controller", "--replicas=0")
+    succeed("delete", "pod/web", "--grace-period=1")
+    wait_until(lambda: not node.get("pods")["items"], "the replicas to end", timeout=60)
+    node.apply(injected)
+    wait_until(lambda: status()["phase"] == "Running", "the pod to run", timeout=60)
+    uid = node.get("pod/web")["metadata"]["uid"]
+    events = ["get", "events", f"--field-selector=involvedObject.uid={uid}"]
+    wait_until(lambda: "statuscode: 503" in succeed(*events), "the readiness probe")
+    assert not status()["initContainerStatuses"][0]["ready"]
+    assert "Policies awaited" in ctl("status")
+    succeed("scale", "deployment/outrider-controller", "--replicas=1")
+    succeed("wait", "--for=condition=Ready", "pod/web", "--timeout=60s")
+    assert "http2.max_concurrent_streams 321 fleet" in ctl("get", "http2")

@@ -87,7 +87,7 @@ class RolloutTest : public ::testing::Test {
       roster.Update(member.stream, state);
     }
     for (const auto& [key, policy] : PolicySet(set).policies) {
-      Put(Advance(*policy, {set, roster.All(now), now, led_for}));
+      Put(Advance(*policy, {set, roster.All(now), now, led_for, unheard}));
     }
     return status().phase();
   }
@@ -127,6 +127,7 @@ class RolloutTest : public ::testing::Test {
   PolicySet set;
   absl::Time now = absl::FromUnixSeconds(1'000'000);
   absl::Duration led_for = absl::Hours(1);
+  std::string unheard;
 };
 
 TEST_F(RolloutTest, AShareRoundedUpGoesFirstAndTheRestAfterThePause) {
@@ -240,6 +241,78 @@ TEST_F(RolloutTest, ANewLeaderDoesNotTakeAnEmptyRosterForAnEmptyFleet) {
   Edit();
   EXPECT_EQ(Step(1), Status::Pending);
   EXPECT_EQ(Step(6), Status::Complete);
+}
+
+TEST_F(RolloutTest, NoPhaseEndsWhileAReplicaIsUnheard) {
+  Join(2);
+  Edit();
+  for (const Status::Phase phase : {Status::Pending, Status::Canary, Status::Spreading}) {
+    unheard = "10.0.0.2:7692";
+    EXPECT_EQ(Step(100), phase);
+    EXPECT_THAT(ReadyCondition(status()).message(), HasSubstr(unheard));
+    unheard.clear();
+    Step();
+    EXPECT_NE(reason(), "ReplicaUnheard");
+  }
+  EXPECT_EQ(status().phase(), Status::Complete);
+}
+
+TEST_F(RolloutTest, HarmThatIsSeenRollsBackThoughAReplicaIsUnheard) {
+  Join(1);
+  Edit();
+  Step();
+  unheard = "10.0.0.2:7692";
+  Tally({0, 100}, {50, 100});
+  EXPECT_EQ(Step(1), Status::RolledBack);
+}
+
+TEST_F(RolloutTest, AFollowerIsHeardOnlyWhileItsWordIsWholeAndFresh) {
+  v1::RelayRequest relay;
+  relay.set_replica("f");
+  relay.set_whole(true);
+  for (const bool partial : {true, false}) {
+    EXPECT_FALSE(roster.Hears("f", now));
+    relay.set_partial(partial);
+    ASSERT_TRUE(roster.Relay(relay, now).ok());
+  }
+  EXPECT_TRUE(roster.Hears("f", now));
+  EXPECT_FALSE(roster.Hears("f", now + 2 * Roster::kRelayFreshness));
+}
+
+TEST_F(RolloutTest, TheFirstSidecarsJudgeARevisionThatCompletedUntried) {
+  Edit();
+  ASSERT_EQ(Step(), Status::Complete);
+  EXPECT_EQ(reason(), "Untried");
+  Join(1);
+  members[0].state.set_rejection("no");
+  EXPECT_EQ(Step(), Status::Invalid);
+  EXPECT_EQ(Having(1), 1);
+  members[0].state.clear_rejection();
+  EXPECT_EQ(Step(), Status::Complete);
+  EXPECT_EQ(reason(), "RolledOut");
+}
+
+TEST_F(RolloutTest, AnUntriedRevisionThatIsRejectedCanBeRolledBack) {
+  for (int revision = 1; revision <= 2; ++revision) {
+    Edit();
+    Step();
+  }
+  Join(1);
+  members[0].state.set_rejection("no");
+  ASSERT_EQ(Step(), Status::Invalid);
+  Put(RollBack(*set.Find({"default", "web"}), 0, "ana", now).value());
+  EXPECT_EQ(Having(1), 1);
+}
+
+TEST_F(RolloutTest, ABusySidecarIsTriedForAWholePauseIfTheCanariesWereIdle) {
+  Join(2);
+  Edit();
+  Step();
+  for (Member& member : members) member.state.set_busy(!member.assignment.trial());
+  EXPECT_EQ(Step(10), Status::Canary);
+  EXPECT_EQ(Having(1), 2);
+  EXPECT_EQ(Step(9), Status::Canary);
+  EXPECT_EQ(Step(1), Status::Spreading);
 }
 
 TEST_F(RolloutTest, RolloutsThatShareASidecarTakeTurns) {
