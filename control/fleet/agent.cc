@@ -54,6 +54,7 @@ Agent::Agent(Enrolment enrolment, Server& server, LiveConfig& config, ControlApi
   state_.set_name(enrolment_.name);
   state_.set_namespace_(enrolment_.its_namespace);
   state_.set_release(kRelease);
+  state_.set_awaiting_policies(true);
 }
 
 void Agent::Handle(const v1::SidecarCommand& command) {
@@ -65,8 +66,8 @@ void Agent::Handle(const v1::SidecarCommand& command) {
 void Agent::NoteAbsence(const absl::Status& cause) {
   const std::string error(cause.message());
   Log(Severity::kWarning,
-      awaits_policies_ ? "no controller; serving nothing until the policies have come"
-                       : "no controller; serving the last config",
+      state_.awaiting_policies() ? "no controller; serving nothing until the policies have come"
+                                 : "no controller; serving the last config",
       {{"error", error}});
   if (state_.rejection().empty()) server_.ExplainWait("no controller: " + error);
 }
@@ -103,7 +104,7 @@ void Agent::Adopt(const v1::Assignment& assignment) {
   *state_.mutable_offered() = std::move(ids);
   state_.clear_rejection();
   // The first policies count from before any caller is served.
-  const bool was_serving = !awaits_policies_;
+  const bool was_serving = !state_.awaiting_policies();
   Apply();
   if (was_serving) counted_ = Traffic::Of(server_.Metrics());
 }
@@ -137,10 +138,10 @@ void Agent::Apply() {
 }
 
 void Agent::BeginServing() {
-  if (!awaits_policies_) return;
+  if (!state_.awaiting_policies()) return;
   // Passes over the refusals so far, which would hide a rise in errors from the next trial.
   CountTraffic();
-  awaits_policies_ = false;
+  state_.set_awaiting_policies(false);
   server_.BeginServing();
   Log(Severity::kInfo, "serving", {{"policies", FormatRevisions(state_.applied())}});
 }
@@ -165,7 +166,7 @@ void Agent::Obey(const v1::SidecarOrder& order) {
 
 void Agent::CountTraffic() {
   const Traffic before = std::exchange(counted_, Traffic::Of(server_.Metrics()));
-  if (awaits_policies_) return;
+  if (state_.awaiting_policies()) return;
   v1::RequestTally gained;
   // The proxy's own refusals count though they are 4xx, since a limit set too low shows only there.
   // The two overlap in its own 5xx, so the larger is taken and not the sum.

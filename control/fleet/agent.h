@@ -69,7 +69,6 @@ class Agent {
   v1::Assignment assignment_;
   absl::Status labels_status_;
   bool has_labels_ = false;
-  bool awaits_policies_ = true;
   bool drained_by_order_ = false;
   Clock::time_point refreshed_;
   Clock::time_point applied_;

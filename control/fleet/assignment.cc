@@ -38,7 +38,13 @@ bool IsCanary(const v1::Policy& policy, const v1::Sidecar& sidecar) {
 
 const v1::PolicyRevision* RevisionFor(const v1::Policy& policy, const v1::Sidecar& sidecar) {
   const v1::PolicyStatus& status = policy.status();
-  const bool is_due = status.phase() == v1::PolicyStatus::Spreading || IsCanary(policy, sidecar);
+  // A sidecar that starts during a policy's first rollout has no earlier revision to be guarded by,
+  // so it gets the candidate, and keeps it.
+  const bool starts_with_it = status.stable_revision() == 0 &&
+                              (sidecar.awaiting_policies() ||
+                               NumberIn(sidecar.offered(), policy) == status.candidate_revision());
+  const bool is_due =
+      status.phase() == v1::PolicyStatus::Spreading || IsCanary(policy, sidecar) || starts_with_it;
   return FindRevision(status, is_due ? status.candidate_revision() : status.stable_revision());
 }
 
@@ -72,6 +78,10 @@ Selection::Selection(const PolicySet& set, const v1::Sidecar& sidecar) {
        at != set.policies.end() && at->first.first == sidecar.namespace_(); ++at) {
     const v1::Policy& policy = *at->second;
     trial = trial || IsCanary(policy, sidecar);
+    const v1::PolicyStatus& status = policy.status();
+    undecided = undecided || (status.stable_revision() == 0 &&
+                              status.observed_generation() != policy.metadata().generation() &&
+                              Matches(policy.spec().selector(), sidecar.labels()));
     const v1::PolicyRevision* revision = RevisionFor(policy, sidecar);
     if (Picks(revision, sidecar)) picked.emplace_back(&policy, revision);
   }

@@ -1,4 +1,5 @@
-// Which revisions a sidecar gets. It follows from the policies' status alone, so replicas agree.
+// Which revisions a sidecar gets. It follows from the policies and the sidecar's own state alone,
+// so replicas agree.
 #pragma once
 
 #include <cstdint>
@@ -45,6 +46,9 @@ struct Selection {
   RevisionIds ids;
 
   bool trial = false;
+
+  // A policy with no revision in force selects the sidecar, and the leader has yet to see its spec.
+  bool undecided = false;
 };
 
 v1::SidecarState StateOf(const PolicySet& set, const v1::Sidecar& sidecar);

@@ -210,7 +210,12 @@ class Step {
                      world_.now);
       }
     }
-    if (!concerned_.empty()) return PickCanaries(plan);
+    // Those that serve nothing yet have nothing to lose by a first revision, and a rollback would
+    // have them serve without it.
+    const bool needs_trial = std::ranges::any_of(concerned_, [this](const v1::Sidecar* sidecar) {
+      return status_.stable_revision() != 0 || !sidecar->awaiting_policies();
+    });
+    if (needs_trial) return PickCanaries(plan);
     if (world_.led_for > kGatheringTime) return Finish();
     Enter(status_, Status::Pending, "Waiting", Candidate() + " waits for sidecars to connect",
           world_.now);
@@ -228,7 +233,10 @@ class Step {
     std::vector<uint32_t> unfit;
     for (const v1::Sidecar* sidecar : concerned_) {
       if (IsCanary(policy_, *sidecar)) continue;
-      const bool is_fit = IsFit(*sidecar) && (pick == Pick::kAny || sidecar->busy());
+      // One that started with the candidate knows no error rate from before it.
+      const bool is_fit = IsFit(*sidecar) &&
+                          NumberIn(sidecar->offered(), policy_) != status_.candidate_revision() &&
+                          (pick == Pick::kAny || sidecar->busy());
       (is_fit ? fit : unfit).push_back(CanaryHash(policy_, *sidecar));
     }
     std::vector<uint32_t>& hashes = fit.empty() ? unfit : fit;

@@ -14,7 +14,7 @@ void Roster::SetPolicies(std::shared_ptr<const PolicySet> policies) {
   const std::lock_guard lock(mutex_);
   policies_ = std::move(policies);
   configs_.clear();
-  for (auto& [stream, member] : members_) Supply(member, /*is_new=*/false);
+  for (auto& [stream, member] : members_) Supply(member);
 }
 
 absl::StatusOr<uint64_t> Roster::Join(Link& link, v1::Sidecar sidecar) {
@@ -28,7 +28,7 @@ absl::StatusOr<uint64_t> Roster::Join(Link& link, v1::Sidecar sidecar) {
   Member& member = members_[++last_stream_];
   member.link = &link;
   member.sidecar = std::make_shared<const v1::Sidecar>(std::move(sidecar));
-  Supply(member, /*is_new=*/true);
+  Supply(member);
   return last_stream_;
 }
 
@@ -39,7 +39,7 @@ void Roster::Update(uint64_t stream, v1::Sidecar sidecar) {
   sidecar.set_name(member.sidecar->name());
   sidecar.set_namespace_(member.sidecar->namespace_());
   member.sidecar = std::make_shared<const v1::Sidecar>(std::move(sidecar));
-  Supply(member, /*is_new=*/false);
+  Supply(member);
 }
 
 void Roster::Leave(uint64_t stream) {
@@ -47,12 +47,13 @@ void Roster::Leave(uint64_t stream) {
   members_.erase(stream);
 }
 
-void Roster::Supply(Member& member, bool is_new) {
+void Roster::Supply(Member& member) {
   Selection selection(*policies_, *member.sidecar);
+  if (selection.undecided && member.sidecar->awaiting_policies()) return;
   // The sidecar ignored the last one if it had heard from a replica that was further ahead.
   const uint64_t seen = member.sidecar->store_version();
   const bool has_caught_up = member.version < seen && seen <= policies_->version;
-  if (!is_new && !has_caught_up && selection.trial == member.trial &&
+  if (member.is_supplied && !has_caught_up && selection.trial == member.trial &&
       SameRevisions(selection.ids, member.ids)) {
     return;
   }
@@ -67,6 +68,7 @@ void Roster::Supply(Member& member, bool is_new) {
     *policy.mutable_id() = selection.ids[i++];
     policy.set_config(config);
   }
+  member.is_supplied = true;
   member.ids = std::move(selection.ids);
   member.trial = selection.trial;
   member.version = policies_->version;

@@ -74,6 +74,7 @@ class Roster {
     std::shared_ptr<const v1::Sidecar> sidecar;
 
     // Of the last assignment.
+    bool is_supplied = false;
     RevisionIds ids;
     bool trial = false;
     uint64_t version = 0;
@@ -86,7 +87,7 @@ class Roster {
     v1::RelayResponse waiting;
   };
 
-  void Supply(Member& member, bool is_new);
+  void Supply(Member& member);
 
   const size_t max_streams_;
   mutable std::mutex mutex_;

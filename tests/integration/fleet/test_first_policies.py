@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from support import http1
-from support.fleet import HARMFUL, policy
+from support.fleet import HARMFUL, applied, policy
 from support.waiting import wait_until
 
 AWAITING = "outrider_awaiting_policies"
@@ -92,6 +92,18 @@ def test_callers_that_come_early_wait_and_then_meet_the_policy(
         for client, path in early.items():
             client.send(http1.request("GET", path))
     assert [client.read_response().status for client in early] == [403, 200] * 10
+
+
+def test_sidecars_that_start_during_a_first_rollout_have_the_policy_from_their_first_request(
+    controller, start_sidecar
+):
+    controller.apply(policy(guard(), pause="1h"), wait=False)
+    sidecars = []
+    for _ in range(4):
+        sidecars.append(start_sidecar(controller))
+        assert sidecars[-1].fetch("GET", "/admin").status == 403
+    controller.wait_for_sidecars(4)
+    assert all(applied(sidecar) == ["web@1"] for sidecar in sidecars)
 
 
 def test_a_listener_that_the_first_policy_moves_serves_none_who_queued_for_it(

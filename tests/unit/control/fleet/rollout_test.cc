@@ -41,13 +41,14 @@ class RolloutTest : public ::testing::Test {
  protected:
   RolloutTest() { roster.SetPolicies(std::make_shared<PolicySet>()); }
 
-  void Join(int count, const std::string& app = "web") {
+  void Join(int count, const std::string& app = "web", bool starting = false) {
     while (count-- > 0) {
       Member& member = members.emplace_back();
       member.state.set_instance_id(absl::StrCat("id", members.size()));
       member.state.set_namespace_("default");
       member.state.set_phase(v1::DRAIN_PHASE_SERVING);
-      member.state.set_ready(true);
+      member.state.set_ready(!starting);
+      member.state.set_awaiting_policies(starting);
       (*member.state.mutable_labels())["app"] = app;
       member.stream = *roster.Join(member, member.state);
     }
@@ -290,6 +291,32 @@ TEST_F(RolloutTest, TheFirstSidecarsJudgeARevisionThatCompletedUntried) {
   members[0].state.clear_rejection();
   EXPECT_EQ(Step(), Status::Complete);
   EXPECT_EQ(reason(), "RolledOut");
+}
+
+TEST_F(RolloutTest, ASidecarThatStartsAfterANewPolicyIsNeverWithoutIt) {
+  Join(10);
+  Edit();
+  Join(10, "web", /*starting=*/true);
+  Join(1, "db", /*starting=*/true);
+  EXPECT_EQ(members[10].assignments, 0);
+  EXPECT_EQ(members[20].assignments, 1);
+  for (const Status::Phase phase : {Status::Canary, Status::Canary}) {
+    EXPECT_EQ(Step(), phase);
+    for (int i = 10; i < 20; ++i) {
+      EXPECT_EQ(members[i].assignment.policies_size(), 1);
+      members[i].state.set_awaiting_policies(false);
+    }
+  }
+  EXPECT_EQ(Having(1), 11);
+}
+
+TEST_F(RolloutTest, AFirstRevisionThatOnlyStartingSidecarsRejectIsNotTakenFromThem) {
+  Edit();
+  Join(2, "web", /*starting=*/true);
+  Step();
+  for (Member& member : members) member.state.set_rejection("no");
+  EXPECT_EQ(Step(), Status::Invalid);
+  EXPECT_EQ(Having(1), 2);
 }
 
 TEST_F(RolloutTest, AnUntriedRevisionThatIsRejectedCanBeRolledBack) {
