@@ -57,8 +57,8 @@ absl::Status CheckCombination(const InjectFlags& flags) {
   if (!flags.output.empty() && flags.output != "yaml" && flags.output != "kustomize") {
     return Invalid("--output: expected yaml or kustomize, not ", Quoted(flags.output));
   }
-  if (request.remove &&
-      (settings != InjectSettings() || !request.ports.empty() || !request.image.empty())) {
+  if (request.remove && (settings != InjectSettings() || !request.ports.empty() ||
+                         !request.image.empty() || request.all)) {
     return Invalid("--remove goes only with --first-step and --output");
   }
   absl::Status status = CheckWord("--image", request.image);
@@ -79,8 +79,7 @@ absl::Status CheckCombination(const InjectFlags& flags) {
 
 absl::Status RunInject(InjectFlags& flags) {
   if (absl::Status status = CheckCombination(flags); !status.ok()) return status;
-  const absl::StatusOr<std::string> text =
-      ReadBoundedFile(flags.path, kMaxDocumentBytes * kStreamScale);
+  const absl::StatusOr<std::string> text = ReadBoundedFile(flags.path, kMaxManifestBytes);
   if (!text.ok()) return text.status();
   flags.request.as_patch = flags.output == "kustomize";
   Notes notes;
@@ -124,9 +123,11 @@ void AddInjectCommand(Command& root) {
                  settings.outbound_secret);
   inject.AddFlag("--controller ADDR", "Subscribe to this fleet controller", settings.controller);
   inject.AddFlag("--output FORM", "yaml (the default), or kustomize for a patch", flags->output);
+  inject.AddSwitch("--all", "Inject the workloads that lack the sidecar, though others have it",
+                   request.all);
   inject.AddSwitch("--remove", "Take the sidecar out again", request.remove);
   inject.AddSwitch("--first-step",
-                   "Give only the first of the two steps that a numeric targetPort needs",
+                   "Give only the first of the two steps that a port without a name needs",
                    request.first_step);
 }
 

@@ -6,12 +6,12 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "control/config/layers.h"
 #include "control/config/option.h"
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
+#include "k8s/advice.h"
+#include "k8s/hook_script.h"
 
 namespace outrider {
 namespace {
@@ -35,28 +35,16 @@ bool IsOurs(const Yaml& hook, const Injection& injection) {
   return get["path"].text == "/drained" && get["port"].number() == injection.admin_port;
 }
 
-// How long the hook sleeps, if it does nothing else.
-std::optional<seconds> SleepOf(const Yaml& hook) {
-  if (!hook["sleep"].is_null()) return seconds(hook["sleep"]["seconds"].number());
-  std::vector<std::string> words;
-  for (const Yaml& word : hook["exec"]["command"].children) words.push_back(word.text);
-  const auto is = [&words](const std::string& program) {
-    return absl::EndsWith("/" + words[0], "/" + program);
-  };
-  if (words.size() == 3 && (is("sh") || is("bash")) && words[1] == "-c") {
-    words = absl::StrSplit(std::string(words[2]), absl::ByAnyChar(" \n"), absl::SkipEmpty());
-  }
-  if (words.size() != 2 || !is("sleep")) return std::nullopt;
-  const int64_t count = Yaml::String(words[1]).number(-1);
-  return count < 0 ? std::nullopt : std::optional(seconds(count));
-}
-
-// A container has one preStop handler. Returns the longest sleep that the drain stands in for.
-seconds AddHooks(Injection& injection, Yaml& pod, Notes& notes) {
+// A container has one preStop handler, and `inject` cannot know what programs an image has for a
+// hook to wait with. Returns the longest sleep that the drain stands in for.
+absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
+  Injection& injection = *workload.after;
+  const bool had_drain = workload.before && workload.before->HasDrain();
   const Yaml ours =
       Yaml::Literal(absl::StrCat("httpGet: {path: /drained, port: ", injection.admin_port, "}"));
+  const auto is_null = [](const Yaml& handler) { return handler.is_null(); };
   seconds longest(0);
-  for (Yaml& container : pod.Ensure("spec").Items("containers")) {
+  for (Yaml& container : workload.pod->Ensure("spec").Items("containers")) {
     const std::string name = container["name"].text;
     const Yaml hook = container["lifecycle"]["preStop"];
     const std::optional<seconds> sleep = SleepOf(hook);
@@ -67,14 +55,15 @@ seconds AddHooks(Injection& injection, Yaml& pod, Notes& notes) {
                                    " now waits for the drain, which lasts at least the ",
                                    sleep->count(), " s that it slept"));
     }
-    if (sleep || hook.children.empty()) {
+    if (sleep || std::ranges::all_of(hook.children, is_null)) {
       container.Ensure("lifecycle").Set("preStop", ours);
-    } else if (!absl::StrContains(Emit(hook, Notation::kJson), "/drained")) {
-      notes.push_back(absl::StrCat(
-          "warning: container ", Quoted(name),
-          " keeps its own preStop hook, so it may stop while requests are in progress. Make the "
-          "hook an exec that first runs `wget -qO- http://127.0.0.1:",
-          injection.admin_port, "/drained` (or curl), or delete the hook and inject again"));
+    } else if (!WaitsForDrainFirst(hook, injection.admin_port)) {
+      const std::string fault = absl::StrCat(
+          "the preStop hook of container ", Quoted(name),
+          " does not wait for the drain, so the container would stop with requests in progress. "
+          "Make the hook an exec that first runs `wget -qO- http://127.0.0.1:",
+          injection.admin_port, "/drained` (or curl), or delete it");
+      if (absl::Status status = RefuseOrWarn(!had_drain, fault, notes); !status.ok()) return status;
     }
   }
   return longest;
@@ -139,22 +128,23 @@ absl::Status FitTimeouts(seconds grace, seconds lag, seconds sleep, Assignments&
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> AddDrain(Injection& injection, Yaml& pod, Notes& notes) {
+absl::StatusOr<std::vector<std::string>> AddDrain(Workload& workload, Notes& notes) {
+  Injection& injection = *workload.after;
   absl::StatusOr<Assignments> options = ReadOptions(injection.settings);
   if (!options.ok()) return options.status();
   const absl::StatusOr<seconds> delay = LbDelay(injection.settings);
   if (!delay.ok()) return delay.status();
-  // Where the proxy only carries calls out, nothing is routed to it, and a Job should end at once.
-  if (!injection.ports.empty() || !injection.settings.config_map.empty()) {
-    Yaml& spec = pod.Ensure("spec");
+  if (injection.HasDrain()) {
+    Yaml& spec = workload.pod->Ensure("spec");
     const seconds grace = seconds(spec[kGrace].number(kDefaultGrace)) + *delay;
     if (*delay > seconds(0)) {
       Yaml& undo = injection.undo.Ensure("grace");
       undo.Set("from", spec[kGrace]);
       undo.Set("to", spec.Set(kGrace, Yaml::Number(grace.count())));
     }
-    absl::Status status =
-        FitTimeouts(grace, kRoutingLag + *delay, AddHooks(injection, pod, notes), *options);
+    const absl::StatusOr<seconds> sleep = AddHooks(workload, notes);
+    if (!sleep.ok()) return sleep.status();
+    absl::Status status = FitTimeouts(grace, kRoutingLag + *delay, *sleep, *options);
     if (!status.ok()) return status;
   }
   std::vector<std::string> assignments;
@@ -168,7 +158,8 @@ void RemoveDrain(const Injection& injection, Yaml& pod) {
   };
   Yaml& spec = pod.Ensure("spec");
   const Yaml& grace = injection.undo["grace"];
-  if (!grace.is_null() && spec[kGrace] == grace["to"]) restore(spec, kGrace, grace["from"]);
+  if (!grace.is_null() && spec[kGrace].number() == grace["to"].number())
+    restore(spec, kGrace, grace["from"]);
   for (Yaml& container : spec.Items("containers")) {
     if (!IsOurs(container["lifecycle"]["preStop"], injection)) continue;
     restore(container.Ensure("lifecycle"), "preStop",

@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "k8s/injection.h"
+#include "k8s/workload.h"
 
 namespace outrider {
 
 // Makes the application's containers wait for the drain, and lengthens the grace period by
 // `--lb-delay`. Returns the sidecar's options as NAME=VALUE, the user's among them.
-absl::StatusOr<std::vector<std::string>> AddDrain(Injection& injection, Yaml& pod, Notes& notes);
+absl::StatusOr<std::vector<std::string>> AddDrain(Workload& workload, Notes& notes);
 
 // What the user has changed since stays.
 void RemoveDrain(const Injection& injection, Yaml& pod);

@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "absl/status/status.h"
-#include "k8s/workload.h"
+#include "k8s/injection.h"
 
 namespace outrider {
 
@@ -14,9 +13,5 @@ namespace outrider {
 // Returns the ports that nothing in the pod declares yet.
 std::vector<HandedPort> HandOverPorts(const Injection& injection, Yaml& pod);
 void TakeBackPorts(const Injection& injection, Yaml& pod);
-
-// Each changes the object where it reaches a port by number.
-absl::Status RetargetService(const std::vector<Workload>& workloads, Yaml& service);
-void RetargetPolicy(const Workload& workload, Yaml& policy);
 
 }  // namespace outrider

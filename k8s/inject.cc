@@ -1,17 +1,22 @@
 #include "k8s/inject.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
-#include "control/config/config_file.h"
 #include "control/config/wording.h"
 #include "k8s/advice.h"
-#include "k8s/hand_over.h"
+#include "k8s/config_maps.h"
+#include "k8s/live.h"
 #include "k8s/merge_patch.h"
+#include "k8s/policy_editor.h"
 #include "k8s/port_choice.h"
+#include "k8s/port_numbers.h"
+#include "k8s/reachability.h"
+#include "k8s/services.h"
 #include "k8s/sidecar.h"
 #include "k8s/spelling.h"
 #include "k8s/splice.h"
@@ -19,19 +24,18 @@
 namespace outrider {
 namespace {
 
-constexpr char kConfigKey[] = "config.yaml";
+constexpr size_t kMaxHandedPorts = 256;
 
 // Why the workload is not ours to change, or nothing.
 const char* Exemption(const Workload& workload, bool removes) {
-  const Yaml& metadata = (*workload.object)["metadata"];
-  if (!removes && (metadata["annotations"][kOptOutAnnotation].text == "false" ||
-                   (*workload.pod)["metadata"]["annotations"][kOptOutAnnotation].text == "false")) {
-    return "it is annotated outrider.internal/inject: \"false\"";
+  if (!ControllerOf(*workload.object).is_null()) {
+    return "another object controls it, and would undo the change";
   }
-  const auto controls = [](const Yaml& owner) { return owner["controller"].text == "true"; };
-  return std::ranges::any_of(metadata["ownerReferences"].children, controls)
-             ? "another object controls it, and would undo the change"
-             : nullptr;
+  if (removes) return nullptr;
+  if (workload.HasOptedOut()) return "it is annotated outrider.internal/inject: \"false\"";
+  if (!BelongsToHelmRelease(*workload.object)) return nullptr;
+  return "it belongs to a Helm release, whose next upgrade would fail or undo a part of the "
+         "change; run inject as Helm's post-renderer, with the plugin in k8s/helm";
 }
 
 // Taking the sidecar out writes the application's ports back as they were when it went in.
@@ -50,7 +54,8 @@ absl::Status CheckPortsUnchanged(const Injection& injection, const Yaml& pod) {
   return absl::OkStatus();
 }
 
-absl::Status CheckSettings(const InjectSettings& settings) {
+absl::Status CheckSettings(const Workload& workload) {
+  const InjectSettings& settings = workload.after->settings;
   if (settings.mutual_tls && settings.tls_secret.empty()) {
     return Invalid("--mutual-tls needs --tls-secret NAME");
   }
@@ -63,33 +68,55 @@ absl::Status CheckSettings(const InjectSettings& settings) {
   if (!settings.outbound_secret.empty() && std::ranges::none_of(settings.outbound, is_https)) {
     return Invalid("--outbound-secret needs an --outbound PORT=https://HOST");
   }
+  if (workload.after->ports.size() > kMaxHandedPorts) {
+    return Invalid("the proxy takes at most ", kMaxHandedPorts, " ports; choose them with --port");
+  }
+  for (const HandedPort& port : PortsIn(workload.before)) {
+    if (!workload.before->settings.tls_secret.empty() && !workload.HandedAfter(port.application)) {
+      return Invalid("--port would leave port ", port.application,
+                     " without its TLS; name that too, or pipe --remove into a new injection");
+    }
+  }
   return absl::OkStatus();
 }
 
 class Injector {
  public:
-  Injector(const InjectRequest& request, std::vector<Yaml>& was, std::vector<Yaml>& now,
+  Injector(const InjectRequest& request, std::vector<Yaml*> originals, std::vector<Yaml*> objects,
            Notes& notes)
-      : request_(request), originals_(ObjectsOf(was)), objects_(ObjectsOf(now)), notes_(notes) {}
+      : request_(request),
+        originals_(std::move(originals)),
+        objects_(std::move(objects)),
+        notes_(notes) {}
 
   absl::Status Run() {
     if (absl::Status status = Read(); !status.ok()) return status;
+    const WorkloadIndex index(workloads_);
+    for (Yaml* service : services_) selected_[service] = Connect(*service, index);
     for (Workload& workload : workloads_) {
-      Notes notes;
-      const absl::Status status = Change(workload, notes);
-      Say(*workload.object, notes);
-      if (!status.ok()) return About(Describe(*workload.object), status);
+      absl::Status status =
+          Speaking(*workload.object, [&](Notes& notes) { return Plan(workload, notes); });
+      if (!status.ok()) return status;
     }
-    if (absl::Status status = CheckOutcome(); !status.ok()) return status;
-    for (size_t i = 0; i < objects_.size(); ++i) {
-      const absl::Status status = Follow(*originals_[i], *objects_[i]);
-      if (!status.ok()) return About(Describe(*objects_[i]), status);
+    const NetworkPolicies policies(policies_, index);
+    PortNumbers numbers(workloads_, policies);
+    for (const Change& change : changes_) {
+      absl::Status status = Speaking(*change.workload->object, [&](Notes& notes) {
+        return Add(change, policies, numbers, notes);
+      });
+      if (!status.ok()) return status;
     }
-    if (!request_.first_step) return absl::OkStatus();
-    notes_.push_back(request_.remove ? "this first step changes only the Services"
-                                     : "this first step leaves the Services as they are");
-    for (size_t i = 0; i < objects_.size(); ++i) {
-      if (IsKind(*objects_[i], "v1", "Service") != request_.remove) *objects_[i] = *originals_[i];
+    absl::Status status = CheckOutcome();
+    if (status.ok()) status = MoveServices();
+    if (!status.ok()) return status;
+    if (request_.remove && (request_.first_step || MovesLiveService())) {
+      KeepOnlyServices();
+      return absl::OkStatus();
+    }
+    PolicyEditor editor(policies);
+    for (const Yaml* policy : policies_) {
+      status = Speaking(*policy, [&](Notes& notes) { return editor.Edit(*policy, notes); });
+      if (!status.ok()) return status;
     }
     return absl::OkStatus();
   }
@@ -109,9 +136,23 @@ class Injector {
   }
 
  private:
-  void Say(const Yaml& object, const Notes& notes) {
-    for (const std::string& note : notes)
-      notes_.push_back(absl::StrCat(Describe(object), ": ", note));
+  // A workload that is to have the sidecar. Meanwhile its pod is without one.
+  struct Change {
+    Workload* workload;
+    Yaml live_pod;  // As it is in the cluster, or null.
+    Yaml former;    // The container that it had.
+    std::vector<Candidate> candidates;
+  };
+
+  // Runs a step, and puts the object's name before each of its notes and its error.
+  absl::Status Speaking(const Yaml& object, absl::FunctionRef<absl::Status(Notes&)> step) {
+    Notes notes;
+    const absl::Status status = step(notes);
+    std::set<absl::string_view> said;
+    for (const std::string& note : notes) {
+      if (said.insert(note).second) notes_.push_back(absl::StrCat(Describe(object), ": ", note));
+    }
+    return status.ok() ? status : About(Describe(object), status);
   }
 
   absl::Status Read() {
@@ -121,121 +162,151 @@ class Injector {
       ports_.push_back(*std::move(port));
     }
     for (Yaml* object : objects_) {
-      const absl::StatusOr<Yaml*> pod = PodOf(*object);
-      if (!pod.ok()) return About(Describe(*object), pod.status());
-      if (*pod != nullptr) {
-        const absl::StatusOr<std::optional<Injection>> injection = Injection::Read(**pod);
-        if (!injection.ok()) return About(Describe(*object), injection.status());
-        workloads_.push_back({object, *pod, *injection, *injection});
-      } else if (!(*object)["spec"]["template"]["spec"]["containers"].is_null()) {
-        Say(*object,
-            {absl::StrCat("warning: left alone, because inject does not know this kind in ",
-                          Quoted((*object)["apiVersion"].text))});
-      }
+      absl::Status status = Speaking(*object, [&](Notes& notes) { return Sort(*object, notes); });
+      if (!status.ok()) return status;
     }
     return absl::OkStatus();
   }
 
-  absl::Status Change(Workload& workload, Notes& notes) {
+  absl::Status Sort(Yaml& object, Notes& notes) {
+    const absl::StatusOr<Yaml*> pod = PodOf(object);
+    if (!pod.ok()) return pod.status();
+    if (*pod != nullptr && IsWorkloadKind(ControllerOf(object))) {
+      // It is a copy of its owner's template, so it has no say in Services and policies either.
+      notes.push_back("left alone, because another object controls it, and would undo the change");
+    } else if (*pod != nullptr) {
+      absl::StatusOr<Workload> workload = Workload::Read(object, **pod);
+      if (!workload.ok()) return workload.status();
+      has_sidecars_ |= workload->before.has_value();
+      workloads_.push_back(*std::move(workload));
+    } else if (IsKind(object, "v1", "Service")) {
+      services_.push_back(&object);
+    } else if (IsKind(object, "networking.k8s.io/v1", "NetworkPolicy")) {
+      policies_.push_back(&object);
+    } else if (IsKind(object, "v1", "ConfigMap")) {
+      config_maps_.Add(object);
+    } else if (!object["spec"]["template"]["spec"]["containers"].is_null()) {
+      notes.push_back(
+          absl::StrCat("warning: left alone, because inject does not know this kind in ",
+                       Quoted(object["apiVersion"].text)));
+    }
+    return absl::OkStatus();
+  }
+
+  // Takes out any sidecar, and decides whether the workload gets one, and for which ports.
+  absl::Status Plan(Workload& workload, Notes& notes) {
     if (const char* reason = Exemption(workload, request_.remove)) {
       notes.push_back(absl::StrCat("left alone, because ", reason));
       return absl::OkStatus();
     }
+    Change change = {&workload, IsLive(*workload.object) ? *workload.pod : Yaml()};
     if (workload.before) {
       absl::Status status = CheckPortsUnchanged(*workload.before, *workload.pod);
       if (!status.ok()) return status;
+      change.former = RemoveSidecar(*workload.before, *workload.pod);
     }
-    const Yaml former = workload.before ? RemoveSidecar(*workload.before, *workload.pod) : Yaml();
     workload.after.reset();
     if (request_.remove) {
       notes.push_back(workload.before ? "the sidecar is removed" : "it has no sidecar");
-      if (workload.before) WarnOfUnseen(workload, objects_, notes);
+      WarnOfUnseen(workload, notes);
       return absl::OkStatus();
     }
     const bool is_alone = workloads_.size() == 1;
-    std::vector<Candidate> candidates = CandidatesOf(workload, objects_);
-    Injection injection = {.ports = ChoosePorts(workload, candidates, is_alone, ports_)};
+    change.candidates = CandidatesOf(workload);
+    Injection injection = {.ports = ChoosePorts(workload, change.candidates, is_alone, ports_)};
+    const bool is_asked_for = request_.all || (!ports_.empty() && !injection.ports.empty());
+    if (has_sidecars_ && !workload.before && !is_asked_for) {
+      notes.push_back(
+          "left alone, because it has no sidecar and others in the input do; --all gives it one");
+      return absl::OkStatus();
+    }
     if (workload.before) injection.settings = workload.before->settings;
     injection.settings.Update(request_.settings);
     const InjectSettings& settings = injection.settings;
-    const bool calls_out = !settings.outbound.empty() && (is_alone || candidates.empty());
-    const bool brings_listeners = !settings.config_map.empty() && is_alone && candidates.empty();
+    const bool has_none = change.candidates.empty();
+    const bool calls_out = !settings.outbound.empty() && (is_alone || has_none);
+    const bool brings_listeners = !settings.config_map.empty() && is_alone && has_none;
     if (injection.ports.empty() && !calls_out && !brings_listeners && !workload.before) {
-      ExplainNoSidecar(candidates, settings, notes);
+      ExplainNoSidecar(change.candidates, settings, notes);
       return absl::OkStatus();
     }
-    Injection& after = workload.after.emplace(std::move(injection));
-    std::string image = request_.image.empty() ? former["image"].text : request_.image;
+    workload.after = std::move(injection);
+    changes_.push_back(std::move(change));
+    return CheckSettings(workload);
+  }
+
+  absl::Status Add(const Change& change, const NetworkPolicies& policies, PortNumbers& numbers,
+                   Notes& notes) {
+    Workload& workload = *change.workload;
+    std::string image = request_.image.empty() ? change.former["image"].text : request_.image;
     if (image.empty()) {
       image = request_.default_image;
       notes.push_back(absl::StrCat("the image is ", image, "; --image names one in your registry"));
     }
-    absl::Status status = CheckSettings(after.settings);
-    if (status.ok()) status = FindConfig(workload, after.settings.config_map);
-    if (status.ok()) status = NumberPorts(workload, candidates);
-    if (status.ok()) status = AddSidecar(after, image, former, *workload.pod, notes);
+    absl::Status status =
+        config_maps_.Resolve(*workload.object, workload.after->settings.config_map, notes);
+    if (status.ok()) status = numbers.Assign(workload, change.candidates);
+    if (status.ok()) status = AddSidecar(workload, image, change.former, notes);
+    if (status.ok()) status = CheckNoWayAround(workload, policies, notes);
+    if (status.ok()) status = CheckWayToController(workload, policies, notes);
     if (!status.ok()) return status;
-    SummarizePorts(after, candidates, notes);
-    if (!workload.before) WarnOfSharedLabels(workload, candidates, workloads_, objects_, notes);
-    WarnOfUnseen(workload, objects_, notes);
-    return absl::OkStatus();
-  }
-
-  // Completes NAME[:KEY] with its key, and checks the config if the ConfigMap is in the input.
-  absl::Status FindConfig(const Workload& workload, std::string& config_map) const {
-    if (config_map.empty()) return absl::OkStatus();
-    std::pair<std::string, std::string> parts = absl::StrSplit(config_map, ':');
-    auto& [name, key] = parts;
-    for (const Yaml* object : objects_) {
-      if (!IsKind(*object, "v1", "ConfigMap") || (*object)["metadata"]["name"].text != name ||
-          !MayShareNamespace(*object, *workload.object)) {
-        continue;
-      }
-      const Yaml& data = (*object)["data"];
-      if (key.empty()) key = data.children.size() == 1 ? data.children[0].key : kConfigKey;
-      if (data[key].is_null()) {
-        return Invalid(Describe(*object), " has no key ", Quoted(key),
-                       "; name the right one, as in --config-map NAME:KEY");
-      }
-      const absl::Status status = ConfigFile::Parse(key, data[key].text).status();
-      if (!status.ok()) return About(Describe(*object), status);
-    }
-    config_map = absl::StrCat(name, ":", key.empty() ? kConfigKey : key);
+    if (!change.live_pod.is_null()) MarkDeletions(change.live_pod, *workload.pod);
+    SummarizePorts(*workload.after, change.candidates, notes);
+    WarnOfUnseen(workload, notes);
     return absl::OkStatus();
   }
 
   absl::Status CheckOutcome() const {
     if (workloads_.empty()) {
-      return Invalid("the input has no Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod");
+      return Invalid(
+          "the input has no Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod of its own");
     }
+    if (request_.remove) return absl::OkStatus();
     for (const PortRequest& port : ports_) {
       if (!port.found) return Invalid("--port: no workload has the TCP port ", Quoted(port.name));
     }
-    const auto has_sidecar = [](const Workload& workload) { return workload.after.has_value(); };
-    if (!request_.remove && std::ranges::none_of(workloads_, has_sidecar)) {
-      return Invalid("no workload could take the sidecar");
-    }
-    const auto has_ports = [](const Workload& workload) { return workload.HasPortsHandedOver(); };
+    if (changes_.empty()) return Invalid("no workload could take the sidecar");
+    const auto has_ports = [](const Change& change) {
+      return !change.workload->after->ports.empty();
+    };
     const InjectSettings& settings = request_.settings;
     if ((!settings.tls_secret.empty() || settings.loopback) &&
-        std::ranges::none_of(workloads_, has_ports)) {
+        std::ranges::none_of(changes_, has_ports)) {
       return Invalid("--tls-secret and --loopback need a port to hand over; name one with --port");
     }
     return absl::OkStatus();
   }
 
-  absl::Status Follow(const Yaml& was, Yaml& object) {
-    if (IsKind(object, "v1", "Service")) {
-      if (absl::Status status = RetargetService(workloads_, object); !status.ok()) return status;
-    } else if (IsKind(object, "networking.k8s.io/v1", "NetworkPolicy")) {
-      for (const Workload& workload : workloads_) RetargetPolicy(workload, object);
-    } else {
-      return absl::OkStatus();
+  absl::Status MoveServices() {
+    for (Yaml* service : services_) {
+      absl::Status status = Speaking(*service, [&](Notes& notes) {
+        return RetargetService(selected_[service], request_.first_step, *service, notes);
+      });
+      if (!status.ok()) return status;
     }
-    Notes notes;
-    AdviseOnFollower(was, object, workloads_, request_.remove, notes);
-    Say(object, notes);
     return absl::OkStatus();
+  }
+
+  // Whether a Service has moved that must do so before its running pods are replaced.
+  bool MovesLiveService() {
+    const auto runs = [](const Workload* workload) { return HasRunningPods(*workload->object); };
+    for (size_t i = 0; i < objects_.size(); ++i) {
+      const auto selected = selected_.find(objects_[i]);
+      if (selected != selected_.end() && std::ranges::any_of(selected->second, runs) &&
+          (*objects_[i])["spec"] != (*originals_[i])["spec"]) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void KeepOnlyServices() {
+    for (size_t i = 0; i < objects_.size(); ++i) {
+      if (!selected_.contains(objects_[i])) *objects_[i] = *originals_[i];
+    }
+    notes_.push_back(absl::StrCat(
+        "warning: this first step changes only the Services; apply it, then use --remove again",
+        request_.first_step ? " without --first-step" : ""));
   }
 
   const InjectRequest& request_;
@@ -244,6 +315,12 @@ class Injector {
   Notes& notes_;
   std::vector<PortRequest> ports_;
   std::vector<Workload> workloads_;
+  std::vector<Yaml*> services_;
+  std::vector<Yaml*> policies_;
+  ConfigMaps config_maps_;
+  bool has_sidecars_ = false;                               // In the input.
+  std::map<const Yaml*, std::vector<Workload*>> selected_;  // By each Service.
+  std::vector<Change> changes_;
 };
 
 }  // namespace
@@ -251,18 +328,16 @@ class Injector {
 absl::StatusOr<std::string> Inject(const std::string& source, absl::string_view input,
                                    const InjectRequest& request, Notes& notes) {
   const std::string text = Respell(input);
-  std::vector<Yaml> was;
-  if (const auto roots = ParseDocuments(text); roots.ok()) {
-    for (const YamlNode::Pointer& root : *roots) was.push_back(Yaml::From(*root));
-  } else {
-    return Invalid(source, ":", roots.status().message());
-  }
-  std::vector<Yaml> now = was;
-  Injector injector(request, was, now, notes);
+  absl::StatusOr<Yaml> was = Yaml::ParseStream(text);
+  if (!was.ok()) return Invalid(source, ":", was.status().message());
+  Yaml now = *was;
+  const absl::StatusOr<std::vector<Yaml*>> originals = ObjectsOf(*was);
+  if (!originals.ok()) return originals.status();
+  Injector injector(request, *originals, *ObjectsOf(now), notes);
   if (absl::Status status = injector.Run(); !status.ok()) return status;
   if (request.as_patch) return injector.Patch();
   bool rewritten = false;
-  std::string result = Splice(text, was, now, rewritten);
+  std::string result = Splice(text, was->children.all(), now.children.all(), rewritten);
   if (rewritten) {
     notes.push_back(
         "a document could not be edited in place, so it is written anew: it means the "

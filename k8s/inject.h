@@ -15,6 +15,7 @@ struct InjectRequest {
   std::vector<std::string> ports;
   std::string image;
   std::string default_image;  // For a pod that has no sidecar yet.
+  bool all = false;           // Those without a sidecar too, where some in the input have one.
   bool remove = false;
   bool first_step = false;  // Of two: workloads before Services, and the reverse for a removal.
   bool as_patch = false;

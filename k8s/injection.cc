@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "absl/strings/strip.h"
 #include "control/config/wording.h"
 #include "k8s/objects.h"
 
@@ -34,16 +35,26 @@ constexpr auto kSwitches = std::to_array<Flag<bool>>({
 
 }  // namespace
 
+int64_t OutboundPort(absl::string_view outbound) {
+  outbound = absl::StripPrefix(outbound, "tcp:");
+  return Yaml::String(outbound.substr(0, outbound.find('='))).number(-1);
+}
+
 void InjectSettings::Update(const InjectSettings& later) {
-  const std::vector<std::string> earlier = std::exchange(assignments, {});
   for (const auto& [flag, text] : kTexts) {
     if (!(later.*text).empty()) this->*text = later.*text;
   }
-  for (const auto& [flag, list] : kLists) {
-    if (!(later.*list).empty()) this->*list = later.*list;
-  }
   for (const auto& [flag, on] : kSwitches) this->*on |= later.*on;
-  assignments.insert(assignments.begin(), earlier.begin(), earlier.end());
+  assignments.insert(assignments.end(), later.assignments.begin(), later.assignments.end());
+  // A peer that is left out must lose its right to call.
+  if (!later.allowed_peers.empty()) allowed_peers = later.allowed_peers;
+  std::erase_if(outbound, [&later](const std::string& call) {
+    return std::ranges::count(later.outbound, OutboundPort(call), OutboundPort) > 0 &&
+           std::ranges::count(later.outbound, call) == 0;
+  });
+  for (const std::string& call : later.outbound) {
+    if (std::ranges::count(outbound, call) == 0) outbound.push_back(call);
+  }
 }
 
 absl::StatusOr<std::optional<Injection>> Injection::Read(const Yaml& pod) {
@@ -56,7 +67,7 @@ absl::StatusOr<std::optional<Injection>> Injection::Read(const Yaml& pod) {
   for (const auto& [flag, list] : kLists) {
     for (const Yaml& value : record[flag].children) (settings.*list).push_back(value.text);
   }
-  for (const auto& [flag, on] : kSwitches) settings.*on = record[flag].text == "true";
+  for (const auto& [flag, on] : kSwitches) settings.*on = record[flag].is_true();
   for (const Yaml& port : record["ports"].children) {
     injection.ports.push_back(
         {port.key, port["scheme"].text, port["application"].number(), port["proxy"].number()});

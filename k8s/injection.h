@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,8 +20,11 @@ inline constexpr char kOptOutAnnotation[] = "outrider.internal/inject";
 
 // The flags that a pod keeps. Empty or false stands for one that was not given.
 struct InjectSettings {
-  // Takes each flag that `later` has. Options add up.
+  // Takes each flag that `later` has. Options add up, and so do calls on different ports.
   void Update(const InjectSettings& later);
+
+  // Whether only a NetworkPolicy can keep callers without a certificate from the application.
+  bool NeedsClosingPolicy() const { return mutual_tls && !loopback; }
 
   bool operator==(const InjectSettings&) const = default;
 
@@ -35,6 +39,9 @@ struct InjectSettings {
   bool mutual_tls = false;
   bool loopback = false;
 };
+
+// The PORT of `[tcp:]PORT=URL`, or -1.
+int64_t OutboundPort(absl::string_view outbound);
 
 // A port of the application whose traffic the proxy takes.
 struct HandedPort {
@@ -54,6 +61,9 @@ struct Injection {
   static void Erase(Yaml& pod);
   void Write(Yaml& pod) const;
 
+  // Where the proxy only carries calls out, nothing is routed to it, and a Job should end at once.
+  bool HasDrain() const { return !ports.empty() || !settings.config_map.empty(); }
+
   // The port that has this `number` as its `side`, or null.
   const HandedPort* Find(int64_t HandedPort::* side, int64_t number) const;
 
@@ -62,5 +72,9 @@ struct Injection {
   int64_t admin_port = 0;
   Yaml undo;  // What removal cannot tell from the pod.
 };
+
+inline std::span<const HandedPort> PortsIn(const std::optional<Injection>& injection) {
+  return injection ? injection->ports : std::span<const HandedPort>();
+}
 
 }  // namespace outrider

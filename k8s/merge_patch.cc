@@ -68,8 +68,15 @@ Yaml ListDifference(const Yaml& was, const Yaml& now, const Keys& keys) {
 
 // Adds to `patch` what differs between two mappings.
 Yaml Difference(const Yaml& was, const Yaml& now, Yaml patch) {
+  const auto old_entries = was.Index();
+  const auto new_entries = now.Index();
+  const Yaml absent;
+  const auto find = [&absent](const auto& index, const std::string& key) -> const Yaml& {
+    const auto entry = index.find(key);
+    return entry != index.end() ? *entry->second : absent;
+  };
   for (const Yaml& entry : now.children) {
-    const Yaml& old = was[entry.key];
+    const Yaml& old = find(old_entries, entry.key);
     if (old == entry) continue;
     const Keys keys = MergeKeys(entry.key);
     if (old.kind == entry.kind && old.kind == Yaml::Kind::kMapping) {
@@ -81,7 +88,7 @@ Yaml Difference(const Yaml& was, const Yaml& now, Yaml patch) {
     }
   }
   for (const Yaml& old : was.children) {
-    if (!old.is_null() && now[old.key].is_null()) patch.Set(old.key, {});
+    if (!old.is_null() && find(new_entries, old.key).is_null()) patch.Set(old.key, {});
   }
   return patch;
 }

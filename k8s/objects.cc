@@ -27,12 +27,18 @@ constexpr auto kWorkloadKinds = std::to_array<WorkloadKind>({
     {"v1", "Pod", ""},
 });
 
-void Collect(Yaml& object, std::vector<Yaml*>& objects) {
-  if (absl::EndsWith(object["kind"].text, "List") && object["items"].kind == Yaml::Kind::kList) {
-    for (Yaml& item : object.Items("items")) Collect(item, objects);
-  } else if (object.kind == Yaml::Kind::kMapping) {
-    objects.push_back(&object);
+// False once more than `room` items have come.
+bool Collect(Yaml& list, size_t& room, std::vector<Yaml*>& objects) {
+  if (list.children.size() > room) return false;
+  room -= list.children.size();
+  for (Yaml& item : list.children) {
+    if (absl::EndsWith(item["kind"].text, "List") && item["items"].kind == Yaml::Kind::kList) {
+      if (!Collect(item.Ensure("items"), room, objects)) return false;
+    } else if (item.kind == Yaml::Kind::kMapping) {
+      objects.push_back(&item);
+    }
   }
+  return true;
 }
 
 absl::Status ExpectMapping(const Yaml& value) {
@@ -60,9 +66,8 @@ absl::Status CheckTypes(const Yaml& pod) {
     status.Update(ExpectMapping(container["lifecycle"]));
     for (const Yaml& port : container["ports"].children) {
       const Yaml& number = port["containerPort"];
-      // YAML 1.1 reads a leading zero as octal.
-      if (number.number() < 1 || number.number() > 65535 || number.text[0] == '0') {
-        status.Update(Invalid("containerPort must be a decimal number from 1 to 65535, not ",
+      if (number.number() < 1 || number.number() > kLastPort) {
+        status.Update(Invalid("containerPort must be a number from 1 to ", kLastPort, ", not ",
                               Quoted(number.text)));
       }
     }
@@ -72,19 +77,34 @@ absl::Status CheckTypes(const Yaml& pod) {
 
 }  // namespace
 
-std::vector<Yaml*> ObjectsOf(std::vector<Yaml>& documents) {
+absl::StatusOr<std::vector<Yaml*>> ObjectsOf(Yaml& documents) {
   std::vector<Yaml*> objects;
-  for (Yaml& document : documents) Collect(document, objects);
-  return objects;
+  size_t room = kMaxObjects;
+  if (Collect(documents, room, objects)) return objects;
+  return Invalid("the input has more than ", kMaxObjects, " objects; inject a part at a time");
 }
 
 bool IsKind(const Yaml& object, absl::string_view api_version, absl::string_view kind) {
   return object["apiVersion"].text == api_version && object["kind"].text == kind;
 }
 
+bool IsWorkloadKind(const Yaml& object) {
+  return std::ranges::any_of(kWorkloadKinds, [&object](const WorkloadKind& each) {
+    return IsKind(object, each.api_version, each.kind);
+  });
+}
+
+const Yaml& ControllerOf(const Yaml& object) {
+  static const Yaml kNobody;
+  for (const Yaml& owner : object["metadata"]["ownerReferences"].children) {
+    if (owner["controller"].is_true()) return owner;
+  }
+  return kNobody;
+}
+
 std::string Describe(const Yaml& object) {
   const Yaml& metadata = object["metadata"];
-  const std::string& space = metadata["namespace"].text;
+  const std::string& space = NamespaceOf(object);
   const Yaml& name = metadata["name"].is_null() ? metadata["generateName"] : metadata["name"];
   return absl::StrCat(object["kind"].text, " ",
                       Quoted(absl::StrCat(space, space.empty() ? "" : "/", name.text)));
@@ -107,17 +127,7 @@ absl::StatusOr<Yaml*> PodOf(Yaml& object) {
   return static_cast<Yaml*>(nullptr);
 }
 
-bool MayShareNamespace(const Yaml& one, const Yaml& other) {
-  const std::string& first = one["metadata"]["namespace"].text;
-  const std::string& second = other["metadata"]["namespace"].text;
-  return first.empty() || second.empty() || first == second;
-}
-
-bool HasLabels(const Yaml& labels, const Yaml& wanted) {
-  return std::ranges::all_of(wanted.children, [&](const Yaml& label) {
-    return !labels[label.key].is_null() && labels[label.key].text == label.text;
-  });
-}
+const std::string& NamespaceOf(const Yaml& object) { return object["metadata"]["namespace"].text; }
 
 bool Matches(const Yaml& selector, const Yaml& labels) {
   const auto holds = [&](const Yaml& expression) {
@@ -128,12 +138,29 @@ bool Matches(const Yaml& selector, const Yaml& labels) {
                         std::ranges::count(expression["values"].children, label.text, &Yaml::text);
     return listed == (op == "In");
   };
-  return HasLabels(labels, selector["matchLabels"]) &&
+  const auto is_there = [&](const Yaml& label) {
+    return !labels[label.key].is_null() && labels[label.key].text == label.text;
+  };
+  return std::ranges::all_of(selector["matchLabels"].children, is_there) &&
          std::ranges::all_of(selector["matchExpressions"].children, holds);
 }
 
+std::optional<std::string> RequiredValue(const Yaml& selector, absl::string_view key) {
+  if (const Yaml& label = selector["matchLabels"][key]; !label.is_null()) return label.text;
+  for (const Yaml& expression : selector["matchExpressions"].children) {
+    const Yaml::Children& values = expression["values"].children;
+    if (expression["key"].text == key && expression["operator"].text == "In" &&
+        values.size() == 1) {
+      return values.begin()->text;
+    }
+  }
+  return std::nullopt;
+}
+
+bool IsHeadless(const Yaml& service) { return service["spec"]["clusterIP"].text == "None"; }
+
 bool IsTcp(const Yaml& port) {
-  return port["protocol"].is_null() || port["protocol"].text == "TCP";
+  return port["protocol"].text.empty() || port["protocol"].text == "TCP";
 }
 
 void Annotate(Yaml& object, absl::string_view name, Yaml value) {

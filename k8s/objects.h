@@ -1,6 +1,10 @@
 // What Kubernetes objects are, and which of them concern which pods.
 #pragma once
 
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,11 +14,22 @@
 
 namespace outrider {
 
-// The objects of these documents, with those inside any List.
-std::vector<Yaml*> ObjectsOf(std::vector<Yaml>& documents);
+inline constexpr size_t kMaxObjects = 200'000;
+inline constexpr int64_t kLastPort = 65535;
+inline constexpr auto kProbes =
+    std::to_array<const char*>({"startupProbe", "readinessProbe", "livenessProbe"});
+
+// The objects of a list of documents, with those inside any List.
+absl::StatusOr<std::vector<Yaml*>> ObjectsOf(Yaml& documents);
 
 // Other API groups have kinds of the same names, such as Knative's Service.
 bool IsKind(const Yaml& object, absl::string_view api_version, absl::string_view kind);
+
+// Of an object, or of a reference to one.
+bool IsWorkloadKind(const Yaml& object);
+
+// The reference to the owner that controls the object, or null.
+const Yaml& ControllerOf(const Yaml& object);
 
 // Such as `Deployment "shop/web"`.
 std::string Describe(const Yaml& object);
@@ -23,14 +38,16 @@ std::string Describe(const Yaml& object);
 // It is an error if a part that injection edits has the wrong type.
 absl::StatusOr<Yaml*> PodOf(Yaml& object);
 
-// An object that names no namespace may be applied to any.
-bool MayShareNamespace(const Yaml& one, const Yaml& other);
-
-// Whether `labels` has each entry of `wanted`.
-bool HasLabels(const Yaml& labels, const Yaml& wanted);
+// Empty if it names none.
+const std::string& NamespaceOf(const Yaml& object);
 
 // By a LabelSelector, of which an empty one matches everything.
 bool Matches(const Yaml& selector, const Yaml& labels);
+
+// The one value that a LabelSelector allows for a label, if there is just one.
+std::optional<std::string> RequiredValue(const Yaml& selector, absl::string_view key);
+
+bool IsHeadless(const Yaml& service);
 
 // Of a port of a container, a Service or a NetworkPolicy.
 bool IsTcp(const Yaml& port);

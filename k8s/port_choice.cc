@@ -14,10 +14,6 @@
 namespace outrider {
 namespace {
 
-constexpr int64_t kFirstProxyPort = 7680;
-constexpr int64_t kFirstAdminPort = 7690;
-constexpr int64_t kLastPort = 65535;
-
 // For a port's name, as in Istio's convention PROTOCOL[-SUFFIX], or for an `appProtocol`.
 std::string SchemeOf(absl::string_view word) {
   const std::string lower = absl::AsciiStrToLower(absl::StripPrefix(word, "kubernetes.io/"));
@@ -47,22 +43,6 @@ struct Evidence {
   std::set<std::string> stated;  // It outweighs the names. An empty scheme is not HTTP.
 };
 
-// 0 for a name that the pod does not have.
-int64_t NumberOf(const Yaml& reference, const Yaml& pod) {
-  for (const Yaml& container : pod["spec"]["containers"].children) {
-    for (const Yaml& port : container["ports"].children) {
-      if (!reference.is_null() && port["name"] == reference) return port["containerPort"].number();
-    }
-  }
-  return reference.number();
-}
-
-// Declared, probed or called by a hook.
-void CollectNumbers(const Yaml& value, std::set<int64_t>& numbers) {
-  if (value.key == "containerPort" || value.key == "port") numbers.insert(value.number());
-  for (const Yaml& child : value.children) CollectNumbers(child, numbers);
-}
-
 }  // namespace
 
 absl::StatusOr<PortRequest> PortRequest::Parse(absl::string_view text) {
@@ -75,39 +55,32 @@ absl::StatusOr<PortRequest> PortRequest::Parse(absl::string_view text) {
   return request;
 }
 
-std::vector<Candidate> CandidatesOf(const Workload& workload, const std::vector<Yaml*>& objects) {
+std::vector<Candidate> CandidatesOf(const Workload& workload) {
   const Yaml& pod = *workload.pod;
   std::map<int64_t, Evidence> ports;
   for (const Yaml& container : pod["spec"]["containers"].children) {
     for (const Yaml& port : container["ports"].children) {
       if (IsTcp(port)) ports[port["containerPort"].number()].AddName(port["name"].text);
     }
-    for (const char* probe : {"startupProbe", "readinessProbe", "livenessProbe"}) {
+    for (const char* probe : kProbes) {
       const Yaml& get = container[probe]["httpGet"];
       if (get["scheme"].text == "HTTPS") ports[NumberOf(get["port"], pod)].stated.insert("");
     }
   }
-  // A chart's migration or test often has the labels of the Service, and none of its ports.
-  const std::string& restart = pod["spec"]["restartPolicy"].text;
-  const bool is_job = absl::EndsWith((*workload.object)["kind"].text, "Job") ||
-                      restart == "Never" || restart == "OnFailure";
-  for (const Yaml* service : objects) {
-    if (!workload.IsSelectedBy(*service)) continue;
-    for (const Yaml& port : (*service)["spec"]["ports"].children) {
+  for (const Workload::Service& service : workload.services) {
+    for (const Yaml& port : (*service.object)["spec"]["ports"].children) {
       const int64_t number = workload.Behind(NumberOf(TargetOf(port), pod));
-      if (!IsTcp(port) || (is_job && !ports.contains(number))) continue;
+      // A worker may have the labels of its web server, and would never be ready with that port.
+      if (!IsTcp(port) || (!service.is_its_own && !workload.ports.contains(number))) continue;
       Evidence& evidence = ports[number];
       evidence.AddName(port["name"].text);
-      if (!port["appProtocol"].is_null())
+      if (!port["appProtocol"].text.empty())
         evidence.stated.insert(SchemeOf(port["appProtocol"].text));
     }
   }
-  std::set<int64_t> own;
-  CollectNumbers(pod["spec"]["containers"], own);
   std::vector<Candidate> candidates;
   for (const auto& [number, evidence] : ports) {
-    if (number > 0)
-      candidates.push_back({number, evidence.names, evidence.Scheme(), !own.contains(number)});
+    if (number > 0) candidates.push_back({number, evidence.names, evidence.Scheme()});
   }
   return candidates;
 }
@@ -144,46 +117,6 @@ std::vector<HandedPort> ChoosePorts(const Workload& workload,
     if (requests.empty() && !port.scheme.empty()) take(port, port.scheme);
   }
   return ports;
-}
-
-absl::Status NumberPorts(Workload& workload, const std::vector<Candidate>& candidates) {
-  Injection& injection = *workload.after;
-  std::set<int64_t> used;
-  CollectNumbers((*workload.pod)["spec"]["containers"], used);
-  CollectNumbers((*workload.pod)["spec"]["initContainers"], used);
-  for (const Candidate& port : candidates) used.insert(port.number);
-  for (const HandedPort& port : injection.ports) used.insert(port.application);
-  const std::set<int64_t> applications = used;
-  for (const std::string& outbound : injection.settings.outbound) {
-    const absl::string_view port = absl::StripPrefix(outbound, "tcp:");
-    const int64_t number = Yaml::String(port.substr(0, port.find('='))).number(-1);
-    if (applications.contains(number)) {
-      return Invalid("--outbound ", Quoted(outbound), ": the pod already uses port ", number,
-                     "; choose another");
-    }
-    used.insert(number);
-  }
-  const auto keep = [&used](int64_t number) { return used.insert(number).second ? number : 0; };
-  const auto next_from = [&used](int64_t number) {
-    while (!used.insert(number).second) ++number;
-    return number;
-  };
-  for (HandedPort& port : injection.ports) {
-    const HandedPort* old = workload.before
-                                ? workload.before->Find(&HandedPort::application, port.application)
-                                : nullptr;
-    port.proxy = old != nullptr ? keep(old->proxy) : 0;
-  }
-  if (workload.before) {
-    injection.admin_port = keep(workload.before->admin_port);
-    // While the old pods run, their numbers must not come to mean another port.
-    for (const HandedPort& old : workload.before->ports) used.insert(old.proxy);
-  }
-  if (injection.admin_port == 0) injection.admin_port = next_from(kFirstAdminPort);
-  for (HandedPort& port : injection.ports) {
-    if (port.proxy == 0) port.proxy = next_from(kFirstProxyPort);
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace outrider

@@ -6,12 +6,14 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "control/config/wording.h"
 #include "k8s/drain_hooks.h"
 #include "k8s/hand_over.h"
 #include "k8s/objects.h"
+#include "k8s/resources.h"
 
 namespace outrider {
 namespace {
@@ -47,8 +49,6 @@ lifecycle:
   preStop:
     exec: {command: [outrider, ctl, drain, --wait]}
 resources:
-  requests: {cpu: 50m, memory: 32Mi}
-  limits: {cpu: "1", memory: 256Mi}
 securityContext:
   runAsNonRoot: true
   readOnlyRootFilesystem: true
@@ -70,6 +70,9 @@ projected:
 )";
 
 constexpr int64_t kImageUser = 65532;
+
+// A sidecar that restarts finds its controller no sooner, so it gets an hour of startup probes.
+constexpr int64_t kProbesForController = 3600;
 
 constexpr auto kOurVolumes = std::to_array<absl::string_view>(
     {"outrider-control", "outrider-config", "outrider-tls", "outrider-outbound", "outrider-fleet"});
@@ -94,6 +97,8 @@ class Builder {
 
   Yaml Build(const std::vector<std::string>& options, const std::vector<HandedPort>& undeclared) {
     const InjectSettings& settings = injection_.settings;
+    static const Yaml kTemplate = Yaml::Literal(kContainer);
+    container_ = kTemplate;
     container_.Ensure("args").flow = false;
     Mount("control", Yaml::Literal(kControlVolume));
     AddInbound();
@@ -145,7 +150,7 @@ class Builder {
     mount.flow = true;
     mount.Set("mountPath", Yaml::String(kMounts + purpose));
     if (purpose != "control") mount.Set("readOnly", Yaml::Literal("true"));
-    volume.children.push_back(source.children[0]);
+    volume.children.all().push_back(*source.children.begin());
     spec_.Ensure("volumes").Append(std::move(volume));
     return kMounts + purpose + "/";
   }
@@ -181,7 +186,7 @@ class Builder {
 
   const Injection& injection_;
   Yaml& spec_;
-  Yaml container_ = Yaml::Literal(kContainer);
+  Yaml container_;
 };
 
 // Adds to `list` those of the former container's items that the user added.
@@ -213,8 +218,32 @@ void KeepChanges(const Yaml& former, Yaml& container) {
   }
 }
 
+void NoteDroppedArguments(const Yaml& former, const Yaml& container, Notes& notes) {
+  std::vector<std::string> dropped;
+  for (const Yaml& argument : former["args"].children) {
+    if (std::ranges::count(container["args"].children, argument.text, &Yaml::text) == 0) {
+      dropped.push_back(argument.text);
+    }
+  }
+  if (!dropped.empty()) notes.push_back("the sidecar no longer has " + absl::StrJoin(dropped, " "));
+}
+
+// A sidecar carries no call until its controller has answered, so the application should start only
+// then. Where the proxy leads to the application, /readyz waits for that, and cannot serve.
+void FitProbes(const Injection& injection, Yaml& container) {
+  for (const char* probe : kProbes) {
+    Yaml* get = container.Ensure(probe).Find("httpGet");
+    if (get != nullptr) get->Set("port", Yaml::Number(injection.admin_port));
+  }
+  Yaml& startup = container.Ensure("startupProbe");
+  const bool awaits_controller = !injection.settings.controller.empty() && !injection.HasDrain();
+  if (startup["httpGet"]["path"].text != (awaits_controller ? "/livez" : "/readyz")) return;
+  startup.Ensure("httpGet").Set("path", Yaml::String(awaits_controller ? "/readyz" : "/livez"));
+  if (awaits_controller) startup.Set("failureThreshold", Yaml::Number(kProbesForController));
+}
+
 absl::Status CheckPod(const Yaml& spec) {
-  if (spec["hostNetwork"].text == "true") {
+  if (spec["hostNetwork"].is_true()) {
     return Invalid(
         "with hostNetwork, clients reach the application's port on the node, so no "
         "port can be handed over; to skip it, annotate it ",
@@ -253,10 +282,12 @@ void AddScraping(Injection& injection, Yaml& pod, Notes& notes) {
 
 }  // namespace
 
-absl::Status AddSidecar(Injection& injection, const std::string& image, const Yaml& former,
-                        Yaml& pod, Notes& notes) {
+absl::Status AddSidecar(Workload& workload, const std::string& image, const Yaml& former,
+                        Notes& notes) {
+  Injection& injection = *workload.after;
+  Yaml& pod = *workload.pod;
   if (absl::Status status = CheckPod(pod["spec"]); !status.ok()) return status;
-  const absl::StatusOr<std::vector<std::string>> options = AddDrain(injection, pod, notes);
+  const absl::StatusOr<std::vector<std::string>> options = AddDrain(workload, notes);
   if (!options.ok()) return options.status();
   const std::vector<HandedPort> undeclared = HandOverPorts(injection, pod);
   AddScraping(injection, pod, notes);
@@ -265,15 +296,14 @@ absl::Status AddSidecar(Injection& injection, const std::string& image, const Ya
   Yaml& spec = pod.Ensure("spec");
   Yaml container = Builder(injection, spec).Build(*options, undeclared);
   KeepChanges(former, container);
+  NoteDroppedArguments(former, container, notes);
+  FitResources(spec, container);
+  FitProbes(injection, container);
   container.Set("image", Yaml::String(image));
-  if (spec["securityContext"]["runAsUser"].text == "0" &&
-      container["securityContext"]["runAsNonRoot"].text == "true" &&
+  if (spec["securityContext"]["runAsUser"].number(-1) == 0 &&
+      container["securityContext"]["runAsNonRoot"].is_true() &&
       container["securityContext"]["runAsUser"].is_null()) {
     container.Ensure("securityContext").Set("runAsUser", Yaml::Number(kImageUser));
-  }
-  for (const char* probe : {"startupProbe", "readinessProbe", "livenessProbe"}) {
-    Yaml* get = container.Ensure(probe).Find("httpGet");
-    if (get != nullptr) get->Set("port", Yaml::Number(injection.admin_port));
   }
   container.begin = former.begin;
   container.end = former.end;
@@ -281,7 +311,7 @@ absl::Status AddSidecar(Injection& injection, const std::string& image, const Ya
   Yaml& init = spec.Ensure("initContainers");
   init.Append(std::move(container));
   std::rotate(init.children.begin(), init.children.end() - 1, init.children.end());
-  if (spec["shareProcessNamespace"].text == "true" || spec["hostPID"].text == "true") {
+  if (spec["shareProcessNamespace"].is_true() || spec["hostPID"].is_true()) {
     notes.push_back(
         "warning: its containers see each other's processes, so one that runs as root "
         "or as the sidecar's user can reach the control socket");
@@ -302,8 +332,8 @@ Yaml RemoveSidecar(const Injection& injection, Yaml& pod) {
   for (const Yaml& init : spec.Items("initContainers")) {
     if (IsSidecar(init)) container = init;
   }
-  if (Yaml* list = spec.Find("initContainers")) std::erase_if(list->children, IsSidecar);
-  if (Yaml* list = spec.Find("volumes")) std::erase_if(list->children, IsOurVolume);
+  if (Yaml* list = spec.Find("initContainers")) std::erase_if(list->children.all(), IsSidecar);
+  if (Yaml* list = spec.Find("volumes")) std::erase_if(list->children.all(), IsOurVolume);
   spec.EraseIfEmpty("initContainers");
   spec.EraseIfEmpty("volumes");
   return container;

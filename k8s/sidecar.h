@@ -4,14 +4,14 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "k8s/injection.h"
+#include "k8s/workload.h"
 
 namespace outrider {
 
 // `former` is the container that RemoveSidecar gave, or null. What the user had changed in it
-// stays, unless it is something that `injection` decides.
-absl::Status AddSidecar(Injection& injection, const std::string& image, const Yaml& former,
-                        Yaml& pod, Notes& notes);
+// stays, unless it is something that `workload.after` decides.
+absl::Status AddSidecar(Workload& workload, const std::string& image, const Yaml& former,
+                        Notes& notes);
 
 // Returns the container.
 Yaml RemoveSidecar(const Injection& injection, Yaml& pod);

@@ -21,17 +21,21 @@ struct Step {
 };
 
 std::vector<Step> AlignEntries(const Yaml& was, const Yaml& now) {
-  const auto find = [](const Yaml& mapping, const std::string& key) {
-    const Yaml& entry = mapping[key];
-    return entry.key == key ? &entry : nullptr;
+  const auto find = [](const auto& index, const std::string& key) {
+    const auto entry = index.find(key);
+    return entry != index.end() ? entry->second : nullptr;
   };
+  const auto old_entries = was.Index();
+  const auto new_entries = now.Index();
   std::vector<Step> steps;
   for (const Yaml& entry : was.children) {
     const bool merged_in = entry.key_begin < was.begin;
-    if (!merged_in && &entry == &was[entry.key]) steps.push_back({&entry, find(now, entry.key)});
+    if (!merged_in && &entry == find(old_entries, entry.key)) {
+      steps.push_back({&entry, find(new_entries, entry.key)});
+    }
   }
   for (const Yaml& entry : now.children) {
-    const Yaml* old = find(was, entry.key);
+    const Yaml* old = find(old_entries, entry.key);
     if (old == nullptr || (old->key_begin < was.begin && *old != entry)) {
       steps.push_back({nullptr, &entry});
     }
@@ -65,17 +69,13 @@ std::vector<Step> AlignItems(std::span<const Yaml> was, std::span<const Yaml> no
 class Splicer {
  public:
   explicit Splicer(absl::string_view text)
-      : text_(text), newline_(absl::StrContains(text, "\r\n") ? "\r\n" : "\n") {
-    for (size_t i = 0; i <= text.size(); ++i) {
-      if (i == text.size() || (text[i] & 0xc0) != 0x80) offsets_.push_back(i);
-    }
-  }
+      : text_(text), newline_(absl::StrContains(text, "\r\n") ? "\r\n" : "\n") {}
 
   // Takes the documents in order.
   void AddDocument(const Yaml& was, const Yaml& now, bool& rewritten) {
     if (was == now) return;
     notation_ = was.flow ? Notation::kJson : Notation::kYaml;
-    const size_t begin = LineBegin(Begin(was));
+    const size_t begin = LineBegin(was.begin);
     const size_t end = LineEnd(End(was));
     edits_.clear();
     std::optional<std::string> text;
@@ -99,11 +99,9 @@ class Splicer {
     std::string text;
   };
 
-  size_t Begin(const Yaml& node) const { return offsets_[node.begin]; }
-
   // A block scalar takes in the line ends that follow it.
   size_t End(const Yaml& node) const {
-    return text_.substr(0, offsets_[node.end]).find_last_not_of("\r\n") + 1;
+    return text_.substr(0, node.end).find_last_not_of("\r\n") + 1;
   }
 
   size_t LineBegin(size_t at) const { return text_.substr(0, at).rfind('\n') + 1; }
@@ -119,8 +117,8 @@ class Splicer {
 
   // With its key or its dash.
   size_t BeginIn(const Yaml& parent, const Yaml& child) const {
-    if (parent.kind == Yaml::Kind::kMapping) return offsets_[child.key_begin];
-    return parent.flow ? Begin(child) : text_.substr(0, Begin(child)).rfind('-');
+    if (parent.kind == Yaml::Kind::kMapping) return child.key_begin;
+    return parent.flow ? child.begin : text_.substr(0, child.begin).rfind('-');
   }
 
   std::string Indented(absl::string_view lines, size_t column) const {
@@ -129,23 +127,25 @@ class Splicer {
 
   // With its key or its dash.
   std::string Spell(const Yaml& parent, const Yaml& child, size_t column) const {
-    const std::string text =
-        Emit({.kind = parent.kind, .flow = parent.flow, .children = {child}}, notation_);
+    Yaml holder = {.kind = parent.kind, .flow = parent.flow};
+    holder.children.all().push_back(child);
+    const std::string text = Emit(holder, notation_);
     return parent.flow ? text.substr(1, text.size() - 2) : Indented(text, column);
   }
 
   // False if `was` must be replaced whole.
   bool ChangeWithin(const Yaml& was, const Yaml& now) {
-    const bool is_alias = text_.substr(Begin(was), 1) == "*";
+    const bool is_alias = text_.substr(was.begin, 1) == "*";
     if (is_alias || was.kind != now.kind) return false;
     const std::vector<Step> steps = was.kind == Yaml::Kind::kMapping
                                         ? AlignEntries(was, now)
-                                        : AlignItems(was.children, now.children);
+                                        : AlignItems(was.children.all(), now.children.all());
     const auto stays = [](const Step& step) { return step.was != nullptr && step.now != nullptr; };
     const auto first_kept = std::ranges::find_if(steps, stays);
     if (first_kept == steps.end()) return false;
     const size_t first = BeginIn(was, *first_kept->was);
-    const size_t column = first - LineBegin(first);
+    // Brackets need no column, and one line of JSON may be the whole input.
+    const size_t column = was.flow ? 0 : first - LineBegin(first);
     size_t previous_end = 0;
     for (auto step = steps.begin(); step != steps.end(); ++step) {
       if (step < first_kept) {
@@ -172,10 +172,10 @@ class Splicer {
     const size_t at = BeginIn(parent, next);
     if (step.was != nullptr) {
       const size_t begin = BeginIn(parent, *step.was);
-      const bool begins_line = text_.find_first_not_of(' ', LineBegin(begin)) == begin;
-      edits_.push_back(begins_line && !parent.flow
-                           ? Edit{EndOfLineAbove(begin), LineEnd(End(*step.was)), ""}
-                           : Edit{begin, at, ""});
+      const bool begins_line =
+          !parent.flow && text_.find_first_not_of(' ', LineBegin(begin)) == begin;
+      edits_.push_back(begins_line ? Edit{EndOfLineAbove(begin), LineEnd(End(*step.was)), ""}
+                                   : Edit{begin, at, ""});
     } else if (parent.flow) {
       edits_.push_back({at, at, Spell(parent, *step.now, column) + ", "});
     } else {
@@ -201,7 +201,6 @@ class Splicer {
 
   const absl::string_view text_;
   const std::string newline_;
-  std::vector<uint32_t> offsets_;  // Of each character, and of the end.
   Notation notation_ = Notation::kYaml;
   std::vector<Edit> edits_;  // To the document at hand, in order.
   std::string result_;

@@ -3,32 +3,63 @@
 #include <yaml.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "k8s/scalars.h"
 
 namespace outrider {
 namespace {
 
-// Whether some reader would take `text`, unquoted, for other than a string. Kubernetes reads
-// YAML 1.1 (yaml.org/type), in which `on` is true and `0755` is 493.
-bool LooksTyped(absl::string_view text) {
-  constexpr auto kWords =
-      std::to_array<absl::string_view>({"", "~", "=", "<<", "null", "y", "n", "yes", "no", "on",
-                                        "off", "true", "false", ".inf", "-.inf", "+.inf", ".nan"});
-  if (std::ranges::any_of(kWords, [&](auto word) { return absl::EqualsIgnoreCase(word, text); })) {
-    return true;
-  }
-  return text.find_first_of("0123456789+-.") == 0 &&
-         text.find_first_not_of("0123456789+-._: abcdefABCDEFxXoOtTZ") == absl::string_view::npos;
+bool IsTyped(const YamlTape& tape, const YamlTape::Node& node) {
+  return node.plain && LooksTyped(tape.TextOf(node));
 }
 
-bool IsTyped(const YamlNode& node) {
-  return node.style == YamlNode::Style::kPlain && LooksTyped(node.text);
+bool HasChildren(const YamlTape::Node& node) {
+  return node.kind == Yaml::Kind::kList || node.kind == Yaml::Kind::kMapping;
+}
+
+Yaml ValueOf(const std::shared_ptr<const YamlTape>& tape, const YamlTape::Node& node) {
+  Yaml value = {.kind = node.kind, .flow = node.flow, .begin = node.begin, .end = node.end};
+  if (HasChildren(node)) {
+    value.children = {tape, node};
+  } else if (node.kind == Yaml::Kind::kScalar) {
+    value.typed = IsTyped(*tape, node);
+    value.tag = std::string(tape->TagOf(node));
+    value.text = std::string(tape->TextOf(node));
+  }
+  return value;
+}
+
+Yaml ChildAt(const std::shared_ptr<const YamlTape>& tape, const YamlTape::Node& parent, size_t i) {
+  if (parent.kind == Yaml::Kind::kList) return ValueOf(tape, tape->ChildOf(parent, i));
+  const YamlTape::Node& key = tape->ChildOf(parent, 2 * i);
+  Yaml entry = ValueOf(tape, tape->ChildOf(parent, 2 * i + 1));
+  entry.key = std::string(tape->TextOf(key));
+  entry.key_typed = IsTyped(*tape, key);
+  entry.key_begin = key.begin;
+  return entry;
+}
+
+bool AreWrittenAlike(const YamlTape& tape, const YamlTape::Node& node, const YamlTape& other_tape,
+                     const YamlTape::Node& other) {
+  if (&node == &other) return true;
+  if (node.kind != other.kind || node.size != other.size || node.plain != other.plain) return false;
+  if (!HasChildren(node)) return tape.TextOf(node) == other_tape.TextOf(other);
+  for (size_t i = 0; i < node.size; ++i) {
+    if (!AreWrittenAlike(tape, tape.ChildOf(node, i), other_tape, other_tape.ChildOf(other, i))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::map<absl::string_view, const Yaml*> IndexOf(const std::vector<Yaml>& entries) {
+  std::map<absl::string_view, const Yaml*> index;
+  for (const Yaml& entry : entries) index[entry.key] = &entry;
+  return index;
 }
 
 const yaml_char_t* AsBytes(const std::string& text) {
@@ -85,15 +116,15 @@ class Emitter {
     } else if (node.kind == Yaml::Kind::kList) {
       Send(yaml_sequence_start_event_initialize, nullptr, nullptr, 1,
            flow ? YAML_FLOW_SEQUENCE_STYLE : YAML_BLOCK_SEQUENCE_STYLE);
-      for (const Yaml& item : node.children) Node(item);
+      node.children.Visit([this](const Yaml& item) { Node(item); });
       Send(yaml_sequence_end_event_initialize);
     } else {
       Send(yaml_mapping_start_event_initialize, nullptr, nullptr, 1,
            flow ? YAML_FLOW_MAPPING_STYLE : YAML_BLOCK_MAPPING_STYLE);
-      for (const Yaml& entry : node.children) {
+      node.children.Visit([this](const Yaml& entry) {
         Scalar(entry.key, entry.key_typed, "");
         Node(entry);
-      }
+      });
       Send(yaml_mapping_end_event_initialize);
     }
   }
@@ -105,29 +136,68 @@ class Emitter {
 
 }  // namespace
 
-Yaml Yaml::From(const YamlNode& node) {
-  Yaml value = {.kind = node.kind,
-                .typed = IsTyped(node),
-                .flow = node.style == YamlNode::Style::kFlow,
-                .begin = node.begin,
-                .end = node.end,
-                .tag = node.tag,
-                .text = node.kind == Kind::kNull ? "" : node.text};
-  value.children.reserve(node.items.size() + node.entries.size());
-  for (const YamlNode::Pointer& item : node.items) value.children.push_back(From(*item));
-  for (const auto& [name, child] : node.entries) {
-    Yaml& entry = value.children.emplace_back(From(*child));
-    entry.key = name->text;
-    entry.key_typed = IsTyped(*name);
-    entry.key_begin = name->begin;
+Yaml::Children::Children(std::shared_ptr<const YamlTape> tape, const YamlTape::Node& parent)
+    : tape_(std::move(tape)), parent_(&parent) {}
+
+size_t Yaml::Children::size() const {
+  if (tape_ == nullptr) return opened_.size();
+  return parent_->kind == Kind::kMapping ? parent_->size / 2 : parent_->size;
+}
+
+void Yaml::Children::Open() const {
+  if (tape_ == nullptr) return;
+  opened_.reserve(size());
+  for (size_t i = 0; i < size(); ++i) opened_.push_back(ChildAt(tape_, *parent_, i));
+  tape_.reset();
+}
+
+std::vector<Yaml>& Yaml::Children::all() {
+  Open();
+  return opened_;
+}
+
+const std::vector<Yaml>& Yaml::Children::all() const {
+  Open();
+  return opened_;
+}
+
+void Yaml::Children::Visit(absl::FunctionRef<void(const Yaml&)> visit) const {
+  for (size_t i = 0; i < size(); ++i) {
+    tape_ != nullptr ? visit(ChildAt(tape_, *parent_, i)) : visit(opened_[i]);
   }
-  return value;
+}
+
+bool Yaml::Children::Equals(const Children& other, Kind kind) const {
+  if (tape_ != nullptr && other.tape_ != nullptr &&
+      AreWrittenAlike(*tape_, *parent_, *other.tape_, *other.parent_)) {
+    return true;
+  }
+  if (tape_ != nullptr) {
+    const Children copy = *this;
+    copy.Open();
+    return copy.Equals(other, kind);
+  }
+  if (other.tape_ != nullptr) return other.Equals(*this, kind);
+  if (kind == Kind::kList ||
+      std::ranges::equal(opened_, other.opened_, {}, &Yaml::key, &Yaml::key)) {
+    return opened_ == other.opened_;
+  }
+  return std::ranges::equal(IndexOf(opened_), IndexOf(other.opened_),
+                            [](const auto& ours, const auto& theirs) {
+                              return ours.first == theirs.first && *ours.second == *theirs.second;
+                            });
+}
+
+absl::StatusOr<Yaml> Yaml::ParseStream(absl::string_view text) {
+  const absl::StatusOr<std::shared_ptr<const YamlTape>> tape = YamlTape::Read(text);
+  if (!tape.ok()) return tape.status();
+  return ValueOf(*tape, (*tape)->documents);
 }
 
 absl::StatusOr<Yaml> Yaml::Parse(absl::string_view text) {
-  const absl::StatusOr<std::vector<YamlNode::Pointer>> roots = ParseDocuments(text);
-  if (!roots.ok()) return roots.status();
-  return roots->empty() ? Yaml() : From(*roots->front());
+  absl::StatusOr<Yaml> stream = ParseStream(text);
+  if (!stream.ok()) return stream;
+  return stream->children.empty() ? Yaml() : std::move(stream->children.all().front());
 }
 
 Yaml Yaml::Literal(absl::string_view text) { return Parse(text).value(); }
@@ -141,9 +211,19 @@ Yaml Yaml::Number(int64_t number) {
 }
 
 int64_t Yaml::number(int64_t otherwise) const {
+  if (typed || tag == YAML_INT_TAG || tag == YAML_FLOAT_TAG) {
+    const std::optional<int32_t> value = IntegerOf(text);
+    return value ? *value : otherwise;
+  }
   int32_t value = 0;
   return absl::SimpleAtoi(text, &value) ? value : otherwise;
 }
+
+bool Yaml::is_true() const { return BooleanOf(text) == true; }
+
+bool Yaml::is_false() const { return BooleanOf(text) == false; }
+
+std::map<absl::string_view, const Yaml*> Yaml::Index() const { return IndexOf(children.all()); }
 
 const Yaml& Yaml::operator[](absl::string_view name) const {
   static const Yaml kAbsent;
@@ -153,15 +233,16 @@ const Yaml& Yaml::operator[](absl::string_view name) const {
 
 Yaml* Yaml::Find(absl::string_view name) {
   if (kind != Kind::kMapping) return nullptr;
-  const auto last = std::find_if(children.rbegin(), children.rend(),
+  std::vector<Yaml>& entries = children.all();
+  const auto last = std::find_if(entries.rbegin(), entries.rend(),
                                  [name](const Yaml& entry) { return entry.key == name; });
-  return last == children.rend() ? nullptr : &*last;
+  return last == entries.rend() ? nullptr : &*last;
 }
 
 Yaml& Yaml::Ensure(absl::string_view name) {
   if (Yaml* entry = Find(name)) return *entry;
   kind = Kind::kMapping;
-  return children.emplace_back(Yaml{.key = std::string(name)});
+  return children.all().emplace_back(Yaml{.key = std::string(name)});
 }
 
 Yaml& Yaml::Set(absl::string_view name, Yaml value) {
@@ -170,7 +251,7 @@ Yaml& Yaml::Set(absl::string_view name, Yaml value) {
 }
 
 void Yaml::Erase(absl::string_view name) {
-  std::erase_if(children, [name](const Yaml& entry) { return entry.key == name; });
+  std::erase_if(children.all(), [name](const Yaml& entry) { return entry.key == name; });
 }
 
 void Yaml::EraseIfEmpty(absl::string_view name) {
@@ -180,24 +261,18 @@ void Yaml::EraseIfEmpty(absl::string_view name) {
 
 std::span<Yaml> Yaml::Items(absl::string_view name) {
   Yaml* list = Find(name);
-  return list != nullptr && list->kind == Kind::kList ? list->children : std::span<Yaml>();
+  return list != nullptr && list->kind == Kind::kList ? list->children.all() : std::span<Yaml>();
 }
 
 Yaml& Yaml::Append(Yaml item) {
   kind = Kind::kList;
-  return children.emplace_back(std::move(item));
+  return children.all().emplace_back(std::move(item));
 }
 
 bool Yaml::operator==(const Yaml& other) const {
   if (kind != other.kind || children.size() != other.children.size()) return false;
   if (kind == Kind::kScalar) return text == other.text && typed == other.typed;
-  const bool in_order = kind == Kind::kList ||
-                        std::ranges::equal(children, other.children, {}, &Yaml::key, &Yaml::key);
-  if (in_order) return children == other.children;
-  return std::ranges::all_of(children, [&](const Yaml& entry) {
-    const Yaml& counterpart = other[entry.key];
-    return counterpart.key == entry.key && counterpart == (*this)[entry.key];
-  });
+  return children.Equals(other.children, kind);
 }
 
 std::string Emit(const Yaml& value, Notation notation) { return Emitter(notation).Document(value); }

@@ -54,6 +54,11 @@ def policy(name="web", selector=None, **spec):
             "spec": {"podSelector": selector or {"matchLabels": dict(LABELS)}, **spec}}
 
 
+def live(obj, **status):
+    """The object as `kubectl get` gives it."""
+    return {**obj, "metadata": {**obj["metadata"], "uid": "1", "generation": 2}, "status": status}
+
+
 def dump(objects):
     return objects if isinstance(objects, str) else yaml.dump_all(objects, sort_keys=False)
 

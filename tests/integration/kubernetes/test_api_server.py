@@ -7,7 +7,7 @@ import pytest
 from support.cluster import program
 from support.manifests import (
     WORKLOAD_KINDS, Injected, container, dump, load, policy, service, workload)
-from support.outrider import ROOT, is_sanitized
+from support.outrider import ROOT, is_sanitized, run
 
 pytestmark = pytest.mark.skipif(is_sanitized(), reason="the other tests run inject sanitized")
 
@@ -26,7 +26,7 @@ def test_every_kind_is_accepted_in_a_restricted_namespace(api, flags):
     objects = [
         *(workload(app, kind=kind, name=kind.lower()) for kind in WORKLOAD_KINDS),
         service({"name": "ws", "port": 3000}, {"name": "http", "port": 80, "targetPort": "http"}),
-        policy(ingress=[{"ports": [{"port": "http"}, {"port": 3000}]}]),
+        policy(ingress=[{"ports": [{"port": "http"}, {"port": 7681}]}]),
     ]
     api.apply(Injected(objects, *flags).text, "--dry-run=server")
 
@@ -36,6 +36,73 @@ def test_a_sidecar_with_a_fault_would_be_refused(api, fault):
     result = Injected([workload()])
     result.sidecar.update(fault)
     assert api.apply(result.objects, "--dry-run=server", check=False).returncode != 0
+
+
+@pytest.mark.parametrize("whole", [
+    {"limits": {"cpu": "200m", "memory": "128Mi"}},
+    {"requests": {"cpu": "10m", "memory": "16Mi"}},
+    {"requests": {"memory": "16Mi"}, "limits": {"memory": "16Mi"}},
+    {"limits": {"cpu": "20m"}},
+    None,
+])
+def test_a_pod_keeps_its_class_and_its_own_resources(api, whole):
+    def admitted(objects):
+        pod = load(api.apply(objects, "--dry-run=server", "--output=yaml").stdout)[0]
+        requests = pod["spec"].get("resources", {}).get("requests", {})
+        named = {name for figures in (whole or {}).values() for name in figures}
+        return pod["status"]["qosClass"], {name: requests[name] for name in named}
+
+    app = container() if whole else container(resources={"limits": {"cpu": 1, "memory": "1Gi"}})
+    objects = [workload(app, kind="Pod", **({"resources": whole} if whole else {}))]
+    assert admitted(Injected(objects).text) == admitted(objects)
+
+
+SPELT = """\
+apiVersion: v1
+kind: Pod
+metadata: {name: web, labels: {app: web}}
+spec:
+  hostNetwork: %(false)s
+  terminationGracePeriodSeconds: %(sixty)s
+  securityContext: {runAsUser: %(zero)s}
+  containers:
+  - name: app
+    image: web
+    ports: [{name: http, containerPort: %(port)s, protocol: %(tcp)s}]
+    lifecycle: {preStop: {sleep: {seconds: %(eight)s}}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {selector: {app: web}, ports: [{port: %(port)s, targetPort: %(zero)s}]}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: web}
+spec: {podSelector: {}, ingress: [{ports: [{port: %(port)s, protocol: TCP}]}]}
+"""
+PLAIN = {"false": "false", "sixty": 60, "zero": 0, "port": 8080, "tcp": "TCP", "eight": 8}
+
+
+@pytest.mark.parametrize("spelling", [
+    {"false": "No", "sixty": "074", "zero": "00", "port": "017620", "tcp": '""', "eight": "010"},
+    {"false": "OFF", "sixty": "0x3C", "zero": "0x0", "port": "0x1f90", "eight": "0b1000"},
+    {"false": "n", "sixty": "6e1", "zero": "0.0", "port": "8_080", "tcp": "~", "eight": "08"},
+    {"false": "!!null ''", "sixty": "+60", "port": "!!int '0o17620'", "eight": "!!float 8.0"},
+])
+def test_numbers_are_read_as_the_api_server_reads_them(api, spelling):
+    def as_admitted(text):
+        result = api.run("create", "--dry-run=server", "--output=yaml", "--filename=-", input=text)
+        pod, exposed, guard = (each["spec"] for each in load(result.stdout))
+        return pod, exposed["ports"], guard
+
+    api.run("label", "namespace", api.get("serviceaccount/default")["metadata"]["namespace"],
+            "pod-security.kubernetes.io/enforce-")
+    api.run("patch", "serviceaccount/default", '--patch={"automountServiceAccountToken": false}')
+    spelt, plain = SPELT % {**PLAIN, **spelling}, SPELT % PLAIN
+    assert as_admitted(spelt) == as_admitted(plain)
+    results = (run("inject", "-", input=text).stdout for text in (spelt, plain))
+    assert as_admitted(next(results)) == as_admitted(next(results))
 
 
 def test_live_objects_are_injected_upgraded_and_restored(api):

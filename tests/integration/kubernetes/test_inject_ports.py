@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.manifests import Injected, container, policy, refusal, service, workload
+from support.manifests import Injected, container, refusal, service, workload
 
 
 def test_a_name_moves_to_the_proxy_and_probes_and_hooks_stay_with_the_application():
@@ -31,20 +31,6 @@ def test_a_service_never_needs_the_name_of_a_sidecars_port(target):
     names = {port["name"]: port["containerPort"] for port in result.app["ports"]}
     target = result.objects[1]["spec"]["ports"][0]["targetPort"]
     assert names.get(target, target) == 7680
-
-
-@pytest.mark.parametrize("port", [{"port": 80, "targetPort": 8080}, {"port": 8080}])
-def test_a_numeric_target_moves_in_two_steps_each_way(port):
-    objects = [workload(), service(port)]
-    result = Injected(objects)
-    assert result.objects[1]["spec"]["ports"] == [{**port, "targetPort": 7680}]
-    assert 'Service "web": warning' in result.notes and "two steps" in result.notes
-    first = Injected(objects, "--first-step")
-    assert first.objects == [result.objects[0], objects[1]]
-    assert Injected(first.text).objects == result.objects
-    first_back = Injected(result.text, "--remove", "--first-step")
-    assert first_back.objects == first.objects
-    assert Injected(result.text, "--remove").objects == objects
 
 
 def test_only_ports_that_the_manifests_call_http_are_taken():
@@ -119,49 +105,10 @@ def test_other_workloads_and_their_services_are_left_alone():
         {**workload(name="argo"), "apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"},
     ]
     result = Injected([web, service({"name": "http", "port": 8080}), *rest])
-    assert result.objects[1]["spec"]["ports"][0]["targetPort"] == 7680
+    assert result.objects[1]["spec"]["ports"][0]["targetPort"] == "http"
     assert result.objects[2:] == rest
     for name in ('Deployment "cache"', 'Job "migrate"', 'Rollout "argo"'):
         assert f"{name}: warning: left alone" in result.notes
-
-
-def test_a_service_that_cannot_suit_two_workloads_is_refused():
-    canary = workload(container(ports=[("http", 8080), ("x", 7680)]), name="canary")
-    message = refusal([workload(), canary, service({"port": 8080})])
-    assert 'Service "web"' in message and 'Deployment "canary"' in message
-
-
-@pytest.mark.parametrize("admitted, added", [
-    ({"port": 8080}, [7680]),
-    ({"port": 8000, "endPort": 9000}, [7680]),
-    ({"port": 7000, "endPort": 9000}, []),
-    ({"port": "http"}, ["direct-8080"]),
-    ({"port": 8080, "protocol": "UDP"}, []),
-    ({"port": 5432}, []),
-])
-def test_a_network_policy_admits_the_proxy_where_it_admits_the_application(admitted, added):
-    by_expression = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["web"]}]}
-    strangers = {"matchLabels": {"app": "client"}}
-    objects = [
-        workload(),
-        policy(ingress=[{"ports": [dict(admitted)]}]),
-        policy("out", strangers,
-               egress=[{"to": [{"podSelector": by_expression}], "ports": [dict(admitted)]}]),
-        policy("unrelated", strangers, ingress=[{"ports": [dict(admitted)]}]),
-    ]
-    result = Injected(objects)
-    expected = [admitted, *({"port": port, "protocol": "TCP"} for port in added)]
-    assert result.objects[1]["spec"]["ingress"][0]["ports"] == expected
-    assert result.objects[2]["spec"]["egress"][0]["ports"] == expected
-    assert result.objects[3] == objects[3]
-    assert Injected(result.text).text == result.text
-    assert Injected(result.text, "--remove").objects == objects
-
-
-def test_removal_never_leaves_a_rule_that_admits_every_port():
-    objects = [Injected([workload()]).objects[0], policy(ingress=[{"ports": [{"port": 7680}]}])]
-    assert Injected(objects, "--remove").objects[1]["spec"]["ingress"] == [
-        {"ports": [{"port": 8080}]}]
 
 
 def test_a_warning_names_what_is_not_in_the_input():
@@ -175,21 +122,6 @@ def test_a_charts_test_pod_gets_no_port_of_the_service_that_selects_it():
     probe = workload(container(ports=()), kind="Pod", name="probe", restartPolicy="Never")
     result = Injected([workload(), service({"name": "http", "port": 8080}), probe])
     assert result.objects[2] == probe
-
-
-def test_a_workload_that_may_only_share_a_services_labels_is_pointed_out():
-    def beside_web(port, **kwargs):
-        worker = workload(container(ports=()), name="worker", **kwargs)
-        result = Injected([workload(), service({"name": "http", **port}), worker])
-        return result.objects[2] != worker, result.notes
-
-    has_sidecar, notes = beside_web({"port": 8080})
-    assert has_sidecar and 'Deployment "worker": warning: it does not declare port 8080' in notes
-    assert notes.count("never be ready") == 1
-    assert not beside_web({"port": 8080}, annotations={"outrider.internal/inject": "false"})[0]
-    assert not beside_web({"port": 80, "targetPort": "http"})[0]
-    alone = Injected([workload(container(ports=())), service({"name": "http", "port": 8080})])
-    assert alone.routes == {7680: ("http", 8080)} and "never be ready" not in alone.notes
 
 
 @pytest.mark.parametrize("flags", [["--remove"], ["--image", "x:2"]])

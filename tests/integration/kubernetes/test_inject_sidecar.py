@@ -3,7 +3,7 @@
 import pytest
 
 from support.manifests import (
-    IMAGE, WORKLOAD_KINDS, Injected, container, dump, refusal, service, workload)
+    IMAGE, WORKLOAD_KINDS, Injected, container, dump, pod_of, refusal, service, workload)
 
 WAIT = {"httpGet": {"path": "/drained", "port": 7690}}
 GRACE = "terminationGracePeriodSeconds"
@@ -52,7 +52,81 @@ def test_choosing_other_ports_keeps_the_numbers_that_stay_and_gives_back_the_res
     second = Injected(first.text, "--port", "grpc")
     assert second.routes == {7681: ("h2c", 9000)}
     assert second.objects[1]["spec"]["ports"] == [
-        {"port": 8080}, {"port": 9000, "targetPort": 7681}]
+        {"port": 8080}, {"port": 9000, "targetPort": "grpc"}]
+    assert "no longer has --inbound=http=:7680" in second.notes
+
+
+def test_choosing_other_ports_never_takes_tls_from_one():
+    app = container(ports=[("http", 8080), ("grpc", 9000)])
+    first = Injected([workload(app)], "--tls-secret=tls")
+    assert "port 8080 without its TLS" in refusal(first.text, "--port", "grpc")
+
+
+def test_outbound_calls_add_up_and_those_of_one_port_replace_each_other():
+    a, b, db = "9000=http://a", "9000=http://b", "tcp:5432=db:5432"
+    first = Injected([workload()], "--outbound", a, "--outbound", b)
+    second = Injected(first.text, "--outbound", db)
+    assert second.values("--outbound") == [a, b, db] and "no longer" not in second.notes
+    assert Injected(second.text, "--outbound", a, "--outbound", b).text == second.text
+    third = Injected(second.text, "--outbound", "tcp:9000=c:1")
+    assert third.values("--outbound") == [db, "tcp:9000=c:1"]
+    assert f"no longer has --outbound={a} --outbound={b}" in third.notes
+
+
+def test_a_peer_that_is_left_out_loses_its_right_and_is_named():
+    flags = ["--tls-secret=tls", "--mutual-tls", "--loopback", "--allow-peer=a.example"]
+    second = Injected(Injected([workload()], *flags).text, "--allow-peer=b.example")
+    assert second.values("--allow-peer") == ["b.example"]
+    assert "no longer has --allow-peer=a.example" in second.notes
+
+
+@pytest.mark.parametrize("flags", [
+    [], ["--image=a:2"], ["--set=log.level=debug"], ["--outbound=9000=http://a"]])
+def test_where_some_have_the_sidecar_the_others_get_it_only_on_request(flags):
+    others = [workload(name="billing", labels={"app": "billing"}),
+              workload(container(ports=()), name="worker", labels={"app": "worker"})]
+    namespace = [*Injected([workload()]).objects, *others]
+    result = Injected(namespace, *flags)
+    assert result.objects == [*Injected(namespace[:1], *flags).objects, *others]
+    assert 'Deployment "billing": left alone' in result.notes and "--all" in result.notes
+    for request in ("--all", "--port=http"):
+        assert "initContainers" in pod_of(Injected(namespace, *flags, request).objects[1])["spec"]
+
+
+@pytest.mark.parametrize("resources, is_guaranteed", [
+    ({"limits": {"cpu": 1, "memory": "1Gi"}}, True),
+    ({"limits": {"cpu": 0.5, "memory": "1Gi"}, "requests": {"cpu": "500m", "memory": "1024Mi"}},
+     True),
+    ({"limits": {"cpu": 1, "memory": "1Gi"}, "requests": {"cpu": "500m"}}, False),
+    ({"limits": {"memory": "1Gi"}}, False),
+])
+def test_the_sidecar_of_a_guaranteed_pod_is_guaranteed(resources, is_guaranteed):
+    result = Injected([workload(container(resources=resources))])
+    own = result.sidecar["resources"]
+    assert (own["requests"] == own["limits"]) == is_guaranteed
+    assert Injected(result.text).text == result.text
+
+
+def test_the_sidecar_shares_what_is_set_for_the_whole_pod_also_if_that_comes_later():
+    whole = {"limits": {"memory": "64Mi"}}
+    result = Injected([workload(resources=whole)])
+    assert result.sidecar["resources"] == {"requests": {"cpu": "50m"}, "limits": {"cpu": "1"}}
+    assert Injected(result.text).text == result.text
+    later = Injected([workload()])
+    later.pod["spec"]["resources"] = whole
+    assert Injected(later.objects).sidecar == result.sidecar
+
+
+def test_a_pod_that_only_calls_out_starts_once_its_controller_has_answered():
+    def startup_path(result):
+        return result.sidecar["startupProbe"]["httpGet"]["path"]
+
+    caller = Injected([workload(container(ports=()))], "--outbound=9000=http://a")
+    assert startup_path(caller) == "/livez"
+    subscribed = Injected(caller.text, "--controller=c:7692")
+    assert startup_path(subscribed) == "/readyz"
+    # /readyz would now wait for the application, which waits for this probe.
+    assert startup_path(Injected(subscribed.text, "--port=8080")) == "/livez"
 
 
 @pytest.mark.parametrize("grace, flags, total, min_period, deadline", [
@@ -71,32 +145,6 @@ def test_the_drain_fits_the_grace_period(grace, flags, total, min_period, deadli
     assert result.options["drain.quiet_period"] == "2s"
     assert result.options["drain.deadline"] == deadline
     assert Injected(result.text, "--remove").objects == objects
-
-
-@pytest.mark.parametrize("hook", [
-    {"sleep": {"seconds": 10}},
-    {"exec": {"command": ["/bin/sleep", "10"]}},
-    {"exec": {"command": ["sh", "-c", "sleep 10"]}},
-])
-def test_the_drain_lasts_as_long_as_a_hook_slept(hook):
-    objects = [workload(container(lifecycle={"preStop": hook}))]
-    result = Injected(objects)
-    assert result.app["lifecycle"]["preStop"] == WAIT
-    assert result.options["drain.min_period"] == "10s"
-    assert Injected(result.text, "--remove").objects == objects
-
-
-def test_any_other_hook_stays_and_the_user_is_told_what_to_add():
-    def with_hook(script):
-        hook = {"preStop": {"exec": {"command": ["sh", "-c", script]}}}
-        result = Injected([workload(container(lifecycle=hook), container("worker", ()))])
-        assert result.app["lifecycle"] == hook
-        assert result.pod["spec"]["containers"][1]["lifecycle"]["preStop"] == WAIT
-        return result.notes
-
-    advice = "wget -qO- http://127.0.0.1:7690/drained"
-    assert 'container "app"' in with_hook("sleep 5; nginx -s quit") and advice in with_hook("quit")
-    assert "preStop" not in with_hook(advice + "; nginx -s quit")
 
 
 def test_the_applications_own_scraping_stays():
@@ -131,7 +179,26 @@ def test_a_config_map_in_the_input_is_checked():
     result = Injected(objects(only="version: 1"), "--config-map", "proxy")
     assert result.values("--config") == ["/var/run/outrider/config/only"]
     assert 'did you mean "version"' in refusal(objects(only="verson: 1"), "--config-map", "proxy")
+    draining = objects(only="{version: 1, options: {drain: {deadline: 9s}}}")
+    assert "override the drain options" in Injected(draining, "--config-map", "proxy").notes
     assert "NAME:KEY" in refusal(objects(a="", b=""), "--config-map", "proxy")
+
+
+@pytest.mark.parametrize("true", ["true", "True", "TRUE", "yes", "On", "y", '!!bool "true"'])
+def test_each_spelling_of_true_is_true(true):
+    def spelt(objects):
+        return dump(objects).replace("WORD", true)
+
+    assert "with hostNetwork" in refusal(spelt([workload(hostNetwork="WORD")]))
+    assert "each other's processes" in Injected(spelt([workload(hostPID="WORD")])).notes
+    owned = workload()
+    owned["metadata"]["ownerReferences"] = [{"kind": "Shop", "controller": "WORD"}]
+    assert "another object controls it" in refusal(spelt([owned]))
+
+
+@pytest.mark.parametrize("false", ["false", "False", "no"])
+def test_each_spelling_of_false_opts_out(false):
+    assert "is annotated" in refusal([workload(annotations={"outrider.internal/inject": false})])
 
 
 @pytest.mark.parametrize("spec, flags, words", [
@@ -157,6 +224,8 @@ def test_a_config_map_in_the_input_is_checked():
     ({}, ["--controller", "http://x"], "--controller"),
     ({}, ["--output", "helm"], "kustomize"),
     ({}, ["--remove", "--image", IMAGE], "--remove"),
+    ({}, ["--remove", "--all"], "--remove"),
+    ({"containers": [container(ports=[(f"http-{n}", n) for n in range(1, 258)])]}, [], "most 256"),
 ])
 def test_what_cannot_be_done_is_refused_with_its_cause(spec, flags, words):
     assert words in refusal([workload(**spec)], *flags)

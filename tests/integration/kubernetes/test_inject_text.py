@@ -81,6 +81,7 @@ def test_only_the_lines_that_must_change_do():
     assert [line.strip() for line in WRITTEN.splitlines() if line not in kept] == [
         "- containerPort: 8080  # The port.",
         "readinessProbe: {httpGet: {port: http}}",
+        "metadata: {name: web}",
         "spec: {selector: {app: web}, ports: [{port: 80, targetPort: 8080}]}",
     ]
     assert "# Runs first.\n                - name: migrate" in result.text
@@ -175,6 +176,12 @@ def test_any_style_of_the_same_objects_gives_the_same_result():
     (dump([service({"port": 80})]), "no Deployment"),
     ("kind: Pod\nspec: [\n", "<stdin>:3:1"),
     ("kind: Pod\nmetadata:\n  name: {{ .Release.Name }}\n", "unfilled template"),
+    ("é: [é, *a]", '<stdin>:1:8: no anchor called "a"'),
+    ("é: {<<: 1}", '<stdin>:1:9: "<<" takes a mapping'),
+    ("a:\n\tb: 1", "indent with spaces"),
+    ("[" * 65 + "]" * 65, "more than 64 deep"),
+    ("- &0 [a, a]\n" + "".join(f"- &{n + 1} [*{n}, *{n}]\n" for n in range(30)), "keys and values"),
+    pytest.param("{kind: List, items: [%s]}" % ("1," * 200_000), "200000 objects", id="objects"),
 ])
 def test_input_that_holds_no_workload_is_refused(text, words):
     assert words in refusal(text)
@@ -183,6 +190,15 @@ def test_input_that_holds_no_workload_is_refused(text, words):
 def test_a_stream_may_be_larger_than_a_config():
     large = "---\nkind: ConfigMap\ndata: {a: %s}\n" % ("x" * 1_000_000)
     assert inject_bytes((dump([workload()]) + large * 5).encode()).endswith(large.encode() * 5)
+
+
+@pytest.mark.skipif(outrider.is_sanitized(), reason="a sanitizer takes memory of its own")
+def test_a_long_list_takes_little_memory():
+    text = dump([workload(container(args="LIST"))]).replace("LIST", "[%s]" % ("a," * 500_000))
+    limit = ["prlimit", f"--data={100 << 20}"]
+    result = subprocess.run([*limit, outrider.BINARY, "inject", "-"], input=text, text=True,
+                            capture_output=True, check=True)
+    assert result.stdout.count("a,") >= 500_000 and "anew" not in result.stderr
 
 
 def build(folder):
@@ -208,9 +224,10 @@ def test_the_kustomize_patch_gives_what_injection_gives_and_so_does_its_removal(
             "sortOptions": {"order": "fifo"}}))
         return in_any_order(load(build(tmp_path)))
 
+    wait = ["wget", "-qO-", "http://127.0.0.1:7690/drained"]
     ports = [("http", 8080), ("db", 5432), {"name": "grpc", "containerPort": 9, "protocol": "TCP"}]
     objects = [
-        workload(container("first", (), lifecycle={"preStop": {"exec": {"command": ["quit"]}}}),
+        workload(container("first", (), lifecycle={"preStop": {"exec": {"command": wait}}}),
                  container(ports=ports, lifecycle={"preStop": {"sleep": {"seconds": 3}}}),
                  initContainers=[container("migrate", ())],
                  volumes=[{"name": "v", "emptyDir": {}}]),

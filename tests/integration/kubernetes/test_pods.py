@@ -7,7 +7,7 @@ import pytest
 
 from support import http1
 from support.certificates import Authority
-from support.manifests import IMAGE, Injected, container, service, workload
+from support.manifests import IMAGE, Injected, container, refusal, service, workload
 from support.waiting import PATIENCE
 
 pytestmark = pytest.mark.timeout(300)
@@ -73,6 +73,30 @@ def test_a_job_calls_out_as_its_first_act_and_completes(node):
     assert status["initContainerStatuses"][0]["state"]["terminated"]["exitCode"] == 0
 
 
+def test_a_hook_that_waits_first_as_inject_advises_stops_the_server_after_its_last_request(node):
+    # The answer takes 3 s from when its head is sent.
+    slow = r"printf '#!/bin/sh\necho; echo begun; sleep 3; echo done' >cgi-bin/peer"
+    script = SERVER.replace("chmod", slow + "\nchmod")
+
+    def pod(hook):
+        result = web_pod()
+        result["spec"]["containers"][0].update(
+            command=["sh", "-c", script],
+            lifecycle={"preStop": {"exec": {"command": ["sh", "-c", hook]}}})
+        return result
+
+    advice = refusal([pod("killall httpd")]).split("`")[1]
+    _, address = start(node, [pod(f"{advice}; killall httpd")])
+    with node.cluster.network():
+        raw = socket.create_connection(address, PATIENCE)
+    with raw, raw.makefile("rb") as answer:
+        raw.sendall(b"GET /cgi-bin/peer HTTP/1.0\r\n\r\n")
+        assert b"begun\n" in answer
+        node.run("delete", "pod/web", "--wait=false")
+        assert answer.read() == b"done\n"
+    node.run("wait", "--for=delete", "pod/web", "--timeout=20s")
+
+
 def test_tls_comes_from_a_secret_and_options_from_a_config_map(node, tmp_path):
     authority = Authority(tmp_path)
     identity = authority.issue()
@@ -82,7 +106,13 @@ def test_tls_comes_from_a_secret_and_options_from_a_config_map(node, tmp_path):
              *(f"--from-file={key}={path}" for key, path in files.items()))
     node.run("create", "configmap", "proxy",
              "--from-literal=config.yaml=options: {http: {max_headers: 77}}")
-    _, address = start(node, [web_pod()], "--tls-secret=tls", "--mutual-tls", "--config-map=proxy")
+    app = container(command=["sh", "-c", SERVER.replace("0.0.0.0", "127.0.0.1")],
+                    volumeMounts=[{"name": "t", "mountPath": "/tmp"}])
+    objects = [workload(app, kind="Pod", volumes=[{"name": "t", "emptyDir": {}}])]
+    pod, address = start(node, objects, "--tls-secret=tls", "--mutual-tls", "--loopback",
+                         "--config-map=proxy")
+    with node.cluster.network(), pytest.raises(ConnectionRefusedError):
+        socket.create_connection((pod["status"]["podIP"], 8080), PATIENCE)
     assert "77" in ctl(node, "get", "http.max_headers")
 
     def fetch(client):
