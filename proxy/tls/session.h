@@ -63,8 +63,6 @@ class Session {
   // Does nothing the second time, during the handshake or after a failure.
   void SendCloseNotify();
 
-  bool IsStillTrusted() { return true; }
-
   bool resumed() const { return resumed_; }
 
   // The agreed protocol, or empty.
