@@ -63,7 +63,7 @@ void Call::SendHead(const Head& /*head*/, bool end) {
 void Call::SendData(Chain& from, size_t size, bool end) {
   if (end) OnRequestEnded();
   if (stream_ != nullptr) {
-    if (body_.size() + size > cluster_.io().options.http.replay_buffer_size) ForgetBody();
+    if (whole_) KeepOrForgetBody(body_.size() + size);
     if (!whole_) return stream_->SendData(from, size, end);
   }
   Chain piece;
@@ -119,9 +119,20 @@ Stream& Call::Release() {
   return *std::exchange(stream_, nullptr);
 }
 
+// The copy that another try would need is borrowed like any other buffer. A body that is complete
+// may borrow more, since it is known to be of use.
+void Call::KeepOrForgetBody(size_t size) {
+  BufferLender& lender = cluster_.io().memory.lender();
+  if (size > cluster_.io().options.http.replay_buffer_size) return ForgetBody();
+  if (size <= BufferLender::kLeast) return;
+  if (size > lender.Affordable(loan_, /*moved=*/ended_ ? UINT32_MAX : 0)) return ForgetBody();
+  lender.Update(loan_, size);
+}
+
 void Call::ForgetBody() {
   whole_ = false;
   body_.Clear();
+  if (loan_ != 0) cluster_.io().memory.lender().Update(loan_, 0);
 }
 
 // Finding a connection.
@@ -210,7 +221,7 @@ void Call::Send(ClientConnection& connection) {
   if (has_body_) {
     Chain sent;
     sent.ShareFrom(body_);
-    if (body_.size() > cluster_.io().options.http.replay_buffer_size) ForgetBody();
+    KeepOrForgetBody(body_.size());
     if (!sent.empty() || (ended_ && !trailers_)) {
       stream_->SendData(sent, sent.size(), ended_ && !trailers_);
     }

@@ -30,7 +30,10 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
 
   // All of these outlive it. With `gather`, it first collects up to that many bytes of the body.
   Call(Cluster& cluster, const RetryPolicy& retry, Head& request, size_t gather, Handler& handler);
-  ~Call() override { Leave(); }
+  ~Call() override {
+    ForgetBody();
+    Leave();
+  }
 
   // Before `SendHead`: has it use connections of the client's own. `affinity` outlives its tries.
   void KeepPrivate(Affinity& affinity) { affinity_ = &affinity; }
@@ -86,6 +89,7 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   void OnRequestEnded();
   void Abandon();
   void Leave();
+  void KeepOrForgetBody(size_t size);
   void ForgetBody();
   void OnTimeout();
 
@@ -119,7 +123,8 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   Affinity* affinity_ = nullptr;
   std::shared_ptr<Pool> private_pool_;  // Keeps `pool_`, if it is of that kind.
   Stream* stream_ = nullptr;
-  Chain body_;  // All of it so far, while `whole_`.
+  Chain body_;        // All of it so far, while `whole_`.
+  int64_t loan_ = 0;  // From the BufferLender, for `body_`.
   HeadPtr trailers_;
   std::vector<FailedTry> failed_tries_;
   Timer timer_;

@@ -18,6 +18,7 @@ from support.slow_transfers import SlowTransfers
 from support.waiting import wait_until
 
 BUFFERED = "outrider_buffer_memory_bytes"
+IN_SOCKETS = "outrider_socket_memory_bytes"
 
 # The client's protocol, its streams on each connection, whether it has TLS, and the application's.
 PAIRINGS = {
@@ -64,7 +65,7 @@ def run(cleanup, start_outrider, start_application, ca):
         def is_over():
             nonlocal peak
             assert (proxy.fetch().status, load.faults[:3]) == (200, [])
-            peak = max(peak, proxy.metric(BUFFERED) - proxy.metric(BUFFERED, state="pooled"))
+            peak = max(peak, proxy.metric(BUFFERED, state="in_use") + proxy.metric(IN_SOCKETS))
             if load.rate == 0 and time.monotonic() > began + 3:  # Long enough to fill every buffer.
                 load.rate = 256 * KIB
             return sum(moved >= size for moved in load.taken().values()) == count
