@@ -102,12 +102,14 @@ void SetSocketOption(int fd, int level, int name, int value) {
   setsockopt(fd, level, name, &value, sizeof value);
 }
 
-tcp_info TcpInfoOf(int fd) {
+static tcp_info TcpInfoOf(int fd) {
   tcp_info info = {};
   socklen_t size = sizeof info;
   getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
   return info;
 }
+
+uint32_t AdvertisedSegmentSize(int fd) { return TcpInfoOf(fd).tcpi_advmss; }
 
 bool IsUnreachable(int fd) {
   const tcp_info info = TcpInfoOf(fd);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <netinet/tcp.h>
-
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -38,8 +36,8 @@ Address LocalAddress(int fd);
 
 void SetSocketOption(int fd, int level, int name, int value);
 
-// All zero for a socket that is not TCP.
-tcp_info TcpInfoOf(int fd);
+// The largest segment that the peer has been told it may send.
+uint32_t AdvertisedSegmentSize(int fd);
 
 // Whether the kernel has tried several times to reach the peer, and has heard nothing.
 bool IsUnreachable(int fd);
