@@ -1,6 +1,7 @@
 #include "proxy/net/socket.h"
 
 #include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -42,6 +43,14 @@ void RemoveIfAbandoned(const Address& address) {
   struct stat status;
   if (lstat(path, &status) != 0 || !S_ISSOCK(status.st_mode)) return;
   if (!Connect(address).valid() && errno == ECONNREFUSED) unlink(path);
+}
+
+// All zero for a socket that is not TCP.
+tcp_info TcpInfoOf(int fd) {
+  tcp_info info = {};
+  socklen_t size = sizeof info;
+  getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info;
 }
 
 }  // namespace
@@ -100,13 +109,6 @@ Address LocalAddress(int fd) {
 
 void SetSocketOption(int fd, int level, int name, int value) {
   setsockopt(fd, level, name, &value, sizeof value);
-}
-
-static tcp_info TcpInfoOf(int fd) {
-  tcp_info info = {};
-  socklen_t size = sizeof info;
-  getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
-  return info;
 }
 
 uint32_t AdvertisedSegmentSize(int fd) { return TcpInfoOf(fd).tcpi_advmss; }

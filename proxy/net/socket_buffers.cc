@@ -59,7 +59,7 @@ bool CanUnlock(int fd) {
 
 // A sender's segments grow with the window that it is offered, on loopback to 64 KiB, and never
 // shrink. A buffer that cannot hold two of them moves only once per probe of its window.
-size_t RoomForTwoSegments(int fd) { return std::bit_ceil(size_t{2} * TcpInfoOf(fd).tcpi_advmss); }
+size_t RoomForTwoSegments(int fd) { return std::bit_ceil(size_t{2} * AdvertisedSegmentSize(fd)); }
 
 }  // namespace
 
