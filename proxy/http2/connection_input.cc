@@ -43,7 +43,8 @@ size_t Connection::InputWanted() {
 // A client may send on the windows that it had before our SETTINGS shrank them. Only TCP can stop
 // that, at the price of stopping its other streams too.
 bool Connection::HoldsMoreThanInvited() const {
-  return budget_.received() > streams_.size() * budget_.initial_window();
+  const uint64_t waiting = Excess(budget_.received(), reader_.data_left());
+  return waiting > streams_.size() * budget_.initial_window();
 }
 
 // With other streams open, their frames should not wait behind a body.

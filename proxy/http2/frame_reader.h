@@ -44,6 +44,9 @@ class FrameReader {
   // Whether the preface or a field block has begun and not ended.
   bool in_head() const { return state_ <= State::kFirstFrame || awaits_block_; }
 
+  // What has yet to come of the DATA frame in progress.
+  uint32_t data_left() const { return data_left_; }
+
   // After kNeedsInput: the frames so far of a field block that has not ended, and its stream.
   std::string_view partial_block() const { return block_; }
   uint32_t partial_stream() const { return stream_; }

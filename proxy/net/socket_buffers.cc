@@ -84,7 +84,7 @@ size_t SocketBuffers::LimitReceiving(int fd, const Reading& reading) {
   const size_t wanted = reading.held_up ? reading.wanted : std::max(reading.wanted, current);
   size_t size = std::bit_floor(
       std::clamp(std::min(wanted, reading.allowance), kLeastReceiveBuffer, kMostReceiveBuffer));
-  if (size < current && !reading.scarce) {
+  if (size < current) {
     size = std::bit_floor(std::max(size, std::min(current, RoomForTwoSegments(fd))));
   }
   if (Log2(size) != receive_) {

@@ -18,7 +18,6 @@ class SocketBuffers {
     size_t wanted;  // What would be enough for the pace at which the bytes are read.
     bool held_up;   // Reading has had to wait for whoever takes the bytes.
     bool steady;    // It has gone on for a whole period without that.
-    bool scarce;    // Memory matters more than speed.
   };
 
   // Returns the bytes that the peer may now have waiting in the socket.

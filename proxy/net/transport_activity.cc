@@ -42,8 +42,7 @@ void Transport::Activity::Fit() {
     invited += transport.buffers_.LimitReceiving(fd, {.allowance = allowance,
                                                       .wanted = kGrowth * read.recent(),
                                                       .held_up = held_up,
-                                                      .steady = steady && !held_up,
-                                                      .scarce = lender.overdrawn()});
+                                                      .steady = steady && !held_up});
   }
   if (const uint64_t sending = written.recent() + transport.backlog(); sending > 0) {
     transport.buffers_.LimitSending(fd, allowance);

@@ -3,6 +3,7 @@
 #include <openssl/ssl.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "proxy/tls/aead.h"
@@ -67,6 +68,11 @@ std::span<const char> RecordLayer::AdditionalData(const Header& header, uint64_t
 
 // Reading.
 
+// A full record of TLS 1.3 has one byte more than its data. Storing that would double its block.
+size_t RecordLayer::StoredSize(size_t size) const {
+  return keys_.tls13 && size == kMaxPlaintext + 1 ? kMaxPlaintext : size;
+}
+
 std::optional<RecordLayer::Alert> RecordLayer::Open(Chain& wire, Chain& plaintext) {
   std::optional<Alert> alert;
   for (Header header; !alert && wire.CopyTo(header) == header.size();) {
@@ -89,7 +95,8 @@ std::optional<RecordLayer::Alert> RecordLayer::Open(Chain& wire, Chain& plaintex
       }
       return !alert && content->type == SSL3_RT_APPLICATION_DATA ? content->bytes.size() : 0;
     };
-    plaintext.Fill(std::max<size_t>(size, 1), open, std::min(wire.size(), kSharedBlockSize));
+    plaintext.Fill(std::max<size_t>(StoredSize(size), 1), open,
+                   std::min(std::bit_floor(wire.size()), kSharedBlockSize));
   }
   return alert;
 }
@@ -103,12 +110,15 @@ std::optional<RecordLayer::Content> RecordLayer::Unprotect(const Header& header,
   std::array<char, 13> room;
   Aead aead(Aead::Direction::kOpen, keys_.cipher, keys.key, nonce,
             AdditionalData(header, keys.sequence++, size, room));
-  aead.Take(wire, size, out);
+  const std::string_view bytes(out, StoredSize(size));
+  char last = 0;
+  aead.Take(wire, bytes.size(), out);
+  aead.Take(wire, size - bytes.size(), &last);
   std::array<char, Aead::kTagSize> tag;
   wire.Drop(wire.CopyTo(tag));
   if (!aead.Open(tag.data())) return std::nullopt;
-  const std::string_view bytes(out, size);
   if (!keys_.tls13) return Content{static_cast<uint8_t>(header[0]), bytes};
+  if (last != 0) return Content{static_cast<uint8_t>(last), bytes};
   const size_t type_at = bytes.find_last_not_of('\0');  // Padding follows it.
   if (type_at == std::string_view::npos) return Content();
   return Content{static_cast<uint8_t>(bytes[type_at]), bytes.substr(0, type_at)};

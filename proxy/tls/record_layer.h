@@ -47,6 +47,7 @@ class RecordLayer {
 
   size_t explicit_nonce_size() const;
   size_t overhead() const;
+  size_t StoredSize(size_t size) const;
   std::span<const char> AdditionalData(const Header& header, uint64_t sequence, size_t size,
                                        std::array<char, 13>& room) const;
   std::optional<Content> Unprotect(const Header& header, size_t size, Chain& wire, char* out);

@@ -69,6 +69,7 @@ ProxyConfig ConfigFor(const Application& application, size_t choice) {
                                        .routes = {{.name = "all", .backends = {{"a"}}}}}},
                         .upstreams = {{.name = "a", .endpoints = {application.url()}}}};
   config.options.log.access = AccessLogMode::kAll;
+  config.options.log.query_values = true;
   if ((choice & kCompression) != 0) {
     config.options.websocket.compression = WebsocketCompression::kTerminate;
   }

@@ -75,7 +75,7 @@ def test_application_sees_the_request_and_what_the_proxy_adds(proxy, version):
     assert seen["headers"] == {
         "host": "%s:%d" % proxy.address,
         "accept": "*/*",
-        "via": f"{version} outrider",
+        "cdn-loop": "outrider",
         "x-forwarded-for": "127.0.0.1",
         "x-forwarded-proto": "http",
     }

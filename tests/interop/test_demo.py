@@ -17,8 +17,7 @@ def test_every_suggested_command_works(tmp_path, cleanup):
 
     assert result.returncode == 0, result.stderr
     for expected in (
-        "Via: 1.1 outrider",
-        "Via: 2 outrider",
+        "CDN-Loop: outrider",
         "data: event 5",
         f"Received {256 << 20} bytes.",
         'outrider_read_buffer_resizes_total{direction="grow"}',

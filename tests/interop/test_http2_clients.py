@@ -125,3 +125,19 @@ def test_python_h2_finds_no_fault_in_concurrent_responses(proxy):
                     bodies[event.stream_id] += event.data
                     connection.acknowledge_received_data(len(event.data), event.stream_id)
     assert list(bodies.values()) == [LARGE, *[SMALL] * 50]
+
+
+NODE_UPLOAD = """
+const [url, size] = process.argv.slice(1);
+const session = require('http2').connect(url);
+const headers = {':method': 'POST', ':path': '/small', 'content-length': size};
+const stream = session.request(headers);
+let received = 0;
+stream.on('data', data => received += data.length);
+stream.on('end', () => { console.log(received); session.close(); });
+stream.write(Buffer.alloc(Number(size)), () => stream.end());
+"""
+
+
+def test_node_ends_a_body_that_just_fills_the_first_window(proxy):
+    assert int(run("node", "-e", NODE_UPLOAD, proxy.url, 65_535)) == 65_535

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from support import http2
 from support.drain import each_way_to_drain, refuses_connections, wait_for_phase
 from support.http1 import dial, fetch, request
 from support.waiting import wait_until
@@ -194,3 +195,27 @@ class TestDrainedEndpoint:
             assert hook.is_silent()
             finish(*held)
             assert hook.read_response().status == 200
+
+
+def test_by_default_an_8_s_request_finishes_in_either_version(start_outrider, app, cleanup):
+    proxy = start_outrider(upstream=app, options={"drain.min_period": "1s"})
+    old, new = proxy.connect(), cleanup.enter_context(http2.dial(proxy.address))
+    old.send(request())
+    stream = new.request()
+    waiting = [app.next_request(), app.next_request()]
+    proxy.signal()
+    assert old.is_silent(8)
+    for incoming in waiting:
+        incoming.respond()
+    assert (old.read_response().status, stream.wait_for_end().status) == (200, 200)
+    assert proxy.wait() == 0
+
+
+@pytest.mark.long
+def test_by_default_requests_are_cut_after_25_s(proxy, client, app):
+    client.send(request())
+    app.next_request()
+    proxy.signal()
+    assert client.is_silent(24)
+    assert client.read_response().status == 503
+    assert proxy.wait() == 0

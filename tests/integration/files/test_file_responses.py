@@ -244,7 +244,22 @@ def test_the_fallback_stands_for_missing_pages_but_not_for_missing_assets(start_
         assert response.get("Content-Type") == "text/html; charset=utf-8"
         assert response.get("Cache-Control") == "no-cache"
     assert site.get("main.js", {"Accept": "*/*"}).status == 404
-    assert site.get(".env", page).status == 404
+    site.write(".env", b"secret")
+    for name in ("branches/fix%2Flogin", "tree/main/.github", ".env"):
+        assert site.get(name, page).body == b"shell", name
+    assert site.get(".git/a.pack", {"Accept": "*/*"}).status == 404
+
+
+@pytest.mark.parametrize("mtime", [0, 1, 315_532_800], ids=["1970", "nix", "zip"])
+def test_a_file_of_a_reproducible_build_is_never_fresh_by_its_date(site, mtime):
+    site.write("app.js", b"old", mtime)
+    first = site.get("app.js")
+    assert first.get("Last-Modified") is None
+    site.write("app.js", b"new", mtime)
+    for field in {"If-Modified-Since": "Tue, 01 Jan 1980 00:00:00 GMT"}, {
+        "If-None-Match": first.get("ETag")
+    }:
+        assert site.get("app.js", field).body == b"new"
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "DELETE", "OPTIONS"])

@@ -1,8 +1,12 @@
 """What the proxy keeps, removes and adds in a head (RFC 9110 §5 and §7, RFC 9112 §3)."""
 
+import email.utils
+import time
+
 import pytest
 
-from support.http1 import request
+from support.http1 import CHUNKED, request
+from support.waiting import PATIENCE
 
 
 @pytest.fixture
@@ -152,9 +156,9 @@ class TestHopByHopFields:
         assert (incoming.body, incoming.get("Host")) == (body, "example.test")
 
     def test_connection_cannot_remove_what_the_proxy_adds(self, forward):
-        incoming = forward(fields={"Connection": "X-Forwarded-For, Via"})
+        incoming = forward(fields={"Connection": "X-Forwarded-For, CDN-Loop"})
         assert incoming.get("X-Forwarded-For") == "127.0.0.1"
-        assert incoming.get("Via") == "1.1 outrider"
+        assert incoming.get("CDN-Loop") == "outrider"
 
     def test_offer_of_an_unknown_upgrade_is_served_as_a_plain_request(self, forward):
         incoming = forward(fields={"Connection": "Upgrade", "Upgrade": "TLS/1.2"})
@@ -174,15 +178,38 @@ class TestHopByHopFields:
         assert client.read_head().status in (101, 200)
 
 
-class TestVia:
-    """RFC 9110 §7.6.3"""
+class TestHops:
+    """RFC 9110 §7.6.2 and §7.6.3, and RFC 8586"""
 
-    @pytest.mark.parametrize("version", ["1.0", "1.1"])
-    def test_it_names_the_version_that_the_client_spoke(self, forward, version):
-        assert forward(version=version).get("Via") == f"{version} outrider"
+    def test_via_passes_as_it_came(self, forward):
+        assert forward().get("Via") is None
+        assert forward(fields={"Via": "1.1 edge"}).get("Via") == "1.1 edge"
 
-    def test_it_follows_earlier_hops(self, forward):
-        assert forward(fields={"Via": "1.1 edge"}).get("Via") == "1.1 edge, 1.1 outrider"
+    def test_cdn_loop_follows_earlier_hops(self, forward):
+        assert forward(fields={"CDN-Loop": "edge; v=1"}).get("CDN-Loop") == "edge; v=1, outrider"
+
+    def test_max_forwards_is_counted_down_for_options_and_trace(self, forward):
+        for method, left in ("OPTIONS", "2"), ("TRACE", "2"), ("GET", "3"):
+            assert forward(method, fields={"Max-Forwards": "3"}).values("Max-Forwards") == [left]
+
+    def test_with_none_left_the_proxy_answers_and_reflects_no_secret(self, client, app):
+        fields = {"Max-Forwards": "0", "Cookie": "secret"}
+        assert client.exchange("OPTIONS", "*", fields).status == 200
+        traced = client.exchange("TRACE", "/a", fields)
+        assert (traced.status, traced.body) == (200, b"TRACE /a HTTP/1.1\r\n\r\n")
+        assert app.is_silent()
+
+
+class TestDate:
+    """RFC 9110 §6.6.1"""
+
+    def test_a_missing_one_is_added(self, relay):
+        (date,) = relay().values("Date")
+        assert abs(email.utils.parsedate_to_datetime(date).timestamp() - time.time()) < PATIENCE
+
+    def test_the_applications_own_is_kept(self, relay):
+        date = "Sun, 06 Nov 1994 08:49:37 GMT"
+        assert relay(fields={"date": date}).values("Date") == [date]
 
 
 class TestForwardedHeaders:
@@ -210,6 +237,24 @@ class TestForwardedHeaders:
         incoming = app.next_request()
         assert incoming.get("X-Forwarded-For") == clients
         assert incoming.get("X-Forwarded-Proto") == scheme
+
+    CLAIMS = [
+        "Forwarded", "X-Forwarded-Host", "X-Forwarded-Port", "X-Forwarded-Ssl", "X-Real-IP",
+        "X-Forwarded-Prefix", "x_forwarded_host", "X_Real_IP", "True-Client-IP",
+    ]
+
+    @pytest.mark.parametrize("mode, kept", [("append", CLAIMS), ("replace", [])])
+    def test_an_edge_passes_on_no_claim_in_the_head_or_the_trailers(
+        self, start_outrider, app, mode, kept
+    ):
+        forged = [(name, "forged") for name in self.CLAIMS]
+        trailers = "".join(f"{name}: forged\r\n" for name in self.CLAIMS)
+        client = start_outrider(upstream=app, options={"http.forwarded_headers": mode}).connect()
+        client.send(request("POST", fields=[*CHUNKED.items(), *forged]))
+        client.send(f"0\r\n{trailers}\r\n".encode())
+        incoming = app.next_request()
+        for fields in incoming.fields, incoming.trailers:
+            assert [name for name, value in fields if value == "forged"] == kept
 
 
 class TestRequestId:

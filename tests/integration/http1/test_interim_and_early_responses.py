@@ -1,7 +1,12 @@
 """Responses that come before the final one, or before the request has ended."""
 
-from support.bulk import MIB, Sender, expect_pattern, pattern
+import time
+
+import pytest
+
+from support.bulk import KIB, MIB, Sender, expect_pattern, pattern
 from support.http1 import request
+from support.websocket import meanwhile
 
 EXPECTING = {"Expect": "100-continue", "Content-Length": 4}
 
@@ -125,3 +130,29 @@ class TestEarlyResponses:
         Sender(client, 32 * MIB)
         assert client.read_head().status == 200
         expect_pattern(client, 32 * MIB)
+
+
+class TestAcceptedBeforeItIsRead:
+    BODY = pattern(2 * MIB)
+
+    def accept_unread(self, client, app, fields):
+        incoming = app.next_head()
+        incoming.respond(202, fields)
+        assert client.read_response().status == 202
+        return incoming
+
+    @pytest.mark.parametrize("fields", [{}, {"Connection": "close"}], ids=["kept", "closing"])
+    def test_a_slow_application_gets_the_whole_body(self, client, app, fields):
+        with meanwhile(client.send, request("POST", body=self.BODY)):
+            incoming = self.accept_unread(client, app, fields)
+            for at in range(0, len(self.BODY), 128 * KIB):
+                assert incoming.connection.read(128 * KIB) == self.BODY[at:at + 128 * KIB]
+                time.sleep(0.15)  # In all, longer than any wait for an application to close.
+
+    @pytest.mark.parametrize("size", [256 * KIB, 2 * MIB])
+    def test_its_connection_is_lent_to_no_other_client(self, proxy, client, app, size):
+        with meanwhile(client.send, request("POST", body=self.BODY[:size])):
+            incoming = self.accept_unread(client, app, {})
+            assert incoming.read_body() == self.BODY[:size]
+        proxy.connect().send(request("GET", "/other"))
+        assert app.next_request().connection is not incoming.connection

@@ -211,9 +211,9 @@ def test_large_heads_pass_with_each_cookie_on_its_own(begin):
     assert client.read_head().values("set-cookie") == cookies
 
 
-def test_via_names_the_version_that_was_received(begin, versions):
+def test_forwarding_fields_are_added(begin):
     _, server = begin()
-    assert server.head.get("via").split()[0] == {"h1": "1.1", "h2": "2"}[versions[0]]
+    assert (server.head.get("cdn-loop"), server.head.get("via")) == ("outrider", None)
     assert server.head.get("x-forwarded-for") == "127.0.0.1"
     assert server.head.get("x-request-id")
 

@@ -232,3 +232,8 @@ class TestEarlyResponse:
         incoming.wait_until_sent().reset(Error.NO_ERROR)
         response = client.read_response()
         assert (response.status, response.body) == (403, pattern(10 * KIB))
+
+
+def test_an_empty_host_becomes_the_endpoints(h2_proxy, h2_app):
+    h2_proxy.connect().send(b"GET / HTTP/1.1\r\nHost:\r\n\r\n")
+    assert h2_app.next_request().get(":authority") == "%s:%d" % h2_app.address

@@ -60,12 +60,28 @@ class TestEntry:
             "protocol": "h1",
             "method": "POST",
             "authority": "example.test",
-            "target": "/orders?id=7",
+            "target": "/orders?id=REDACTED",
             "status": 201,
             "request_bytes": 8,
             "response_bytes": 6,
             "request_id": incoming.get("X-Request-Id"),
         }
+
+    def test_a_querys_values_are_hidden_unless_asked_for(self, proxy, client, app):
+        shown = {
+            "/a=b?access_token=SECRET&empty=&flag&sig=a=b": (
+                "/a=b?access_token=REDACTED&empty=&flag&sig=REDACTED"
+            ),
+            "/#id_token=SECRET": "/#id_token=REDACTED",
+            "/a=b": "/a=b",
+        }
+        for target in shown:
+            serve(client, app, target)
+        wait_for_entries(proxy.stdout, 3)
+        proxy.ctl("set", "log.query_values=true")
+        serve(client, app, "/?id=7")
+        targets = [entry["target"] for entry in wait_for_entries(proxy.stdout, 4)]
+        assert targets == [*shown.values(), "/?id=7"]
 
     def test_byte_counts_leave_out_the_chunks_framing(self, proxy, client, app):
         client.send(request("POST", fields=CHUNKED) + chunk(b"ab") + chunk(b"c") + LAST_CHUNK)

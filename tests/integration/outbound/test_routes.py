@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from support import http2
+from support.http2_frames import Error
 from support.outrider import run
 from support.waiting import wait_until
 
@@ -73,13 +75,42 @@ def test_no_spelling_of_a_guarded_path_reaches_the_application(start_routes, app
         assert proxy.fetch("GET", target).status == 403, target
     for target in [
         "/admin/../x", "/admin%2Fx", "/admin;a=b", "/x/..%2fadmin", "/x/..;/admin", "/admin\\x",
-        "/x/../admin//../y", "/admin#x",
+        "/x/../admin//../y", "/admin#x", "//x/admin", "///x/admin", "/\\x/admin", "//x\\admin",
     ]:
         assert proxy.fetch("GET", target).status == 400, target
     assert app.is_silent()
     for target in ["/projects/a%2Fb//files?next=%2Fadmin", "/x/../%79;z", "/.well-known/%ff%"]:
         proxy.connect().send(b"GET %s HTTP/1.0\r\n\r\n" % target.encode())
         assert app.next_request().target == target
+
+
+def test_no_spelling_of_a_guarded_host_reaches_the_application(start_routes, app, cleanup):
+    proxy = start_routes(
+        {"name": "guard", "hosts": ["admin.example"], "direct_response": {"status_code": 403}},
+        {"name": "all", "upstream": "app"},
+    )
+    for host in ["admin.example:80", "admin.example:", "ADMIN.example..", "%61dmin.example"]:
+        assert proxy.fetch(host=host).status == 403, host
+    client = cleanup.enter_context(http2.dial(proxy.address))
+    for host in ["admin.example:80:80", "admin.example::", "admin.example:]", "[admin.example]"]:
+        assert proxy.fetch(host=host).status == 400, host
+        assert proxy.fetch("GET", f"http://{host}/").status == 400, host
+        assert client.request(authority=host).wait_for_reset() == Error.PROTOCOL_ERROR, host
+    assert app.is_silent()
+
+
+def test_a_rewrite_keeps_the_spelling_of_the_rest_and_makes_no_host_of_it(start_routes, app):
+    def rewriting(name, prefix, replacement):
+        rewrite = {"path": {"replace_prefix_match": replacement}}
+        return {"name": name, "path_prefix": prefix, "upstream": "app", "url_rewrite": rewrite}
+
+    proxy = start_routes(rewriting("team", "/~team", "/t"), rewriting("root", "/root", "/"))
+    for sent, seen in {
+        "/%7Eteam/id%3A1/https://a.test/b": "/t/id%3A1/https://a.test/b",
+        "/root//x/admin": "/x/admin",
+    }.items():
+        proxy.connect().send(b"GET %s HTTP/1.0\r\n\r\n" % sent.encode())
+        assert app.next_request().target == seen
 
 
 def test_a_rewrite_changes_the_host_and_the_path_and_the_log_has_the_original(start_routes, app):

@@ -97,7 +97,7 @@ def test_declined_upgrade_stays_http_for_the_request_behind_it(client, app, prot
     assert first.connection.is_silent()
     first.respond(body=b"plain")
     second = app.next_request()
-    assert (second.target, second.get("Via")) == ("/next", "1.1 outrider")
+    assert (second.target, second.get("CDN-Loop")) == ("/next", "outrider")
     second.respond(body=b"next")
     assert [client.read_response().body for _ in range(2)] == [b"plain", b"next"]
 

@@ -160,6 +160,15 @@ def test_data_earns_pings_and_empty_fragments_and_pings_earn_pongs(start_rig):
     assert_carries(client, app)
 
 
+def test_empty_messages_that_are_answered_are_no_flood(start_rig):
+    client, app = start_rig(max_received_frame_rate="10/1h").open()
+    for _ in range(1000):
+        for source, sink in (client, app), (app, client):
+            source.send(TEXT)
+            assert sink.read_frame() == Frame(TEXT)
+    assert_carries(client, app)
+
+
 def test_frames_and_bytes_are_counted_by_side(rig):
     client, app = rig.open()
     up = client.frame(TEXT, b"a", fin=False) + client.frame(PING) + client.frame(CONTINUATION, b"b")

@@ -22,16 +22,17 @@ std::string Fields(const Head& head) {
 }
 
 TEST(Head, KeepsOrderSpellingAndRepeats) {
-  const HeadPtr head = HeadWith({{"SOAPAction", "a"}, {"VIA", "b"}, {"via", "c"}});
-  EXPECT_EQ(Fields(*head), "SOAPAction=a|VIA=b|via=c|");
+  const HeadPtr head = HeadWith({{"SOAPAction", "a"}, {"CDN-LOOP", "b"}, {"cdn-loop", "c"}});
+  EXPECT_EQ(Fields(*head), "SOAPAction=a|CDN-LOOP=b|cdn-loop=c|");
   EXPECT_EQ(head->Value(FieldId::kCdnLoop), "b");
   EXPECT_EQ(head->Value(FieldId::kCookie), "");
 }
 
 TEST(Head, JoinsRepeatsInThePlaceOfTheFirstAndSkipsEmptyOnes) {
-  const HeadPtr head = HeadWith({{"Via", ""}, {"A", "1"}, {"via", "a"}, {"via", ""}, {"via", "b"}});
+  const HeadPtr head = HeadWith(
+      {{"CDN-Loop", ""}, {"A", "1"}, {"cdn-loop", "a"}, {"cdn-loop", ""}, {"cdn-loop", "b"}});
   head->Join(FieldId::kCdnLoop, ", ", "ours");
-  EXPECT_EQ(Fields(*head), "Via=a, b, ours|A=1|");
+  EXPECT_EQ(Fields(*head), "CDN-Loop=a, b, ours|A=1|");
 }
 
 TEST(Head, JoinSurvivesTheBufferMovingUnderIt) {
@@ -48,7 +49,7 @@ TEST(Head, JoinSurvivesTheBufferMovingUnderIt) {
 }
 
 TEST(Head, RemoveTakesEveryCopyAndNothingElse) {
-  const HeadPtr head = HeadWith({{"via", "a"}, {"cookie", "b"}, {"Via", "c"}});
+  const HeadPtr head = HeadWith({{"cdn-loop", "a"}, {"cookie", "b"}, {"CDN-Loop", "c"}});
   head->Remove(FieldId::kCdnLoop);
   EXPECT_EQ(Fields(*head), "cookie=b|");
   EXPECT_FALSE(head->Has(FieldId::kCdnLoop));
@@ -56,11 +57,11 @@ TEST(Head, RemoveTakesEveryCopyAndNothingElse) {
 }
 
 TEST(Head, ACopyOfItsFieldsOutlastsItAndKeepsWhatMayNotBeIndexed) {
-  HeadPtr head = HeadWith({{"Via", "a"}});
+  HeadPtr head = HeadWith({{"CDN-Loop", "a"}});
   head->Add({head->Store("token"), head->Store("b"), FieldId::kOther, /*never_indexed=*/true});
   const HeadPtr copy = head->CopyFields();
   head = HeadWith({{"other", "fields"}});
-  EXPECT_EQ(Fields(*copy), "Via=a|token=b|");
+  EXPECT_EQ(Fields(*copy), "CDN-Loop=a|token=b|");
   EXPECT_TRUE(copy->Has(FieldId::kCdnLoop));
   EXPECT_TRUE(copy->fields().back().never_indexed);
 }

@@ -87,10 +87,13 @@ TEST(Appetite, StaysSmallForATrickleHoweverLong) {
   EXPECT_EQ(appetite.wanted(), 1000);
 }
 
+// A limit for each stream that is never the lowest.
+constexpr uint64_t kAmple = uint64_t{1} << 40;
+
 TEST(BufferBudget, EveryStreamHasAShareAndWithTheLoansTheyMakeUpTheBound) {
   for (const uint64_t size : {kMiB, 32 * kMiB + 1, 1024 * kMiB}) {
     for (const uint64_t streams : {1, 3, 256, 10000}) {
-      const BufferBudget budget({.max_connection_buffer_size = size}, streams);
+      const BufferBudget budget({.max_connection_buffer_size = size}, streams, kAmple);
       EXPECT_GT(budget.initial_window(), 0);
       EXPECT_GT(budget.own_send_room(), 0);
       EXPECT_GE(budget.spare(), size / 8 * 3);
@@ -102,12 +105,14 @@ TEST(BufferBudget, EveryStreamHasAShareAndWithTheLoansTheyMakeUpTheBound) {
 
 TEST(BufferBudget, TheFirstWindowIsTheProtocolsDefaultUnlessTheMaximumIsLower) {
   const Options::Http2 defaults;
-  EXPECT_EQ(BufferBudget(defaults, defaults.max_concurrent_streams).initial_window(), 65535);
-  EXPECT_EQ(BufferBudget({.max_stream_window_size = 1024}, 256).initial_window(), 1024);
+  EXPECT_EQ(BufferBudget(defaults, defaults.max_concurrent_streams, kAmple).initial_window(),
+            65535);
+  EXPECT_EQ(BufferBudget({.max_stream_window_size = 1024}, 256, kAmple).initial_window(), 1024);
+  EXPECT_EQ(BufferBudget(defaults, 256, /*most_per_stream=*/8192).initial_window(), 8192);
 }
 
 TEST(BufferBudget, LendsOnlyWhatExceedsAShareInEitherDirection) {
-  BufferBudget budget({}, 256);
+  BufferBudget budget({}, 256, kAmple);
   const uint64_t lendable = budget.spare();
   BufferBudget::Claim claim;
   budget.Update(claim, budget.initial_window() - 5, 5, budget.own_send_room());
@@ -121,7 +126,7 @@ TEST(BufferBudget, LendsOnlyWhatExceedsAShareInEitherDirection) {
 }
 
 TEST(BufferBudget, WindowsThatAreNeverUsedCannotTakeAllThereIsToLend) {
-  BufferBudget budget({}, 256);
+  BufferBudget budget({}, 256, kAmple);
   const uint64_t spare = budget.spare();
   EXPECT_EQ(budget.AffordableWindow(0), budget.initial_window() + spare / 2);
   for (int stream = 0; stream < 256; ++stream) {
@@ -134,7 +139,7 @@ TEST(BufferBudget, WindowsThatAreNeverUsedCannotTakeAllThereIsToLend) {
 }
 
 TEST(BufferBudget, LoansOutliveALoweredBoundAndAreRepaidInFull) {
-  BufferBudget budget({}, 256);
+  BufferBudget budget({}, 256, kAmple);
   BufferBudget::Claim claim;
   budget.Update(claim, 4 * kMiB, 0, 0);
   const Options::Http2 lowered = {.max_connection_buffer_size = kMiB};

@@ -51,19 +51,19 @@ std::string RequestId(FieldList fields) {
 }
 
 TEST(Forwarding, AppendKeepsWhatALoadBalancerSaid) {
-  EXPECT_EQ(
-      Forwarded({{"via", "2 lb"},
-                 {"x-forwarded-for", "a"},
-                 {"X-Forwarded-For", "b"},
-                 {"x-forwarded-proto", "https"}},
-                ForwardedHeaders::kAppend),
-      "via: 2 lb, 1.1 outrider\nx-forwarded-for: a, b, 192.0.2.1\nx-forwarded-proto: https\n");
+  EXPECT_EQ(Forwarded({{"via", "2 lb"},
+                       {"x-forwarded-for", "a"},
+                       {"X-Forwarded-For", "b"},
+                       {"x-forwarded-proto", "https"}},
+                      ForwardedHeaders::kAppend),
+            "via: 2 lb\nx-forwarded-for: a, b, 192.0.2.1\nx-forwarded-proto: https\nCDN-Loop: "
+            "outrider\n");
 }
 
 TEST(Forwarding, ReplaceBelievesNothingThatTheClientSaid) {
   EXPECT_EQ(Forwarded({{"x-forwarded-for", "a"}, {"x-forwarded-proto", "https"}},
                       ForwardedHeaders::kReplace),
-            "Via: 1.1 outrider\nX-Forwarded-For: 192.0.2.1\nX-Forwarded-Proto: http\n");
+            "CDN-Loop: outrider\nX-Forwarded-For: 192.0.2.1\nX-Forwarded-Proto: http\n");
 }
 
 TEST(Forwarding, AnUnderscoreSpellingIsNotTakenForALoadBalancers) {
@@ -74,14 +74,14 @@ TEST(Forwarding, AnUnderscoreSpellingIsNotTakenForALoadBalancers) {
 
 TEST(Forwarding, AUnixPeerAddsNoAddress) {
   EXPECT_EQ(Forwarded({}, ForwardedHeaders::kAppend, {.tls = true}),
-            "Via: 1.1 outrider\nX-Forwarded-Proto: https\n");
+            "CDN-Loop: outrider\nX-Forwarded-Proto: https\n");
 }
 
 TEST(Forwarding, AClientsOwnIdentityNeverPassesEvenWhenOff) {
   const FieldList forged = {{"x-forwarded-client-cert", "a"}, {"X_Forwarded_Client_Cert", "b"}};
-  EXPECT_EQ(Forwarded(forged, ForwardedHeaders::kOff), "Via: 1.1 outrider\n");
+  EXPECT_EQ(Forwarded(forged, ForwardedHeaders::kOff), "CDN-Loop: outrider\n");
   EXPECT_EQ(Forwarded(forged, ForwardedHeaders::kOff, {.identity = "DNS=c"}),
-            "Via: 1.1 outrider\nX-Forwarded-Client-Cert: DNS=c\n");
+            "CDN-Loop: outrider\nX-Forwarded-Client-Cert: DNS=c\n");
 }
 
 TEST(Forwarding, ARequestWithNoIdGetsANewUuid) {
@@ -153,7 +153,7 @@ TEST(LocalReply, GrpcWebIsNotGrpc) { EXPECT_FALSE(IsGrpc(*Http2Request("applicat
 
 std::string Formatted(const AccessEntry& entry) {
   std::string line;
-  entry.Format(absl::FromUnixMillis(1500), line);
+  entry.Format(absl::FromUnixMillis(1500), {}, line);
   return line;
 }
 

@@ -202,6 +202,22 @@ TEST_F(CraftedRecordTest, ManyRequestsForAKeyUpdateDrawOne) {
   EXPECT_EQ(wire.size(), (22 + 5) + (22 + 1));
 }
 
+// As Java sends them at its limit for a key: one for each record that it reads.
+TEST_F(CraftedRecordTest, EachRecordSentEarnsOneMoreKeyUpdate) {
+  constexpr int kRecords = 500;
+  Chain wire;
+  for (int i = 0; i < kRecords; ++i) {
+    Chain data("x");
+    ASSERT_TRUE(records_.Seal(data, 1, wire));
+  }
+  int taken = 0;
+  while (taken < 2 * kRecords && Feed("\x18\0\0\1\1\x16"s) == kNoAlert) {
+    ASSERT_TRUE(keys_.Update(Cipher::kAes128Gcm));
+    ++taken;
+  }
+  EXPECT_EQ(taken, kRecords + 32);
+}
+
 TEST_F(CraftedRecordTest, AKeyIsUpdatedAfterSixteenMillionRecords) {
   TrafficKeys& write = records_.keys().write;
   write.sequence = (1 << 24) - 1;
