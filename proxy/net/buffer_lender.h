@@ -29,7 +29,7 @@ class BufferLender {
   // quarter of a second. The first third of the sum is lent to anyone. The rest is for transfers
   // that move fast, so that stalled ones cannot slow them down.
   size_t Affordable(int64_t loan, uint64_t moved) const {
-    const int64_t others = lent_ - loan;
+    const int64_t others = lent_ + overhead_ - loan;
     const int64_t unearned = (capacity_ / 3 - others) / 16;
     const int64_t earned = std::min(static_cast<int64_t>(moved / 4), (capacity_ - others) / 8);
     return kLeast + std::max<int64_t>({unearned, earned, 0});
@@ -44,8 +44,14 @@ class BufferLender {
     loan = static_cast<int64_t>(bytes);
     opening_ = Affordable(/*loan=*/0, /*moved=*/0);
   }
+  // Takes note of what the worker really holds. Blocks that are partly empty, the kernel's own
+  // records and first windows are in no loan, and leave that much less to lend.
+  void NoteHeld(int64_t bytes) {
+    overhead_ = std::max<int64_t>(bytes - lent_, 0);
+    opening_ = Affordable(/*loan=*/0, /*moved=*/0);
+  }
   // Whether transfers hold more than there was to lend.
-  bool overdrawn() const { return lent_ > capacity_; }
+  bool overdrawn() const { return lent_ + overhead_ > capacity_; }
 
   // An HTTP/2 stream is given its first window before anything is known about it, so that window
   // shrinks with the number of streams that may still receive data.
@@ -72,6 +78,7 @@ class BufferLender {
 
   int64_t capacity_ = 0;
   int64_t lent_ = 0;
+  int64_t overhead_ = 0;
   int64_t streams_ = 0;
   int64_t peak_streams_ = 0;
   size_t opening_ = 0;

@@ -11,7 +11,7 @@ namespace {
 
 // Of the limit: what transfers may borrow, where memory becomes tight, and what shedding brings it
 // back to.
-constexpr int64_t kLendablePercent = 50;
+constexpr int64_t kLendablePercent = 40;
 constexpr int64_t kTightPercent = 90;
 constexpr int64_t kRelievedPercent = 70;
 
@@ -63,6 +63,7 @@ void MemoryGuard::Measure() {
 void MemoryGuard::Review() {
   const int64_t change = io_.memory.TakeChange();
   const int64_t held = process_.held.fetch_add(change, std::memory_order_relaxed) + change;
+  io_.memory.lender().NoteHeld(io_.memory.reported());
   const bool tight = held >= limit() / 100 * kTightPercent;
   io_.memory.set_tight(tight);
   tight_since_ = tight ? std::min(tight_since_, io_.loop.now()) : kNever;

@@ -10,14 +10,6 @@ from support.websocket import meanwhile
 
 
 class TestHttp1Application:
-    def test_it_sees_the_half_close_and_can_still_answer(self, client, app):
-        client.send(request())
-        client.half_close()
-        incoming = app.next_request()
-        assert incoming.connection.read_to_end() == b""
-        incoming.respond(body=b"late")
-        assert client.read_response().body == b"late"
-
     def test_giving_up_on_the_client_is_not_its_fault(self, proxy, client, app):
         client.send(request())
         incoming = app.next_request()

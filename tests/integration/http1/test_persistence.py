@@ -109,7 +109,7 @@ class TestTearDown:
         client.send(request("POST", body=b"question"))
         client.half_close()
         incoming = app.next_request()
-        assert incoming.connection.is_silent(0.3)
+        assert incoming.connection.read_to_end() == b""
         incoming.respond(body=b"a" * 50_000)
         assert client.read_response().body == b"a" * 50_000
         assert client.read_to_end() == b""

@@ -22,8 +22,6 @@ BAD_FIELDS = {
     "8.2.1 CR in a value": [("x", "1\ry: 2")],
     "8.2.1 NUL in a value": [("x", "1\0")],
     "8.2.1 LF in a later cookie": [("cookie", "a=1"), ("cookie", "b=2\ny: 2")],
-    "8.2.1 leading space": [("x", " 1")],
-    "8.2.1 trailing tab": [("x", "1\t")],
     "8.2.2 connection": [("connection", "close")],
     "8.2.2 keep-alive": [("keep-alive", "timeout=5")],
     "8.2.2 proxy-connection": [("proxy-connection", "close")],

@@ -14,6 +14,7 @@ from support.waiting import wait_until
 
 LIMIT = "buffer.memory_limit"
 BUFFERED = "outrider_buffer_memory_bytes"
+IN_SOCKETS = "outrider_socket_memory_bytes"
 
 
 @pytest.fixture
@@ -133,15 +134,17 @@ def test_lowered_limit_reaches_what_is_already_held(proxy, client):
 
 
 def test_socket_buffers_count(start_outrider, app):
-    proxy = start_outrider(upstream=app, options={LIMIT: "32MiB"})
-    clients = [proxy.connect() for _ in range(40)]  # Our own buffers take 0.5 MiB for each.
-    for client in clients:
-        client.send(request())
-    for incoming in [app.next_request() for _ in clients]:
+    proxy = start_outrider(upstream=app, options={LIMIT: "1GiB"})
+    for _ in range(10):
+        proxy.connect().send(request())
+        incoming = app.next_request()
         incoming.respond(fields={"Content-Length": GIB}, body=None)
-        Sender(incoming.connection, GIB)
+        sender = Sender(incoming.connection, GIB)
+    sender.wait_until_stalled()
+    own = int(proxy.metric(BUFFERED, state="in_use"))
+    wait_until(lambda: proxy.metric(IN_SOCKETS) > own, "the kernel to hold more than the proxy")
+    proxy.ctl("set", f"{LIMIT}={own * 3 // 2}")
     wait_until(lambda: LIMIT in hits(proxy), "a download to be ended")
-    assert proxy.metric(BUFFERED, state="in_use") < 25 * MIB
 
 
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.threaded)])

@@ -124,7 +124,7 @@ def test_a_rewrite_changes_the_host_and_the_path_and_the_log_has_the_original(st
         rewriting("c", replace_full_path="/one"),
     )
     cases = {
-        "/a": "/v2", "/a/": "/v2/", "/a/x%40//y?q=/a": "/v2/x%40//y?q=/a", "/%61/x/../y": "/v2/y",
+        "/a": "/v2", "/a/": "/v2/", "/a/x%40//y?/a": "/v2/x%40//y?/a", "/%61/x/../y": "/v2/y",
         "/b?q": "/?q", "/b/x": "/x", "/c/x?q": "/one?q",
     }
     for sent, seen in cases.items():

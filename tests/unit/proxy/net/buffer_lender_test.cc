@@ -51,6 +51,14 @@ TEST_F(BufferLenderTest, WhatIsGivenBackIsLentAgain) {
   EXPECT_FALSE(lender_.overdrawn());
 }
 
+TEST_F(BufferLenderTest, WhatIsHeldOutsideLoansCannotBeLent) {
+  const size_t first = lender_.opening();
+  lender_.NoteHeld(kCapacity);
+  EXPECT_EQ(lender_.Affordable(/*loan=*/0, kFast), BufferLender::kLeast);
+  lender_.NoteHeld(0);
+  EXPECT_EQ(lender_.opening(), first);
+}
+
 TEST_F(BufferLenderTest, ATransfersOwnLoanDoesNotCountAgainstIt) {
   const size_t allowance = lender_.opening();
   Borrow(1, /*moved=*/0);
