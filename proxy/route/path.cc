@@ -5,6 +5,8 @@
 #include <charconv>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+
 namespace outrider {
 namespace {
 
@@ -100,6 +102,11 @@ std::string NormalizePath(std::string_view path, unsigned reading) {
     if (!segment.empty()) normal.append("/").append(segment);
   }
   return directory ? normal + '/' : normal;
+}
+
+std::string LenientPath(std::string_view path) {
+  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  return absl::AsciiStrToLower({path.data(), path.size()});
 }
 
 std::string PathBelow(std::string_view prefix, std::string_view path) {

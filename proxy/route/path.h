@@ -28,6 +28,10 @@ unsigned ReadingsOf(std::string_view path);
 // RFC 3986 §6.2.2, with runs of slashes merged, and each byte escaped only if it has to be.
 std::string NormalizePath(std::string_view path, unsigned reading = 0);
 
+// For a normalised path: the same for all that differ only in letter case or by a final slash, as
+// Express and ASP.NET take them by default.
+std::string LenientPath(std::string_view path);
+
 // What follows `prefix`, which must match the normal form. It keeps its spelling, but for dot
 // segments, which are resolved.
 std::string PathBelow(std::string_view prefix, std::string_view path);

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "proxy/http/named_fields.h"
 #include "proxy/route/filters.h"
 #include "proxy/route/path.h"
@@ -47,30 +48,48 @@ bool TakesEveryPath(const RouteConfig& route) {
   return route.path_prefix.empty() && route.path_exact.empty();
 }
 
+const std::string& PathOf(const RouteConfig& route) {
+  return route.path_exact.empty() ? route.path_prefix : route.path_exact;
+}
+
+// Whether the route is there to keep requests from the application, or to change what it is told.
+bool GuardsPath(const RouteConfig& route) {
+  const bool refuses = route.direct_response && route.direct_response->status >= 400;
+  return !TakesEveryPath(route) &&
+         (refuses || !route.allowed_peers.empty() || !route.request_headers.empty());
+}
+
 }  // namespace
 
 RouteIndex::RouteIndex(std::vector<RouteConfig> routes)
     : routes_(std::move(routes)),
       takes_all_(routes_.size() == 1 && TakesEveryPath(routes_[0]) && routes_[0].hosts.empty() &&
                  routes_[0].method.empty() && routes_[0].headers.empty()) {
+  table_ = MakeTable(/*lenient=*/false);
+  if (std::ranges::any_of(routes_, GuardsPath)) lenient_table_ = MakeTable(/*lenient=*/true);
+}
+
+RouteIndex::Table RouteIndex::MakeTable(bool lenient) const {
   std::vector<uint32_t> order(routes_.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, [this](size_t a, size_t b) { return Outranks(a, b); });
+  Table table;
   std::string key;
   for (const uint32_t position : order) {
-    if (routes_[position].hosts.empty()) Add(position, any_host_);
+    if (routes_[position].hosts.empty()) Add(position, lenient, table.any_host);
     for (const std::string_view host : routes_[position].hosts) {
       AssignHostKey(host.substr(host.starts_with('*') ? 1 : 0), key);
-      Add(position, by_host_[key]);
+      Add(position, lenient, table.by_host[key]);
     }
   }
+  return table;
 }
 
-void RouteIndex::Add(uint32_t position, Paths& paths) {
+void RouteIndex::Add(uint32_t position, bool lenient, Paths& paths) const {
   const RouteConfig& route = routes_[position];
   paths.longest_prefix = std::max(paths.longest_prefix, route.path_prefix.size());
-  Rivals& rivals =
-      route.path_exact.empty() ? paths.prefixes[route.path_prefix] : paths.exact[route.path_exact];
+  const std::string key = lenient ? LenientPath(PathOf(route)) : PathOf(route);
+  Rivals& rivals = route.path_exact.empty() ? paths.prefixes[key] : paths.exact[key];
   if (route.headers.empty()) return rivals.without_headers.push_back(position);
   rivals.by_first_header[route.headers[0].name][route.headers[0].value].push_back(position);
 }
@@ -87,15 +106,37 @@ bool RouteIndex::Outranks(size_t position, size_t other) const {
 size_t RouteIndex::Find(const Head& request) const {
   if (takes_all_) return 0;
   const std::string_view path = request.path();
-  if (IsPlainPath(path)) return Find(request, path);
-  const size_t chosen = Find(request, NormalizePath(path));
+  const bool plain = IsPlainPath(path);
+  const size_t chosen = Find(request, plain ? path : NormalizePath(path), table_);
+  if (plain && !lenient_table_) return chosen;
   if (chosen == kNone || routes_[chosen].redirect || routes_[chosen].direct_response) return chosen;
   // The target goes on as it came, so every reading of it has to be safe.
-  const unsigned all = ReadingsOf(path);
+  const unsigned all = plain ? 0 : ReadingsOf(path);
   for (unsigned reading = all; reading != 0; reading = (reading - 1) & all) {
-    if (!MayDiffer(chosen, Find(request, NormalizePath(path, reading)))) return kAmbiguous;
+    if (!MayDiffer(chosen, Find(request, NormalizePath(path, reading), table_))) return kAmbiguous;
   }
-  return chosen;
+  if (!lenient_table_) return chosen;
+  if (MayReachGuarded(request, path, chosen)) return kAmbiguous;
+  if (path.find("%25") == std::string_view::npos) return chosen;
+  // An application may decode it twice.
+  const std::string decoded = absl::StrReplaceAll(std::string(path), {{"%25", "%"}});
+  return MayReachGuarded(request, decoded, chosen) ? kAmbiguous : chosen;
+}
+
+// Whether an application that is lenient about paths could take this for one that another route
+// guards. Routes whose own paths differ only in such a way are meant to be told apart.
+bool RouteIndex::MayReachGuarded(const Head& request, std::string_view path, size_t chosen) const {
+  const bool plain = IsPlainPath(path);
+  const unsigned all = plain ? 0 : ReadingsOf(path);
+  for (unsigned reading = all;; reading = (reading - 1) & all) {
+    const std::string key = LenientPath(plain ? path : NormalizePath(path, reading));
+    const size_t other = Find(request, key, *lenient_table_);
+    if (other != chosen && other != kNone && GuardsPath(routes_[other]) &&
+        LenientPath(PathOf(routes_[other])) != LenientPath(PathOf(routes_[chosen]))) {
+      return true;
+    }
+    if (reading == 0) return false;
+  }
 }
 
 // A route for every path exposes nothing new, unless the other is there to guard something.
@@ -106,17 +147,17 @@ bool RouteIndex::MayDiffer(size_t chosen, size_t other) const {
   return !route.backends.empty() && route.allowed_peers.empty() && route.request_headers.empty();
 }
 
-size_t RouteIndex::Find(const Head& request, std::string_view path) const {
-  if (!by_host_.empty()) {
+size_t RouteIndex::Find(const Head& request, std::string_view path, const Table& table) const {
+  if (!table.by_host.empty()) {
     thread_local std::string host;
     AssignHostKey(request.authority(), host);
     for (size_t start = 0; start != std::string::npos; start = host.find('.', start + 1)) {
-      const Paths* paths = LookUp(by_host_, std::string_view(host).substr(start));
+      const Paths* paths = LookUp(table.by_host, std::string_view(host).substr(start));
       const size_t found = paths != nullptr ? Find(request, path, *paths) : kNone;
       if (found != kNone) return found;
     }
   }
-  return Find(request, path, any_host_);
+  return Find(request, path, table.any_host);
 }
 
 size_t RouteIndex::Find(const Head& request, std::string_view path, const Paths& paths) const {

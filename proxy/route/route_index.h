@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,16 +45,24 @@ class RouteIndex {
     size_t longest_prefix = 0;
   };
 
-  void Add(uint32_t position, Paths& paths);
+  struct Table {
+    Map<Paths> by_host;  // A wildcard's key begins at its dot.
+    Paths any_host;
+  };
+
+  Table MakeTable(bool lenient) const;
+  void Add(uint32_t position, bool lenient, Paths& paths) const;
   bool Outranks(size_t position, size_t other) const;
   bool MayDiffer(size_t chosen, size_t other) const;
-  size_t Find(const Head& request, std::string_view path) const;
+  bool MayReachGuarded(const Head& request, std::string_view path, size_t chosen) const;
+  size_t Find(const Head& request, std::string_view path, const Table& table) const;
   size_t Find(const Head& request, std::string_view path, const Paths& paths) const;
   size_t Find(const Head& request, std::string_view key, const Map<Rivals>& map) const;
 
   std::vector<RouteConfig> routes_;
-  Map<Paths> by_host_;  // A wildcard's key begins at its dot.
-  Paths any_host_;
+  Table table_;
+  // The same routes by their `LenientPath`. There is one only if a route guards a path.
+  std::optional<Table> lenient_table_;
   bool takes_all_;  // There is one route, with no condition.
 };
 

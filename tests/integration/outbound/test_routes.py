@@ -84,6 +84,29 @@ def test_no_spelling_of_a_guarded_path_reaches_the_application(start_routes, app
         assert app.next_request().target == target
 
 
+def test_a_guard_holds_for_an_application_that_is_lenient_about_paths(start_routes, app):
+    def refusing(name, **match):
+        return {"name": name, "direct_response": {"status_code": 403}, **match}
+
+    proxy = start_routes(
+        refusing("admin", path_prefix="/admin"),
+        refusing("status", path_exact="/serverStatus"),
+        refusing("lower", path_prefix="/wiki"),
+        {"name": "upper", "path_prefix": "/Wiki", "upstream": "app"},
+        {"name": "open", "path_prefix": "/admin/open", "upstream": "app"},
+        {"name": "all", "upstream": "app"},
+    )
+    for target in [
+        "/ADMIN", "/%41dmin/x", "//x/Admin", "/serverStatus/", "/serverstatus", "/%2561dmin",
+        "/x/%252e%252e/admin", "/admin%252Fx",
+    ]:
+        assert proxy.fetch("GET", target).status == 400, target
+    assert app.is_silent()
+    for target in ["/Wiki/A", "/admin/open/A/", "/Other/", "/ADMINS", "/100%2541"]:
+        proxy.connect().send(b"GET %s HTTP/1.0\r\n\r\n" % target.encode())
+        assert app.next_request().target == target
+
+
 def test_no_spelling_of_a_guarded_host_reaches_the_application(start_routes, app, cleanup):
     proxy = start_routes(
         {"name": "guard", "hosts": ["admin.example"], "direct_response": {"status_code": 403}},

@@ -143,10 +143,10 @@ TEST(BufferBudget, LoansOutliveALoweredBoundAndAreRepaidInFull) {
   BufferBudget::Claim claim;
   budget.Update(claim, 4 * kMiB, 0, 0);
   const Options::Http2 lowered = {.max_connection_buffer_size = kMiB};
-  budget.Configure(lowered, 256);
+  budget.Configure(lowered, 256, kAmple);
   EXPECT_EQ(budget.spare(), 0);
   budget.Update(claim, 0, 0, 0);
-  EXPECT_EQ(budget.spare(), BufferBudget(lowered, 256).spare());
+  EXPECT_EQ(budget.spare(), BufferBudget(lowered, 256, kAmple).spare());
 }
 
 // Uses the windows and the budget as a connection does, and keeps the peer's count beside them.
@@ -184,7 +184,7 @@ class Accounts {
     for (Slot& slot : slots_) End(slot);
   }
 
-  BufferBudget budget{kOptions, kSlots};
+  BufferBudget budget{kOptions, kSlots, kAmple};
   ReceiveWindow connection{kDefaultWindowSize};
   int64_t peers_window = kDefaultWindowSize;
   bool refused = false;

@@ -190,7 +190,7 @@ TEST(AccessEntry, EachModeTakesItsOwnRequests) {
   const Failure failure = Failure::BadRequest("why");
   const AccessEntry entries[] = {{.status = 404},
                                  {.status = 200, .duration = std::chrono::hours(1)},
-                                 {.status = 500},
+                                 {.status = 200, .failed = true},
                                  {.status = 200, .failure = &failure}};
   const auto taken = [&](AccessLogMode mode) {
     Options::Log options;
