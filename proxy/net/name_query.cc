@@ -42,6 +42,7 @@ std::vector<std::string> NameQuery::SearchList(const std::string& host) {
 NameQuery::NameQuery(Loop& loop, Source source, const std::string& name, int family, uint16_t port,
                      Callback done)
     : loop_(loop),
+      source_(source),
       done_(done),
       timer_(loop.timers(), Callback::To<&NameQuery::Process>(this), TaskName::kDns) {
   timer_.Set(loop.now());
@@ -85,7 +86,11 @@ NameQuery::~NameQuery() {
 void NameQuery::OnAnswer(int status, const ares_addrinfo* found) {
   Result& result = result_.emplace(Result{.kind = Result::Kind::kNone});
   if (status != ARES_SUCCESS) {
-    result.error = ares_strerror(status);
+    // c-ares reports a name that is not in the hosts file as a server that cannot be reached.
+    if (source_ == Source::kHostsFile) return;
+    // It has one code for a server that is not there, and for one that says REFUSED or SERVFAIL.
+    result.error = status == ARES_ECONNREFUSED ? "the DNS servers refuse or fail the query"
+                                               : ares_strerror(status);
     if (status != ARES_ENOTFOUND && status != ARES_ENODATA) result.kind = Result::Kind::kFailed;
     if (status == ARES_ETIMEOUT) result.kind = Result::Kind::kTimedOut;
     return;

@@ -48,6 +48,7 @@ class NameQuery final : private Pollable {
   void Process();
 
   Loop& loop_;
+  const Source source_;
   Callback done_;
   Timer timer_;
   ares_channeldata* channel_ = nullptr;

@@ -157,15 +157,15 @@ void Call::Dispatch() {
         patient ? now() + kAddressPollInterval : now());
 }
 
-// Has the upstream's names looked up again, once for each request. Returns whether the answers are
-// still worth waiting for.
+// Has the upstream's names looked up again. Returns whether an answer is still worth waiting for.
+// One look-up is, and so are more while the endpoint has only just gone down, since DNS hears of a
+// pod's successor a moment late.
 bool Call::AwaitsLookUp() {
-  if (asked_dns_ == kNever) {
-    asked_dns_ = now();
-    if (!cluster_.AskAgain()) return false;
-  }
-  return !cluster_.IsFreshAsOf(asked_dns_) &&
-         now() < asked_dns_ + std::min(kLookUpPatience, cluster_.policy().connect_timeout);
+  const Duration patience = std::min(kLookUpPatience, cluster_.policy().connect_timeout);
+  asked_dns_ = std::min(asked_dns_, now());
+  if (now() >= asked_dns_ + patience) return false;
+  const bool just_down = member_ != nullptr && now() - patience < member_->down_since;
+  return (just_down || !cluster_.IsFreshAsOf(asked_dns_)) && cluster_.AskAgain();
 }
 
 void Call::DispatchTo(Cluster::Member& member) {
@@ -213,6 +213,7 @@ void Call::Send(ClientConnection& connection) {
     if (member_->endpoint.tls || IsWebSocket(request_)) return Acquire(/*http1=*/true);
     request_.control().upgrade = {};
   }
+  member_->down_since = kNever;
   since_ = now();
   Await(Wait::kResponse, try_deadline_);
   handler_.OnDispatching(member_->endpoint, connection.multiplexed());
@@ -302,19 +303,23 @@ void Call::OnConnectFailed(const Failure& failure) {
                 {"address", member_->endpoint.name},
                 {"error", failure.detail}});
   Blame(failure);
-  if (FailOver(failure, /*same_will_do=*/false)) return;
-  // Only these have a detail that outlasts this call, and only these suggest a pod that has gone.
-  const bool may_have_moved = failure.type == ErrorType::kConnectionRefused ||
-                              failure.type == ErrorType::kDestinationIpUnroutable ||
-                              failure.type == ErrorType::kConnectionTerminated ||
-                              failure.type == ErrorType::kHttpProtocolError;
-  if (!may_have_moved || !AwaitsLookUp()) return GiveUpConnecting(failure);
-  connect_failure_ = std::make_unique<Failure>(failure);
-  Await(Wait::kNewAddresses, now() + kAddressPollInterval);
+  member_->down_since = std::min(member_->down_since, now());
+  connect_failure_ = std::make_unique<KeptFailure>(failure);
+  AwaitNewAddresses();
 }
 
-void Call::GiveUpConnecting(const Failure& failure) {
-  if (!retry_.asked_for || !Retry(NameOf(failure))) handler_.OnFailure(failure);
+// Goes to an endpoint that has not been tried, as soon as there is one.
+void Call::AwaitNewAddresses() {
+  std::unique_ptr<const KeptFailure> failure = std::move(connect_failure_);
+  // First, so that the addresses of a look-up that has just ended are seen below.
+  const bool patient = failure->type != ErrorType::kConnectionLimitReached &&
+                       now() < try_deadline_ && AwaitsLookUp();
+  if (FailOver(*failure, /*same_will_do=*/false)) return;
+  if (patient) {
+    connect_failure_ = std::move(failure);
+    return Await(Wait::kNewAddresses, now() + kAddressPollInterval);
+  }
+  if (!retry_.asked_for || !Retry(NameOf(*failure))) handler_.OnFailure(*failure);
 }
 
 // RFC 9110 §9.2.2 and RFC 9113 §8.7.
@@ -385,15 +390,10 @@ void Call::OnTimeout() {
     return OnFailure({ErrorType::kHttpResponseTimeout, 504,
                       "the application did not answer within timeouts.backend_request"});
   }
-  if (wait_ == Wait::kNewAddresses) {
-    if (AwaitsLookUp()) return Await(wait_, now() + kAddressPollInterval);
-    const std::unique_ptr<const Failure> failure = std::move(connect_failure_);
-    if (!FailOver(*failure, /*same_will_do=*/false)) GiveUpConnecting(*failure);
-    return;
-  }
+  if (wait_ == Wait::kNewAddresses) return AwaitNewAddresses();
   if (wait_ == Wait::kConnection && now() < std::min(try_deadline_, connection_deadline_)) {
-    const bool given_up = member_->gone || member_->endpoint.silent();
-    if (!given_up || !FailOver({ErrorType::kConnectionTimeout}, /*same_will_do=*/false)) {
+    const bool moves = (member_->gone || member_->endpoint.silent()) && cluster_.AnyAnswers();
+    if (!moves || !FailOver({ErrorType::kConnectionTimeout}, /*same_will_do=*/true)) {
       AwaitConnection();
     }
     return;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -77,6 +78,14 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
     kResponse,
   };
 
+  // A copy that owns its detail.
+  struct KeptFailure : Failure {
+    explicit KeptFailure(const Failure& lent) : Failure(lent), text(lent.detail) { detail = text; }
+    KeptFailure(const KeptFailure&) = delete;
+
+    const std::string text;
+  };
+
   MonotonicTime now() const { return cluster_.io().loop.now(); }
   void Await(Wait wait, MonotonicTime deadline);
   void Dispatch();
@@ -95,7 +104,7 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
 
   void Judge(uint16_t status, std::optional<uint8_t> grpc_status);
   void Blame(const Failure& failure);
-  void GiveUpConnecting(const Failure& failure);
+  void AwaitNewAddresses();
   bool ChangeVersion(const Failure& failure);
   bool RetryAfter(const Head& response, bool end);
   bool MayRepeat() const;
@@ -132,9 +141,9 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   MonotonicTime try_deadline_ = kNever;
   MonotonicTime connection_deadline_;
   MonotonicTime asked_dns_ = kNever;
-  std::unique_ptr<const Failure> connect_failure_;  // During kNewAddresses.
-  Duration took_{};                                 // From sending the head to the answer's.
-  size_t gather_;                                   // Zero once dispatched.
+  std::unique_ptr<const KeptFailure> connect_failure_;  // During kNewAddresses.
+  Duration took_{};                                     // From sending the head to the answer's.
+  size_t gather_;                                       // Zero once dispatched.
   Wait wait_ = Wait::kResponse;
   uint8_t retries_ = 0;   // Of a request that may have been processed.
   uint8_t refusals_ = 0;  // By an application, that said it had not been.

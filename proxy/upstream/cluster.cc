@@ -109,6 +109,10 @@ bool Cluster::InUse() {
   return std::ranges::any_of(members_, [](const auto& member) { return IsBusy(*member); });
 }
 
+bool Cluster::AnyAnswers() const {
+  return std::ranges::any_of(current(), [](const auto& each) { return !each->endpoint.silent(); });
+}
+
 std::vector<Address> Cluster::Addresses() const {
   std::vector<Address> all;
   for (const auto& member : current()) {
@@ -137,11 +141,12 @@ Cluster::Member* Cluster::Pick(std::span<const FailedTry> tried) {
   if (Member* found = Choose([&](const Member& m) { return usable(m) && !IsFull(m); }))
     return found;
   if (Member* found = Choose(usable)) return found;
-  // One that was ejected is better than none. So is one that fails its checks, when all do.
+  // One that was ejected, or awaits its first check, is better than none. So is one that fails its
+  // checks, when none passes.
   const bool any_passing =
       std::ranges::any_of(current(), [](const auto& member) { return member->endpoint.passing(); });
   const auto possible = [&](const Member& m) {
-    return untried(m) && (m.endpoint.passing() || !any_passing);
+    return untried(m) && (m.endpoint.check != Endpoint::Check::kFailing || !any_passing);
   };
   if (Member* found = Choose([&](const Member& m) { return possible(m) && !m.endpoint.silent(); }))
     return found;

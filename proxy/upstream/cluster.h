@@ -53,6 +53,8 @@ class Cluster {
     Endpoint::Load& load;
     Pool pool;
     Pace pace;
+    // When connecting first failed, unless it has taken a request since.
+    MonotonicTime down_since = kNever;
     bool gone = false;  // It is no longer one of the upstream's.
   };
 
@@ -67,6 +69,9 @@ class Cluster {
 
   // Whether one more request would be beyond the caps.
   bool IsFull(const Member& member) const;
+
+  // Whether any endpoint is not silent.
+  bool AnyAnswers() const;
 
   // Of all its endpoints.
   std::vector<Address> Addresses() const;

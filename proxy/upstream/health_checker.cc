@@ -35,9 +35,10 @@ bool SaysServing(std::string_view body) {
 
 }  // namespace
 
-HealthChecker::HealthChecker(IoContext& io, std::shared_ptr<Endpoint> endpoint,
+HealthChecker::HealthChecker(IoContext& io, Origin& origin, std::shared_ptr<Endpoint> endpoint,
                              const HealthCheck& check)
     : io_(io),
+      origin_(origin),
       endpoint_(std::move(endpoint)),
       check_(check),
       timer_(io.loop.timers(), Callback::To<&HealthChecker::OnTimer>(this),
@@ -123,6 +124,7 @@ void HealthChecker::Conclude(const std::string& error) {
   dissent_ = 0;
   endpoint_->check = result;
   if (!passed) {
+    origin_.AskAgain();  // It gets no more requests, so none will find that it has moved.
     LogThrottled(Severity::kWarning, "endpoint unhealthy",
                  {{"endpoint", endpoint_->name}, {"error", error}});
   } else if (!first) {

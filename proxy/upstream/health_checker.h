@@ -7,6 +7,7 @@
 
 #include "proxy/http/stream.h"
 #include "proxy/upstream/endpoint.h"
+#include "proxy/upstream/origin.h"
 #include "proxy/upstream/policy.h"
 #include "proxy/upstream/pool.h"
 
@@ -15,8 +16,9 @@ namespace outrider::upstream {
 // Checks one endpoint at intervals, over a connection of its own, and keeps its `check` up to date.
 class HealthChecker final : private Pool::Waiter, private Stream::Handler {
  public:
-  // `check` outlives it.
-  HealthChecker(IoContext& io, std::shared_ptr<Endpoint> endpoint, const HealthCheck& check);
+  // `origin`, which is the endpoint's, and `check` outlive it.
+  HealthChecker(IoContext& io, Origin& origin, std::shared_ptr<Endpoint> endpoint,
+                const HealthCheck& check);
   ~HealthChecker() override { Stop(/*keep_connection=*/false); }
 
  private:
@@ -36,6 +38,7 @@ class HealthChecker final : private Pool::Waiter, private Stream::Handler {
   void OnFailure(const Failure& failure) override { Conclude(std::string(failure.detail)); }
 
   IoContext& io_;
+  Origin& origin_;
   const std::shared_ptr<Endpoint> endpoint_;
   const HealthCheck& check_;
   std::unique_ptr<Pool> pool_;

@@ -91,7 +91,7 @@ void Monitor::MatchCheckersToEndpoints() {
     if (!check_) {
       endpoint->check = Endpoint::Check::kPassing;
     } else if (!checkers_.insert(old.extract(endpoint.get())).inserted) {
-      checkers_[endpoint.get()] = std::make_unique<HealthChecker>(io_, endpoint, *check_);
+      checkers_[endpoint.get()] = std::make_unique<HealthChecker>(io_, *origin_, endpoint, *check_);
     }
   }
 }

@@ -43,6 +43,10 @@ class Namespace:
         script = "\n".join(commands)
         subprocess.run([*self.launcher, "ip", "-batch", "-"], input=script, text=True, check=True)
 
+    def drop_packets(self, drop=True):
+        """Makes it lose all that it sends to other pods, as if its node had failed."""
+        self.ip(f"route {'add' if drop else 'delete'} blackhole 10.77.0.0/25")
+
     def entered(self):
         return network_of(self.pid)
 
@@ -50,7 +54,7 @@ class Namespace:
 class Node:
     """The bridge and the DNS server. Skips the test where they cannot be made."""
 
-    def __init__(self, cleanup, directory, dns_port=53):
+    def __init__(self, cleanup, directory, dns_port=53, ttl=1):
         if missing := [tool for tool in ("dnsmasq", "ip", "nsenter") if not shutil.which(tool)]:
             pytest.skip(f"needs {missing}")
         if os.geteuid() != 0 or subprocess.run(["unshare", "--net", "--mount", "true"]).returncode:
@@ -66,7 +70,8 @@ class Node:
         self._names = {}
         self.dnsmasq = self.namespace.spawn(
             "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts",
-            f"--addn-hosts={self._hosts}", "--local=/#/", "--local-ttl=1", f"--port={dns_port}",
+            f"--addn-hosts={self._hosts}", "--local=/#/", f"--local-ttl={ttl}",
+            f"--port={dns_port}",
         )
         self._await_hosts()
         resolv = directory / "resolv.conf"

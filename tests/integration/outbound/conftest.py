@@ -1,9 +1,11 @@
 import contextlib
 import json
+import sys
 
 import pytest
 
 from support.application import Endpoint
+from support.outbound import PROGRAMS
 from support.pods import Node
 
 
@@ -49,3 +51,34 @@ def absent(cleanup):
 @pytest.fixture
 def node(cleanup, tmp_path):
     return Node(cleanup, tmp_path)
+
+
+@pytest.fixture
+def start_caller(start_outrider, cleanup, node):
+    """Moves the test into a pod, and starts its sidecar with port 9000 leading to `url`."""
+
+    def start(url, *flags, **upstream):
+        pod = node.add_pod()
+        cleanup.enter_context(pod.entered())
+        config = {"upstreams": [{"name": "outbound-9000", **upstream}]} if upstream else {}
+        proxy = start_outrider(
+            "--outbound", f"9000={url}", *flags, config={"version": 1, **config},
+            launcher=node.with_dns, workers=2,
+        )
+        proxy.pod = pod
+        return proxy
+
+    return start
+
+
+@pytest.fixture
+def start_pod(node, tmp_path):
+    """A pod with an HTTP `process` and its `journal`."""
+
+    def start(delay=0):
+        pod = node.add_pod()
+        pod.journal = tmp_path / pod.address
+        pod.process = pod.spawn(sys.executable, PROGRAMS / "http_pod.py", pod.journal, delay)
+        return pod
+
+    return start

@@ -4,7 +4,6 @@ import collections
 import concurrent.futures
 import itertools
 import json
-import pathlib
 import signal
 import socket
 import sys
@@ -15,51 +14,9 @@ import pytest
 
 from support.certificates import Authority
 from support.http1 import dial, fetch
+from support.outbound import OUTBOUND, PROGRAMS, addresses, answerers
 from support.pods import DOMAIN, NODE_ADDRESS, Node
 from support.waiting import wait_until
-
-PROGRAMS = pathlib.Path(__file__).parent / "programs"
-OUTBOUND = ("127.0.0.1", 9000)
-
-
-@pytest.fixture
-def start_caller(start_outrider, cleanup, node):
-    """Moves the test into a pod, and starts its sidecar with port 9000 leading to `url`."""
-
-    def start(url, *flags, **upstream):
-        pod = node.add_pod()
-        cleanup.enter_context(pod.entered())
-        config = {"upstreams": [{"name": "outbound-9000", **upstream}]} if upstream else {}
-        proxy = start_outrider(
-            "--outbound", f"9000={url}", *flags, config={"version": 1, **config},
-            launcher=node.with_dns, workers=2,
-        )
-        proxy.pod = pod
-        return proxy
-
-    return start
-
-
-@pytest.fixture
-def start_pod(node, tmp_path):
-    """A pod with an HTTP `process` and its `journal`."""
-
-    def start(delay=0):
-        pod = node.add_pod()
-        pod.journal = tmp_path / pod.address
-        pod.process = pod.spawn(sys.executable, PROGRAMS / "http_pod.py", pod.journal, delay)
-        return pod
-
-    return start
-
-
-def addresses(pods):
-    return [pod.address for pod in pods]
-
-
-def answerers(count=12):
-    with dial(OUTBOUND) as client:
-        return {client.exchange().body.decode() for _ in range(count)}
 
 
 def test_one_grpc_channel_spreads_evenly_over_three_pods_and_picks_up_a_fourth(

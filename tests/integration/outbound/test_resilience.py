@@ -12,17 +12,10 @@ from support.application import ScriptedApplication
 from support.grpc_echo import REQUEST_FIELDS, GrpcClient, GrpcServer, framed
 from support.http1 import request
 from support.http2_application import Http2Application
+from support.outbound import health, name
 from support.waiting import PATIENCE, wait_until
 
 QUICK_CHECK = {"interval": "20ms", "timeout": "10s"}
-
-
-def name(endpoint):
-    return "%s:%d" % endpoint.address
-
-
-def health(proxy):
-    return {each["address"]: each["health"] for each in proxy.ctl_json("endpoints")["endpoints"]}
 
 
 def wait_for_health(proxy, endpoint, state):

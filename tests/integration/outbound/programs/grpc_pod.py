@@ -1,4 +1,4 @@
-"""grpc_pod.py NAME: a gRPC server on 127.0.0.1:9090 that answers every call with NAME."""
+"""grpc_pod.py NAME [HOST]: a gRPC server on port 9090 that answers every call with NAME."""
 
 import concurrent.futures
 import sys
@@ -10,7 +10,7 @@ server = grpc.server(
     concurrent.futures.ThreadPoolExecutor(2),
     handlers=[grpc.method_handlers_generic_handler("test.Pod", {"Who": who})],
 )
-server.add_insecure_port("127.0.0.1:9090")
+server.add_insecure_port(f"{sys.argv[2] if sys.argv[2:] else '127.0.0.1'}:9090")
 server.start()
 print("listening", flush=True)
 server.wait_for_termination()
