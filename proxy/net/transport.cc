@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <utility>
@@ -24,6 +25,9 @@ constexpr Duration kLingerTimeout = std::chrono::seconds(30);
 
 // The peer of an aborted transport is waiting to hear of it.
 constexpr Duration kAbortInterval = std::chrono::milliseconds(20);
+
+// We answer a client's PINGs ourselves, so it cannot find out that its server has vanished.
+constexpr std::chrono::seconds kHttp2UpstreamKeepAlive(10);
 
 TaskName WriteTaskName(Side side) {
   return side == Side::kDownstream ? TaskName::kDownstreamWrite : TaskName::kUpstreamWrite;
@@ -67,10 +71,14 @@ void Transport::SetHandler(Handler& handler, Protocol protocol) {
   cells().connections.Add(-1);
   protocol_ = protocol;
   cells().connections.Add(1);
+  OnOptionsChanged();
 }
 
 void Transport::OnOptionsChanged() {
-  const auto idle = std::chrono::ceil<std::chrono::seconds>(io_.options.tcp.keepalive);
+  auto idle = std::chrono::ceil<std::chrono::seconds>(io_.options.tcp.keepalive);
+  if (side_ == Side::kUpstream && protocol_ == Protocol::kHttp2) {
+    idle = std::min(idle, kHttp2UpstreamKeepAlive);
+  }
   const auto seconds = static_cast<uint16_t>(idle.count());
   if (fd_.valid() && std::exchange(keepalive_seconds_, seconds) != seconds)
     SetKeepAlive(fd_.get(), idle);
