@@ -109,80 +109,78 @@ void Link::OnTimeout() {
     return;
   }
   if (transport_) return WatchDial();
-  const bool needed = pool_.NeedsDials(pool_.dialing_ - 1);
   const bool in_time = pool_.io_.loop.now() < dialed_ + pool_.terms_.connect_timeout;
-  if (needed && IsShortage(connect_error_) && in_time) return Connect();
-  if (connect_error_ == ECONNREFUSED || connect_error_ == ENOENT) pool_.SetSilent(false);
-  if (needed) {
-    FailToConnect(connect_error_);
-  } else {
-    --pool_.dialing_;
-  }
+  if (IsShortage(connect_error_) && in_time && IsAwaited()) return Connect();
+  FailToConnect(connect_error_);
   pool_.Remove(*this);
 }
 
 void Link::WatchDial() {
   const MonotonicTime now = pool_.io_.loop.now();
   const MonotonicTime deadline = dialed_ + pool_.terms_.connect_timeout;
-  if (now >= deadline) {
+  const bool silent = now >= dialed_ + kSilentDial;
+  // TCP tries ever less often, so a request that came later would do better with a new dial.
+  if (now >= deadline || (silent && !connected_ && !IsAwaited())) {
     FailToConnect(ETIMEDOUT);
     return transport_->Reset();
   }
   pool_.OnMayHaveMoved();
-  const bool silent = now >= dialed_ + kSilentDial;
   if (silent) pool_.SetSilent(true);
-  timer_.Set(silent ? deadline : std::min(deadline, dialed_ + kSilentDial));
+  timer_.Set(std::min(deadline, silent ? now + kSlowDial : dialed_ + kSilentDial));
 }
 
 void Link::OnRequest() {
   claimed_ = true;
-  ExpectInputBy(pool_.io_.loop.now() + Silence::kProbeAfter);
+  const MonotonicTime now = pool_.io_.loop.now();
+  NoteInput();
+  silence_.OnRequest(now);
+  timer_.Set(std::min(timer_.deadline(), silence_.next_check(now)));
 }
 
-void Link::ExpectInputBy(MonotonicTime time) {
-  if (!transport_->awaits_input()) {
-    if (silence_.silent()) pool_.SetSilent(false);
-    silence_.Clear();
-  }
+// Takes note of whether the peer has sent anything since the last call.
+void Link::NoteInput() {
+  if (transport_->awaits_input()) return;
   transport_->AwaitInput();
-  silence_.ProbeBy(time);
-  timer_.Set(std::min(timer_.deadline(), silence_.next_check(pool_.io_.loop.now())));
+  if (silence_.silent()) pool_.SetSilent(false);
+  silence_.OnHeard();
 }
 
-// HTTP/2 is asked for a sign of life. For the others there is only TCP's acknowledgement.
 void Link::WatchPeer() {
   if (!transport_->open()) return;
   const MonotonicTime now = pool_.io_.loop.now();
   const bool multiplexed = connection_->multiplexed();
-  const Silence::Step step = silence_.Advance(now);
-  const bool judged = step == Silence::Step::kJudge || step == Silence::Step::kStillSilent;
-  if (!transport_->awaits_input() || (judged && !multiplexed && !transport_->IsUnreachable())) {
-    if (silence_.silent()) pool_.SetSilent(false);
-    silence_.Clear();
-    // We answer the clients' own PINGs, so they cannot find out for themselves.
-    if (multiplexed && connection_->in_use()) ExpectInputBy(now + Silence::kRoutineProbeAfter);
-    return;
+  // Its ends decide for themselves how long to wait, and an idle one is to cost nothing.
+  const bool tunnel = !multiplexed && transport_->protocol() != Protocol::kHttp1;
+  NoteInput();
+  // If it is this process that was held up, the answer may be here and yet to be read.
+  const Silence::Signs signs = {.answers_probes = multiplexed && !transport_->has_unread(),
+                                .unreachable = transport_->IsUnreachable()};
+  switch (silence_.Check(signs, now)) {
+    case Silence::Step::kNothing:
+      break;
+    case Silence::Step::kFallSilent:
+      pool_.SetSilent(true);
+      [[fallthrough]];
+    case Silence::Step::kProbe:
+      connection_->Probe();
+      break;
+    case Silence::Step::kRecover:
+      pool_.SetSilent(false);
+      break;
+    case Silence::Step::kGiveUp:
+      if (!tunnel) return transport_->Reset();
   }
-  if (step == Silence::Step::kProbe) connection_->Probe();
-  if (step == Silence::Step::kJudge) {
-    silence_.Confirm(now);
-    pool_.SetSilent(true);
-  }
-  // A tunnel's ends decide for themselves how long to wait.
-  const bool tunnel = transport_->protocol() != Protocol::kHttp1 && !multiplexed;
-  const bool replaced = silence_.silent() && !pool_.silent() && !connection_->in_use();
-  if (replaced || (!tunnel && silence_.HasLasted(now) && transport_->IsUnreachable())) {
-    return transport_->Reset();
-  }
-  timer_.Set(silence_.next_check(now));
+  const bool in_use = connection_->in_use();
+  // The endpoint answers on another connection.
+  if (silence_.silent() && !pool_.silent() && !in_use) return transport_->Reset();
+  if (!silence_.trusted() || (in_use && !tunnel)) timer_.Set(silence_.next_check(now));
 }
 
 void Link::FailToConnect(int error) {
   if (!dialing_) return;
-  pool_.OnMayHaveMoved();
   if (connected_ || attempt_ + 1U == pool_.endpoint().addresses.size()) {
     // Any other error is an answer, or comes at once and so costs a request nothing.
-    pool_.SetSilent(error == ETIMEDOUT || error == EHOSTUNREACH);
+    if (!IsShortage(error)) pool_.SetSilent(error == ETIMEDOUT || error == EHOSTUNREACH);
     return FailDial(ConnectFailure(error));
   }
   dialing_ = false;
@@ -194,6 +192,7 @@ void Link::FailDial(const Failure& failure) {
   if (!std::exchange(dialing_, false)) return;
   timer_.Cancel();
   --pool_.dialing_;
+  if (failure.type != ErrorType::kConnectionLimitReached) pool_.OnMayHaveMoved();
   pool_.OnDialFailed(failure);
 }
 
@@ -250,7 +249,6 @@ void Link::OnSwitched(std::unique_ptr<ClientConnection> next) {
 void Link::OnConnectionClosed() {
   timer_.Cancel();
   if (tunnels_ != nullptr) tunnels_->Add(-1);
-  if (dialing_) pool_.OnMayHaveMoved();
   // Under TLS 1.3 a refusal of our certificate comes after the handshake has seemed to succeed.
   FailDial(transport_->error() == EPROTO ? TlsFailure(transport_->tls()->fault())
                                          : Failure{ErrorType::kHttpProtocolError, 502,

@@ -39,11 +39,14 @@ class Link final : public ListNode<Link>,
   void ReviewTrust();
 
  private:
+  // While dialing: whether a request would be left without a connection if this gave up.
+  bool IsAwaited() const { return pool_.NeedsDials(pool_.dialing_ - 1); }
+
   void Connect();
   void OnTimeout();
   void WatchDial();
   void WatchPeer();
-  void ExpectInputBy(MonotonicTime time);
+  void NoteInput();
   void FailToConnect(int error);
   void FailDial(const Failure& failure);
 
