@@ -108,6 +108,7 @@ void Call::Resume() {
 }
 
 void Call::Close(uint32_t reset_code) {
+  if (stream_ != nullptr && ended_ && !answered_) member_->pace.OnAbandoned(now() - since_, now());
   ForgetBody();
   if (stream_ != nullptr) std::exchange(stream_, nullptr)->Close(reset_code);
   Leave();
@@ -283,7 +284,9 @@ void Call::OnTrailers(HeadPtr trailers) {
 // Counts an answer for or against its endpoint.
 void Call::Judge(uint16_t status, std::optional<uint8_t> grpc_status) {
   // The endpoint is not to blame for a limit that the client chose.
-  if (grpc_status == kGrpcDeadlineExceeded && GrpcTimeoutOf(request_)) return;
+  if (grpc_status == kGrpcDeadlineExceeded && GrpcTimeoutOf(request_)) {
+    return member_->pace.OnAbandoned(now() - since_, now());
+  }
   if (grpc_status ? IsGrpcServerFault(*grpc_status) : status >= 500) {
     const std::string answer =
         grpc_status ? "grpc-status " + std::to_string(*grpc_status) : std::to_string(status);

@@ -21,6 +21,13 @@ class Pace {
     errors_ <<= 1;
   }
 
+  // The caller gave up after `waited`, so the answer would have taken longer than that.
+  void OnAbandoned(Duration waited, MonotonicTime now) {
+    if (waited <= best()) return;
+    times_ = {times_[1], times_[2], waited};
+    last_tried_ = now;
+  }
+
   void OnFailure() {
     times_ = {};
     OnRefusal();
@@ -30,9 +37,10 @@ class Pace {
   // many.
   void OnRefusal() { errors_ = errors_ << 1 | 1; }
 
-  // Errors that come from the callers are spread evenly, and so make no difference.
+  // Errors that come from the callers are spread evenly, though by chance. So the more of them
+  // there are, the wider the margin.
   bool ErrsMoreThan(const Pace& other) const {
-    return std::popcount(errors_) >= std::popcount(other.errors_) + kErrorMargin;
+    return std::popcount(errors_) >= std::popcount(other.errors_) * 3 / 2 + kErrorMargin;
   }
 
   // One slow answer is not enough, and one quick answer ends it.

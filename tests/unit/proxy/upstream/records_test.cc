@@ -108,6 +108,35 @@ TEST(Pace, ALaggardIsTriedAfterTwoHundredLossesOrTenSeconds) {
   EXPECT_TRUE(pace.IsDueATrial(kStart + 19s));
 }
 
+TEST(Pace, RequestsThatAreGivenUpCountAsSlowAnswersButNeverAsQuickOnes) {
+  const Pace quick = PaceOf({1ms, 1ms, 1ms});
+  Pace stuck = quick;
+  for (int i = 0; i < 3; ++i) stuck.OnAbandoned(1s, kStart);
+  EXPECT_TRUE(stuck.Lags(quick));
+  stuck.OnAbandoned(1ms, kStart);
+  EXPECT_TRUE(stuck.Lags(quick));
+}
+
+// Of its last 32 answers, the first `errors` were refusals.
+Pace PaceWithErrors(int errors) {
+  Pace pace;
+  for (int i = 0; i < 32; ++i) i < errors ? pace.OnRefusal() : pace.OnSuccess(1ms, kStart);
+  return pace;
+}
+
+TEST(Pace, ErringMoreTakesAMarginThatGrowsWithTheOthersErrors) {
+  EXPECT_FALSE(PaceWithErrors(1).ErrsMoreThan(PaceWithErrors(0)));
+  EXPECT_TRUE(PaceWithErrors(2).ErrsMoreThan(PaceWithErrors(0)));
+  EXPECT_FALSE(PaceWithErrors(14).ErrsMoreThan(PaceWithErrors(10)));
+  EXPECT_TRUE(PaceWithErrors(32).ErrsMoreThan(PaceWithErrors(16)));
+}
+
+TEST(Pace, ErrorsAreForgottenAfterThirtyTwoAnswers) {
+  Pace pace = PaceWithErrors(32);
+  for (int i = 0; i < 32; ++i) pace.OnSuccess(1ms, kStart);
+  EXPECT_FALSE(pace.ErrsMoreThan(PaceWithErrors(0)));
+}
+
 TEST(RetryBudget, AllowsTheMinimumAndAShareOfRecentRequests) {
   RetryBudget budget;
   const auto spend_all = [&](MonotonicTime now) {
