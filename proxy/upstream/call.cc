@@ -256,12 +256,12 @@ void Call::Leave() {
 void Call::OnHead(HeadPtr head, bool end) {
   if (!head->interim()) {
     took_ = now() - since_;
-    const bool grpc = head->status() == 200 && IsGrpc(request_);
-    if (grpc && !end) {
-      awaits_grpc_status_ = true;
+    if (!IsGrpc(request_)) {
+      JudgeStatus(head->status());
+    } else if (end || head->status() != 200) {
+      JudgeGrpcStatus(GrpcStatusOfAnswer(*head));
     } else {
-      Judge(head->status(),
-            grpc ? std::optional(GrpcStatusIn(*head).value_or(kGrpcUnknown)) : std::nullopt);
+      awaits_grpc_status_ = true;
     }
     if (RetryAfter(*head, end)) return;
     answered_ = true;

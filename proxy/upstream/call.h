@@ -102,7 +102,10 @@ class Call final : public Stream, private Stream::Handler, private Pool::Waiter 
   void ForgetBody();
   void OnTimeout();
 
-  void Judge(uint16_t status, std::optional<uint8_t> grpc_status);
+  // These count an answer for or against its endpoint.
+  void JudgeStatus(uint16_t status);
+  void JudgeGrpcStatus(uint8_t status);
+  void Acquit(bool succeeded);
   void Blame(const Failure& failure);
   void AwaitNewAddresses();
   bool ChangeVersion(const Failure& failure);

@@ -16,7 +16,13 @@ namespace {
 constexpr std::string_view kTimeoutField = "grpc-timeout";
 constexpr uint64_t kMaxTimeoutValue = 99'999'999;
 constexpr Duration kLongestTimeout = std::chrono::years(1);
-constexpr uint64_t kLastStatus = 16;
+
+constexpr uint8_t kPermissionDenied = 7;
+constexpr uint8_t kResourceExhausted = 8;
+constexpr uint8_t kUnimplemented = 12;
+constexpr uint8_t kDataLoss = 15;
+constexpr uint8_t kUnauthenticated = 16;
+constexpr uint64_t kLastStatus = kUnauthenticated;
 
 constexpr auto kUnits = std::to_array<std::pair<char, Duration>>({
     {'n', std::chrono::nanoseconds(1)},
@@ -42,9 +48,30 @@ std::optional<uint8_t> GrpcStatusIn(const Head& head) {
   return code <= kLastStatus ? static_cast<uint8_t>(code) : kGrpcUnknown;
 }
 
+// grpc/doc/http-grpc-status-mapping.md.
+uint8_t GrpcStatusOfAnswer(const Head& response) {
+  if (const std::optional<uint8_t> status = GrpcStatusIn(response)) return *status;
+  switch (response.status()) {
+    case 400:
+      return kGrpcInternal;
+    case 401:
+      return kUnauthenticated;
+    case 403:
+      return kPermissionDenied;
+    case 404:
+      return kUnimplemented;
+    case 429:
+    case 502:
+    case 503:
+    case 504:
+      return kGrpcUnavailable;
+    default:
+      return kGrpcUnknown;
+  }
+}
+
 // UNIMPLEMENTED is not among them: like a 404, it says that the caller asked for the wrong thing.
 bool IsGrpcServerFault(uint8_t status) {
-  constexpr uint8_t kDataLoss = 15;
   return status == kGrpcUnknown || status == kGrpcDeadlineExceeded || status == kGrpcInternal ||
          status == kGrpcUnavailable || status == kDataLoss;
 }
@@ -58,8 +85,6 @@ std::optional<Duration> GrpcPushbackIn(const Head& response) {
 }
 
 uint8_t GrpcStatusForReset(uint32_t code) {
-  constexpr uint8_t kPermissionDenied = 7;
-  constexpr uint8_t kResourceExhausted = 8;
   switch (static_cast<http2::ErrorCode>(code)) {
     case http2::ErrorCode::kCancel:
       return kGrpcCancelled;

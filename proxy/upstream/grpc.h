@@ -21,6 +21,9 @@ bool IsGrpc(const Head& request);
 // From 0 to 16, if `head` has a grpc-status.
 std::optional<uint8_t> GrpcStatusIn(const Head& head);
 
+// What a client makes of an answer that ends with this head, or that is not gRPC's.
+uint8_t GrpcStatusOfAnswer(const Head& response);
+
 // Whether a call with that status failed by its server's fault, and not its caller's. It is gRPC's
 // counterpart of a 5xx, and decides wherever failures are counted.
 bool IsGrpcServerFault(uint8_t status);
