@@ -104,7 +104,7 @@ void Exchange::OnResponseHead(Head& head, bool end) {
     status_ = head.status();
     response_ended_ = end;
     response_sized_ = head.control().content_length.has_value();
-    if (grpc_ && end) grpc_status_ = GrpcStatusIn(head).value_or(kGrpcUnknown);
+    if (grpc_ && (end || status_ != 200)) grpc_status_ = GrpcStatusOfAnswer(head);
   }
   if (!head.interim() && call_) {
     timing_response_ = true;
@@ -268,7 +268,7 @@ void Exchange::Finish(const Failure* failure) {
 
 // Whether it ended by the fault of a server or the proxy: what error rates count.
 bool Exchange::HasFailed(const Failure* failure) const {
-  if (grpc_ && status_ == 200) return IsGrpcServerFault(grpc_status_);
+  if (grpc_) return IsGrpcServerFault(grpc_status_);
   return status_ >= 500 || (failure != nullptr && failure->status >= 500);
 }
 

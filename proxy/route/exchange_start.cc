@@ -123,7 +123,7 @@ void Exchange::Redirect() {
 void Exchange::Reply(Head& head, std::string_view body) {
   ModifyFields(route_->config.response_headers, head);
   status_ = head.status();
-  if (grpc_) grpc_status_ = GrpcStatusIn(head).value_or(kGrpcUnknown);
+  if (grpc_) grpc_status_ = GrpcStatusOfAnswer(head);
   response_bytes_ = SendResponse(stream_, head, body, request_->method() == "HEAD");
   Finish(nullptr);
 }
