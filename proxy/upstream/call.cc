@@ -272,35 +272,38 @@ void Call::OnHead(HeadPtr head, bool end) {
 }
 
 void Call::OnData(Chain& from, size_t size, bool end) {
-  if (end && awaits_grpc_status_) Judge(200, kGrpcUnknown);
+  if (end && awaits_grpc_status_) JudgeGrpcStatus(kGrpcUnknown);
   handler_.OnData(from, size, end);
 }
 
 void Call::OnTrailers(HeadPtr trailers) {
-  if (awaits_grpc_status_) Judge(200, GrpcStatusIn(*trailers).value_or(kGrpcUnknown));
+  if (awaits_grpc_status_) JudgeGrpcStatus(GrpcStatusIn(*trailers).value_or(kGrpcUnknown));
   handler_.OnTrailers(std::move(trailers));
 }
 
-// Counts an answer for or against its endpoint.
-void Call::Judge(uint16_t status, std::optional<uint8_t> grpc_status) {
+void Call::JudgeStatus(uint16_t status) {
+  if (status < 500) return Acquit(/*succeeded=*/status < 400);
+  cluster_.OnFailure(*member_, "it answered " + std::to_string(status), /*reachable=*/true);
+}
+
+void Call::JudgeGrpcStatus(uint8_t status) {
+  if (!IsGrpcServerFault(status)) return Acquit(/*succeeded=*/status == kGrpcOk);
   // The endpoint is not to blame for a limit that the client chose.
-  if (grpc_status == kGrpcDeadlineExceeded && GrpcTimeoutOf(request_)) {
+  if (status == kGrpcDeadlineExceeded && GrpcTimeoutOf(request_)) {
     return member_->pace.OnAbandoned(now() - since_, now());
   }
-  if (grpc_status ? IsGrpcServerFault(*grpc_status) : status >= 500) {
-    const std::string answer =
-        grpc_status ? "grpc-status " + std::to_string(*grpc_status) : std::to_string(status);
-    return cluster_.OnFailure(*member_, "it answered " + answer, /*reachable=*/true);
-  }
+  cluster_.OnFailure(*member_, "it answered grpc-status " + std::to_string(status),
+                     /*reachable=*/true);
+}
+
+// For an answer that shows no fault of the endpoint's.
+void Call::Acquit(bool succeeded) {
   cluster_.OnSuccess(*member_);
-  if (status < 400 && grpc_status.value_or(kGrpcOk) == kGrpcOk) {
-    member_->pace.OnSuccess(took_, now());
-  } else {
-    member_->pace.OnRefusal();
-  }
+  succeeded ? member_->pace.OnSuccess(took_, now()) : member_->pace.OnRefusal();
 }
 
 void Call::OnConnectFailed(const Failure& failure) {
+  if (ChangeVersion(failure)) return;
   LogThrottled(Severity::kWarning, "cannot reach the application",
                {{"endpoint", member_->endpoint.text},
                 {"address", member_->endpoint.name},
@@ -353,14 +356,14 @@ void Call::OnFailure(const Failure& failure) {
 bool Call::ChangeVersion(const Failure& failure) {
   Endpoint& endpoint = member_->endpoint;
   const bool needs_http1 = failure.reach == Failure::Reach::kNeedsHttp1;
-  // An application that has only HTTP/2 answers HTTP/1 with frames.
+  // An application that has only HTTP/2 says so in its handshake, or answers HTTP/1 with frames.
   const bool needs_http2 = pool_->kind() == Pool::Kind::kPrivateHttp1 && whole_ &&
-                           endpoint.url.scheme == EndpointUrl::Scheme::kH2c &&
-                           failure.type == ErrorType::kHttpProtocolError;
+                           failure.type == ErrorType::kHttpProtocolError &&
+                           (stream_ == nullptr || endpoint.url.scheme == EndpointUrl::Scheme::kH2c);
   if (needs_http1) endpoint.requires_http1 = true;
   if (needs_http2) endpoint.refuses_http1 = true;
   if ((!needs_http1 && !needs_http2) || !whole_ || ++refusals_ > kMaxRefusals) return false;
-  std::exchange(stream_, nullptr)->Close();
+  if (stream_ != nullptr) std::exchange(stream_, nullptr)->Close();
   Acquire(needs_http1);
   OfferCredit();
   return true;

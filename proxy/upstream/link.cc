@@ -183,9 +183,23 @@ void Link::FailToConnect(int error) {
     if (!IsShortage(error)) pool_.SetSilent(error == ETIMEDOUT || error == EHOSTUNREACH);
     return FailDial(ConnectFailure(error));
   }
+  Redial(address_ + 1, attempt_ + 1);
+}
+
+void Link::Redial(size_t address, size_t attempt) {
   dialing_ = false;
+  timer_.Cancel();
   --pool_.dialing_;
-  pool_.Dial(address_ + 1, attempt_ + 1);
+  pool_.Dial(address, attempt);
+}
+
+// For a client's own connection, HTTP/1.1 is only preferred. A server that does not agree to it may
+// know nothing of ALPN, or have only HTTP/2, and a wider offer tells which.
+bool Link::RedialOfferingHttp2() {
+  if (pool_.kind() != Pool::Kind::kPrivateHttp1 || !dialing_) return false;
+  if (std::exchange(pool_.offers_http2_, true)) return false;
+  Redial(address_, attempt_);
+  return true;
 }
 
 void Link::FailDial(const Failure& failure) {
@@ -209,9 +223,15 @@ void Link::OnOpen() {
   if (!std::exchange(connected_, true) && endpoint.tls) {
     using Offer = tls::ClientCredentials::Offer;
     return transport_->StartTls(endpoint.tls->NewSession(
-        endpoint.server_name, pool_.http1_only() ? Offer::kHttp1 : Offer::kHttp2AndHttp1));
+        endpoint.server_name, pool_.offers_http2_ ? Offer::kHttp2AndHttp1 : Offer::kHttp1));
   }
   const tls::Session* tls = transport_->tls();
+  if (tls != nullptr && tls->alpn().empty() && RedialOfferingHttp2()) return transport_->Shutdown();
+  if (tls != nullptr && tls->alpn() == "h2" && pool_.http1_only()) {
+    FailDial({ErrorType::kHttpProtocolError, 502, "the application does not speak HTTP/1.1",
+              Failure::Reach::kNotProcessed});
+    return transport_->Shutdown();
+  }
   const bool h2c = endpoint.url.scheme == EndpointUrl::Scheme::kH2c && !pool_.http1_only();
   if (tls != nullptr ? tls->alpn() == "h2" : h2c) {
     connection_ = std::make_unique<http2::ClientConnection>(*transport_, owner);
@@ -223,7 +243,7 @@ void Link::OnOpen() {
 }
 
 void Link::OnHandshakeFailed(const tls::Session::Fault& fault) {
-  FailDial(TlsFailure(fault));
+  if (!RedialOfferingHttp2()) FailDial(TlsFailure(fault));
   transport_->Shutdown();
 }
 

@@ -47,6 +47,8 @@ class Link final : public ListNode<Link>,
   void WatchDial();
   void WatchPeer();
   void NoteInput();
+  bool RedialOfferingHttp2();
+  void Redial(size_t address, size_t attempt);
   void FailToConnect(int error);
   void FailDial(const Failure& failure);
 

@@ -138,6 +138,7 @@ class Pool {
   Observer* const observer_;
   const Kind kind_;
   bool silent_ = false;
+  bool offers_http2_ = !http1_only();  // In a TLS handshake.
   std::vector<std::shared_ptr<Pool>> children_;
   Pool* http1_pool_ = nullptr;  // One of those.
   List<Link> links_;            // Owned.
