@@ -169,7 +169,7 @@ void Agent::CountTraffic() {
   if (state_.awaiting_policies()) return;
   v1::RequestTally gained;
   // The proxy's own refusals count though they are 4xx, since a limit set too low shows only there.
-  // The two overlap in its own 5xx, so the larger is taken and not the sum.
+  // The two overlap in its own failures, so the larger is taken and not the sum.
   gained.set_errors(std::max(Gain(before.server_errors, counted_.server_errors),
                              Gain(before.local_replies, counted_.local_replies)));
   gained.set_requests(std::max(Gain(before.requests, counted_.requests), gained.errors()));

@@ -46,8 +46,10 @@ tests:
 - name: traffic
   interval: 1m
   input_series:
-  - {series: 'outrider_requests_total{instance="bad", listener="web", code="200"}', values: 0+94x20}
-  - {series: 'outrider_requests_total{instance="bad", listener="web", code="502"}', values: 0+6x20}
+  - {series: 'outrider_requests_total{instance="bad", listener="web", code="200"}', values: 0+98x20}
+  - {series: 'outrider_requests_total{instance="bad", listener="web", code="502"}', values: 0+2x20}
+  - {series: 'outrider_request_failures_total{instance="bad", listener="web", route="a"}', values: 0+6x20}
+  - {series: 'outrider_request_failures_total{instance="good", route="a"}', values: 0+4x20}
   - {series: 'outrider_requests_total{instance="good", code="404"}', values: 0+96x20}
   - {series: 'outrider_requests_total{instance="good", code="502"}', values: 0+4x20}
   - {series: 'outrider_upstream_errors_total{instance="bad"}', values: 0+61x20}
@@ -80,7 +82,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical, instance: bad, listener: web}
       exp_annotations:
-        summary: Requests end with a 5xx status
+        summary: Requests fail with a 5xx or a gRPC server's fault
         description: >-
           6% of them on listener web. Those that outrider_local_replies_total does not count are
           the application's own answers.

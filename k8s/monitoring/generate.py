@@ -80,7 +80,6 @@ def shares(title: str, application: str, proxy: str, request: str) -> Json:
 
 
 SHARES = ("upstream_response_seconds", "proxy_delay_seconds", "request_duration_seconds")
-SERVER_ERRORS = rate("requests_total", matcher='code=~"5.."')
 WORKER_LOADS = rate("worker_busy_seconds_total", "instance, pod, worker")
 
 # Each row's panels stand three abreast.
@@ -95,8 +94,9 @@ ROWS = {
                "requests": f"sum({gauge('requests_active')})"}),
     ],
     "Errors": [
-        graph("Server errors", "percentunit", "The share of requests that ended with a 5xx status.",
-              {"5xx": f"({SERVER_ERRORS} or vector(0)) / {rate('requests_total')}"}),
+        graph("Server errors", "percentunit",
+              "The share of requests with a 5xx, a gRPC server's fault or a broken response.",
+              {"failed": f"{rate('request_failures_total')} / {rate('requests_total')}"}),
         graph("Answered by the proxy", "reqps", "Errors that Outrider itself gave, by cause.",
               {"{reason}": f"{rate('local_replies_total', 'reason')} > 0"}),
         graph("gRPC statuses", "reqps", "Calls that ended, by the status that the client got.",

@@ -26,12 +26,12 @@ spec:
 
     - alert: OutriderServerErrors
       expr: |
-        sum without (code, protocol, route) (rate(outrider_requests_total{code=~"5.."}[5m]))
+        sum without (route) (rate(outrider_request_failures_total[5m]))
           / sum without (code, protocol, route) (rate(outrider_requests_total[5m])) > 0.05
       for: 10m
       labels: {severity: critical}
       annotations:
-        summary: Requests end with a 5xx status
+        summary: Requests fail with a 5xx or a gRPC server's fault
         description: >-
           {{ $value | humanizePercentage }} of them on listener {{ $labels.listener }}. Those that
           outrider_local_replies_total does not count are the application's own answers.

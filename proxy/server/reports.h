@@ -67,7 +67,7 @@ struct Traffic {
   static Traffic Of(const metrics::Exposition& metrics);
 
   uint64_t requests = 0;
-  uint64_t server_errors = 0;  // Those with a 5xx status, whoever gave it.
+  uint64_t server_errors = 0;  // Those that failed by the fault of a server or the proxy.
   uint64_t local_replies = 0;
 };
 
