@@ -55,14 +55,18 @@ def node(cleanup, tmp_path):
 
 @pytest.fixture
 def start_caller(start_outrider, cleanup, node):
-    """Moves the test into a pod, and starts its sidecar with port 9000 leading to `url`."""
+    """Moves the test into a pod, and starts its sidecar with port 9000 leading to `url`.
+
+    A `url` with no scheme makes it a TCP listener.
+    """
 
     def start(url, *flags, **upstream):
         pod = node.add_pod()
         cleanup.enter_context(pod.entered())
         config = {"upstreams": [{"name": "outbound-9000", **upstream}]} if upstream else {}
+        port = "9000" if "://" in url else "tcp:9000"
         proxy = start_outrider(
-            "--outbound", f"9000={url}", *flags, config={"version": 1, **config},
+            "--outbound", f"{port}={url}", *flags, config={"version": 1, **config},
             launcher=node.with_dns, workers=2,
         )
         proxy.pod = pod

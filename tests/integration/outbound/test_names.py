@@ -9,11 +9,10 @@ import threading
 
 import pytest
 
-from support.grpc_echo import GrpcClient
 from support.http1 import dial, fetch, request
-from support.outbound import OUTBOUND, PROGRAMS, addresses, answerers, health
+from support.outbound import OUTBOUND, PROGRAMS, GrpcCaller, addresses, answerers, health
 from support.pods import DOMAIN, NODE_ADDRESS, Node
-from support.waiting import PATIENCE, wait_until
+from support.waiting import wait_until
 
 
 def known(proxy):
@@ -141,8 +140,7 @@ class TestLongTtl:
         )
         node.publish("orders.shop", [old.address])
         proxy = start_caller("h2c://orders:7000")
-        with GrpcClient(OUTBOUND) as client:
-            assert client.channel.unary_unary("/test.Pod/Who")(b"", timeout=PATIENCE) == b"old"
+        assert GrpcCaller(proxy.pod).call(1) == {"old"}
         node.publish("orders.shop", [new.address])
         sidecar.signal()
         wait_until(lambda: known(proxy) == {new.address})
