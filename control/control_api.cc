@@ -223,7 +223,7 @@ absl::Status ControlApi::RunDrain(const v1::DrainRequest& request, const Author&
 absl::StatusOr<std::shared_ptr<const Drain>> ControlApi::DrainToExit(const Author& author) {
   const std::lock_guard lock(exit_mutex_);
   exiting_ = true;
-  return StartDrain({}, author);
+  return StartDrain({.exits = true}, author);
 }
 
 absl::Status ControlApi::Resume(const Author& author) {

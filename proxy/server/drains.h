@@ -23,7 +23,7 @@ class Drains {
   // afterwards, it also waits for the bytes that are on their way through outbound listeners.
   std::shared_ptr<const Drain> Start(std::shared_ptr<const ListenerIdentity> listener,
                                      uint64_t connection, std::optional<Duration> deadline,
-                                     const Snapshot& snapshot, bool exits = true);
+                                     const Snapshot& snapshot, bool exits);
 
   // Moves on those whose time has come. Returns whether any is still under way.
   bool Advance(const Snapshot& snapshot);

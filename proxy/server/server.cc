@@ -202,7 +202,8 @@ absl::StatusOr<std::shared_ptr<const Drain>> Server::StartDrain(const DrainReque
     return absl::NotFoundError(absl::StrCat("no listener is named \"", request.listener, "\""));
   }
   parts_->wake_housekeeper.notify_one();
-  return parts_->drains.Start(std::move(listener), request.connection, request.deadline, *snapshot);
+  return parts_->drains.Start(std::move(listener), request.connection, request.deadline, *snapshot,
+                              request.exits);
 }
 
 absl::Status Server::Resume() {

@@ -29,6 +29,7 @@ struct DrainRequest {
   std::string listener;
   uint64_t connection = 0;
   std::optional<Duration> deadline;  // In place of drain.deadline.
+  bool exits = false;  // Whether the process ends once it is drained. See `Drains::Start`.
 };
 
 // The running proxy, as the control plane sees it. Every method is thread-safe, and may block
