@@ -19,7 +19,8 @@ class Confinement {
   // nothing.
   void Grant(const std::string& host);
 
-  // Takes out the IP addresses that are local and not granted, and fails if that leaves none.
+  // Takes out the IP addresses that are local and not granted, and fails with
+  // InvalidArgument if that leaves none. After any other failure, `addresses` is empty too.
   absl::Status Filter(std::vector<Address>& addresses) const;
 
   bool operator==(const Confinement&) const = default;

@@ -41,18 +41,16 @@ std::set<std::string_view> OutboundUpstreams(const ProxyConfig& config) {
   return outbound;
 }
 
-std::optional<Confinement> ConfinementOf(const std::string& url,
-                                         const Snapshot::Upstream& upstream) {
-  const auto found = upstream.confinements.find(url);
-  return found != upstream.confinements.end() ? std::optional(found->second) : std::nullopt;
+std::optional<Confinement> ConfinementOf(const std::string& url, const UpstreamConfig& config) {
+  const auto found = config.confinements.find(url);
+  return found != config.confinements.end() ? std::optional(found->second) : std::nullopt;
 }
 
-absl::StatusOr<std::vector<Address>> Resolve(const upstream::Destination& destination,
-                                             const Snapshot::Upstream& upstream) {
+absl::StatusOr<std::vector<Address>> Resolve(const upstream::Origin& origin) {
+  const upstream::Destination& destination = origin.destination();
   absl::StatusOr<std::vector<Address>> addresses = Address::Resolve(destination.url.address);
-  const std::optional<Confinement> confinement = ConfinementOf(destination.text, upstream);
-  if (!addresses.ok() || !confinement) return addresses;
-  const absl::Status status = confinement->Filter(*addresses);
+  if (!addresses.ok() || !origin.confinement()) return addresses;
+  const absl::Status status = origin.confinement()->Filter(*addresses);
   if (!status.ok()) return Within("endpoint", destination.text, status);
   return addresses;
 }
@@ -83,7 +81,6 @@ class Builder {
     Snapshot::Upstream upstream = {.name = config.name,
                                    .policy = config.policy,
                                    .outbound = outbound,
-                                   .confinements = config.confinements,
                                    .stats = StatsOf<upstream::ClusterStats>(old)};
     // An unchanged origin stays the same object, and so keeps its pools and its health.
     std::multimap<std::string_view, std::shared_ptr<upstream::Origin>> unclaimed;
@@ -93,19 +90,21 @@ class Builder {
     for (const std::string& url : config.endpoints) {
       absl::StatusOr<upstream::Destination> destination = MakeDestination(url, config);
       if (!destination.ok()) return destination.status();
+      const std::optional<Confinement> confinement = ConfinementOf(url, config);
       const auto kept = unclaimed.extract(url);
       if (kept && kept.mapped()->destination().tls == destination->tls &&
           kept.mapped()->destination().server_name == destination->server_name &&
-          ConfinementOf(url, *old) == ConfinementOf(url, upstream)) {
+          kept.mapped()->confinement() == confinement) {
         // A name that only the application called has not had to resolve so far.
         if (old->outbound && !outbound) {
-          const auto addresses = Resolve(*destination, upstream);
+          const auto addresses = Resolve(*kept.mapped());
           if (!addresses.ok()) return addresses.status();
         }
         upstream.origins.push_back(kept.mapped());
-      } else if (absl::Status status = AddOrigin(*std::move(destination), upstream); !status.ok()) {
-        return status;
+        continue;
       }
+      absl::Status status = AddOrigin(*std::move(destination), confinement, upstream);
+      if (!status.ok()) return status;
     }
     next_.upstreams.push_back(std::move(upstream));
     return absl::OkStatus();
@@ -184,13 +183,15 @@ class Builder {
     return destination;
   }
 
-  absl::Status AddOrigin(upstream::Destination destination, Snapshot::Upstream& to) const {
+  absl::Status AddOrigin(upstream::Destination destination,
+                         const std::optional<Confinement>& confinement,
+                         Snapshot::Upstream& to) const {
     upstream::Origin& origin = *to.origins.emplace_back(
-        std::make_shared<upstream::Origin>(std::move(destination), workers_));
+        std::make_shared<upstream::Origin>(std::move(destination), workers_, confinement));
     // What the application calls may not be up yet, and must not keep the application from
     // starting.
     if (to.outbound && origin.follows_dns()) return absl::OkStatus();
-    const auto addresses = Resolve(origin.destination(), to);
+    const auto addresses = Resolve(origin);
     if (!addresses.ok()) return addresses.status();
     using Check = upstream::Endpoint::Check;
     origin.Update(*addresses, to.policy.health_check ? Check::kAwaited : Check::kPassing);

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -43,7 +42,6 @@ struct Snapshot {
     std::string name;
     upstream::Policy policy;
     bool outbound = false;  // Only outbound listeners lead to it.
-    std::map<std::string, Confinement> confinements;
     std::vector<std::shared_ptr<upstream::Origin>> origins;
     PerWorker<upstream::ClusterStats> stats;
   };

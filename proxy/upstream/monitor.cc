@@ -24,6 +24,14 @@ std::vector<Address> AddressesOf(const Origin& origin) {
   return addresses;
 }
 
+absl::Status Confine(const Origin& origin, std::vector<Address>& addresses) {
+  if (!origin.confinement()) return absl::OkStatus();
+  absl::Status status = origin.confinement()->Filter(addresses);
+  // Nothing could be checked, as when descriptors are short, so those that passed before stay.
+  if (!status.ok() && !absl::IsInvalidArgument(status)) addresses = AddressesOf(origin);
+  return status;
+}
+
 }  // namespace
 
 Monitor::Monitor(IoContext& io, std::shared_ptr<Origin> origin)
@@ -69,15 +77,18 @@ void Monitor::OnAnswer() {
   const Duration wait = record_.Update(answer, io_.loop.now());
   timer_.Set(asked_ ? lookup_began_ + kLookUpSpacing : io_.loop.now() + std::min(wait, follow_up_));
   if (!asked_ && follow_up_ <= wait) follow_up_ *= 2;
-  const std::string error =
-      answer.error.empty() ? "" : "cannot resolve " + host + ": " + answer.error;
-  origin_->Update(record_.addresses(),
-                  check_ ? Endpoint::Check::kAwaited : Endpoint::Check::kPassing, error);
+  std::vector<Address> addresses = record_.addresses();
+  std::string cause = answer.error;
+  if (const absl::Status status = Confine(*origin_, addresses); !status.ok()) {
+    cause = std::string(status.message());
+  }
+  const std::string error = cause.empty() ? "" : "cannot resolve " + host + ": " + cause;
+  origin_->Update(addresses, check_ ? Endpoint::Check::kAwaited : Endpoint::Check::kPassing, error);
   origin_->OnLookUpEnded(lookup_began_);
-  const std::string count = std::to_string(record_.addresses().size());
+  const std::string count = std::to_string(addresses.size());
   if (!error.empty() && error != before.error) {
     LogThrottled(Severity::kWarning, "look-up failed",
-                 {{"name", host}, {"error", answer.error}, {"addresses_kept", count}});
+                 {{"name", host}, {"error", cause}, {"addresses_kept", count}});
   } else if (error.empty() && origin_->state().endpoints != before.endpoints) {
     LogThrottled(Severity::kInfo, "name resolved", {{"name", host}, {"addresses", count}});
   }

@@ -12,8 +12,9 @@ bool IsDnsName(const AddressText& address) {
 
 }  // namespace
 
-Origin::Origin(Destination destination, size_t workers)
+Origin::Origin(Destination destination, size_t workers, std::optional<Confinement> confinement)
     : destination_(std::move(destination)),
+      confinement_(std::move(confinement)),
       workers_(workers),
       follows_dns_(IsDnsName(destination_.url.address)) {}
 

@@ -6,10 +6,12 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "proxy/net/confinement.h"
 #include "proxy/upstream/endpoint.h"
 
 namespace outrider::upstream {
@@ -25,12 +27,15 @@ class Origin {
     bool awaits_lookup() const { return endpoints.empty() && error.empty(); }
   };
 
-  Origin(Destination destination, size_t workers);
+  Origin(Destination destination, size_t workers, std::optional<Confinement> confinement = {});
 
   // Rises when any origin's endpoints change, so that a worker can tell without a lock.
   static uint64_t changes() { return changes_.load(std::memory_order_acquire); }
 
   const Destination& destination() const { return destination_; }
+
+  // Present if a policy gave the URL. Every answer about its name must pass through it.
+  const std::optional<Confinement>& confinement() const { return confinement_; }
 
   // False for an IP address, a Unix socket and localhost (RFC 6761 §6.3).
   bool follows_dns() const { return follows_dns_; }
@@ -55,6 +60,7 @@ class Origin {
   static inline std::atomic<uint64_t> changes_ = 0;
 
   const Destination destination_;
+  const std::optional<Confinement> confinement_;
   const size_t workers_;
   const bool follows_dns_;
   std::atomic<bool> asked_ = false;

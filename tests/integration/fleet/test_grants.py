@@ -4,6 +4,7 @@ import pytest
 
 from support.fleet import policy
 from support.pods import DOMAIN, Node
+from support.waiting import wait_until
 
 
 def serving(directory, **files):
@@ -157,3 +158,23 @@ class TestInAPod:
         for host in (neighbour.address, "peers"):
             controller.apply(policy(calling(f"http://{host}:{self.PORT}")))
             assert sidecar.fetch("GET", "/new").body == b"neighbour"
+
+    @pytest.mark.parametrize("outbound", [False, True])
+    def test_a_name_that_comes_to_stand_for_the_pod_is_not_followed_there(
+        self, node, pod, neighbour, controller, start_pod, start_outrider, outbound
+    ):
+        private = {"name": "http", "address": f"127.0.0.1:{self.PORT}"}
+        private["routes"] = [{"name": "all", "direct_response": {"body": "private"}}]
+        start_outrider(config={"listeners": [private]})
+        sidecar = start_pod(launcher=node.with_dns)
+        node.publish("peers.shop", [neighbour.address, "127.0.0.1"])
+        routes = [{"name": "all", "upstream": "new"}]
+        listener = {"name": "new", "address": "127.0.0.1:0", "outbound": outbound, "routes": routes}
+        controller.apply(policy({**calling(f"http://peers:{self.PORT}"), "listeners": [listener]}))
+        client = sidecar.connect("new")
+        assert {client.exchange().body for _ in range(20)} == {b"neighbour"}
+        node.publish("peers.shop", ["127.0.0.1"])
+        wait_until(lambda: "--grant-socket" in sidecar.ctl("endpoints").stdout, "the next look-up")
+        assert client.exchange().status in (502, 503)
+        node.publish("peers.shop", [neighbour.address])
+        wait_until(lambda: sidecar.connect("new").exchange().body == b"neighbour", "the way back")
