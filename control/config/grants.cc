@@ -67,6 +67,12 @@ struct Resources {
     }
   }
 
+  // On any host.
+  bool HasSocketLike(const AddressText& address) const {
+    if (!address.unix_path.empty()) return unix_sockets.contains(PathKey(address.unix_path));
+    return address.port != 0 && hosts_by_port.contains(address.port);
+  }
+
   std::set<std::string> directories;
   std::set<std::string> hidden_files;
   std::set<std::string> client_keys;
@@ -87,6 +93,7 @@ struct Granted {
         AddUpstream(upstream, inbound);
       }
     }
+    called_by_inbound = inbound;
     const absl::StatusOr<AddressText> control = AddressText::Parse(control_address);
     for (Resources* resources : {&inbound, &outbound}) {
       AddStated(own.grants(), *resources);
@@ -149,6 +156,7 @@ struct Granted {
   // What the pod keeps for the application's own calls is not for inbound listeners.
   Resources inbound;
   Resources outbound;
+  Resources called_by_inbound;  // `inbound` without what `grants` adds.
   std::set<std::string> tls_files;
   std::set<std::string> listening_paths;
 };
@@ -181,6 +189,15 @@ absl::Status CheckListenerGrants(const v1::Listener& listener, const Granted& gr
   }
   faults.Add("tls.client_ca", CheckTlsFile(granted, listener.tls().client_ca()));
   return faults.status();
+}
+
+// An inbound listener's callers could reach it there, and make the application's own calls.
+absl::Status CheckOutboundAddress(const v1::Listener& listener, const Granted& granted) {
+  const absl::StatusOr<AddressText> address = AddressText::Parse(listener.address());
+  if (!address.ok() || !granted.called_by_inbound.HasSocketLike(*address)) return absl::OkStatus();
+  return Invalid("listeners.", listener.name(), ".address: a policy may not put an outbound ",
+                 "listener on ", Quoted(listener.address()),
+                 ", which the pod uses for inbound traffic; choose another port");
 }
 
 absl::Status CheckFilesGrants(const v1::Files& files, const std::string& path,
@@ -273,6 +290,9 @@ absl::StatusOr<Confinements> CheckGrants(const v1::Config& own, const v1::Config
     const v1::Listener& before = own_listeners.Named(listener.name());
     const bool is_own = HaveSameCallers(before, listener);
     if (!is_own) status.Update(CheckListenerGrants(listener, granted));
+    if (listener.outbound() && (!before.outbound() || before.address() != listener.address())) {
+      status.Update(CheckOutboundAddress(listener, granted));
+    }
     if (!is_own || before.tcp_upstream() != listener.tcp_upstream()) {
       routed_to.insert(listener.tcp_upstream());
     }

@@ -105,6 +105,15 @@ TEST_F(GrantsTest, WhatServesTheApplicationsOwnCallsIsNotForInboundListeners) {
   }
 }
 
+TEST_F(GrantsTest, AnOutboundListenerCannotTakeThePlaceOfWhatInboundOnesMayCall) {
+  EXPECT_EQ(Refusal("listeners: [{name: out, address: '127.0.0.1:9001'}]"), "");
+  for (const char* policy :
+       {"listeners: [{name: out, address: '127.0.0.1:8080'}]",
+        "listeners: [{name: out, address: '[::1]:7443'}, {name: web, address: ':7444'}]"}) {
+    EXPECT_THAT(Refusal(policy), testing::HasSubstr("uses for inbound traffic")) << policy;
+  }
+}
+
 TEST_F(GrantsTest, TlsFilesAndListeningPathsMustBeGranted) {
   EXPECT_EQ(Refusal("listeners: [{name: web, address: 'unix:/run/more', tls: {client_ca: "
                     "/more/ca}, routes: [{name: control, remove: true}]}]"),
