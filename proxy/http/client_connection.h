@@ -44,6 +44,9 @@ class ClientConnection {
   // If it is `multiplexed`: sends something that a peer which is alive must answer at once.
   virtual void Probe() {}
 
+  // It takes no more requests, and closes after the last that it has.
+  virtual void Retire() {}
+
   // Whether its version can carry the upgrade that `request` asks for.
   virtual bool CanUpgrade(const Head& /*request*/) const { return true; }
 

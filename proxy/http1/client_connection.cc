@@ -125,6 +125,11 @@ bool ClientConnection::CanOpenStream() const {
   return state_ == State::kIdle && (served_ == 0 || (transport_.open() && !transport_.has_news()));
 }
 
+void ClientConnection::Retire() {
+  retiring_ = true;
+  if (state_ == State::kIdle || state_ == State::kWatched) Enter(State::kAwaitingClose);
+}
+
 Stream& ClientConnection::OpenStream(Stream::Handler& handler) {
   state_ = State::kBusy;
   timer_.Cancel();
@@ -209,7 +214,7 @@ void ClientConnection::OnCallClosed() {
   idle_since_ = transport_.io().loop.now();
   // Another client's request would wait behind the rest of this one's body, or be taken for part
   // of it. An answer acknowledges all that the application had received when it was sent.
-  const bool keep_alive = call.keep_alive();
+  const bool keep_alive = call.keep_alive() && !retiring_;
   const bool overtaken = call.answered_early() || transport_.backlog() > 0 ||
                          (call.has_body() && transport_.is_busy() && !transport_.IsDelivered());
   if ((overtaken && (reuse_ == Reuse::kShared || !keep_alive)) || call.half_closed()) {

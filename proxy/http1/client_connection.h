@@ -31,6 +31,7 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
     return state_ == State::kDelivering && !transport_.IsDelivered();
   }
   bool in_use() const override { return state_ == State::kBusy || sending(); }
+  void Retire() override;
   Stream& OpenStream(Stream::Handler& handler) override;
   void OnOptionsChanged() override;
 
@@ -70,6 +71,7 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
   uint64_t served_ = 0;
   const Reuse reuse_;
   State state_ = State::kIdle;
+  bool retiring_ = false;
 };
 
 }  // namespace outrider::http1

@@ -35,6 +35,11 @@ bool ClientConnection::sending() const {
          (transport_.is_busy() && !transport_.IsDelivered() && !transport_.IsUnreachable());
 }
 
+void ClientConnection::Retire() {
+  retiring_ = true;
+  Review();
+}
+
 // RFC 8441 §3.
 bool ClientConnection::CanUpgrade(const Head& request) const {
   return peer_.enable_connect_protocol && IsWebSocket(request) && request.method() == "GET";

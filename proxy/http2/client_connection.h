@@ -24,6 +24,7 @@ class ClientConnection final : public outrider::ClientConnection, private Connec
   bool multiplexed() const override { return true; }
   // Not a PING, since a gRPC server closes a connection on which those come too often.
   void Probe() override { RequestAcknowledgement(); }
+  void Retire() override;
   bool CanUpgrade(const Head& request) const override;
   outrider::Stream& OpenStream(outrider::Stream::Handler& handler) override;
   void OnOptionsChanged() override;

@@ -18,7 +18,8 @@ Failure Denial(std::string_view detail) { return {ErrorType::kHttpRequestDenied,
 std::optional<Failure> CheckCaller(const RouteTable& routes, const tls::Session* tls) {
   const bool listed = !routes.allowed_peers.empty();
   if (!listed && !routes.requires_certificate) return std::nullopt;
-  const std::string_view identity = IdentityOf(tls);
+  // A name from when the listener still had a CA is no longer checked against any.
+  const std::string_view identity = routes.requires_certificate ? IdentityOf(tls) : "";
   if (identity.empty()) return Denial("the listener takes only clients that show a certificate");
   if (!listed || tls::AllowsClient(routes.allowed_peers, identity)) return std::nullopt;
   return Denial("the client's certificate has none of the listener's allowed_peers");

@@ -76,11 +76,18 @@ void Downstream::OnOptionsChanged() {
 // Who may call.
 
 void Downstream::ReviewTrust() {
-  if (!transport_.open() || transport_.tls() == nullptr || transport_.tls()->IsStillTrusted())
-    return;
-  LogThrottled(Severity::kInfo, "closing a connection whose certificate is no longer trusted",
-               {{"peer", peer_.ToString()}});
-  transport_.Reset();
+  if (!transport_.open() || transport_.tls() == nullptr) return;
+  if (!transport_.tls()->IsStillTrusted()) {
+    LogThrottled(Severity::kInfo, "closing a connection whose certificate is no longer trusted",
+                 {{"peer", peer_.ToString()}});
+    transport_.Reset();
+  } else if (!closing_gently_ && transport_.tls()->TrustEndsSoon()) {
+    CloseGently();
+  }
+}
+
+void Downstream::ResetUnlessAdmitted(const RouteTable& terms) {
+  if (CheckCaller(terms, transport_.tls())) transport_.Reset();
 }
 
 void Downstream::RecheckTunnels() {

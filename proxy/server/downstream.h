@@ -42,8 +42,11 @@ class Downstream final : public ListNode<Downstream>,
 
   void OnOptionsChanged();
 
-  // Resets it if its client's certificate is no longer trusted.
+  // Resets it if its client's certificate is no longer trusted. Shortly before that expires, it
+  // closes gently, so that the client comes back with a renewed one.
   void ReviewTrust();
+  // Resets it unless a listener with these `terms` would admit its client.
+  void ResetUnlessAdmitted(const RouteTable& terms);
   // Cuts the tunnels that the listener's present routes would not let its client open.
   void RecheckTunnels();
 

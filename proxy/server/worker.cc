@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace outrider {
 namespace {
@@ -22,6 +23,18 @@ constexpr int64_t kBurstConnections = 128;
 
 // And once more, when the connections that the burst left idle or lingering have closed.
 constexpr Duration kAftermath = std::chrono::seconds(3);
+
+// Who may stay connected to an inbound listener that was moved or removed: the peers that the
+// listener of its name admits, or else those that any does. Empty admits all.
+std::vector<std::string> PeersAfter(const ListenerIdentity& gone, const Snapshot& snapshot) {
+  std::vector<std::string> anywhere;
+  for (const Snapshot::Listener& listener : snapshot.listeners) {
+    if (listener.identity->outbound()) continue;
+    if (listener.identity->name == gone.name) return listener.allowed_peers;
+    anywhere.insert(anywhere.end(), listener.allowed_peers.begin(), listener.allowed_peers.end());
+  }
+  return anywhere;
+}
 
 }  // namespace
 
@@ -75,6 +88,11 @@ void Worker::WithdrawListenersNotIn(const Snapshot& snapshot) {
     const auto same = [wanted = identity](const auto& l) { return l.identity.get() == wanted; };
     if (!frontend.withdrawn() && std::ranges::none_of(snapshot.listeners, same))
       frontend.Withdraw();
+    if (!frontend.withdrawn() || identity->outbound()) continue;
+    const RouteTable terms = {.allowed_peers = PeersAfter(*identity, snapshot),
+                              .requires_certificate = frontend.routes()->requires_certificate};
+    if (terms.allowed_peers.empty()) continue;
+    for (Downstream& connection : frontend.connections()) connection.ResetUnlessAdmitted(terms);
   }
 }
 

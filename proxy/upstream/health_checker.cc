@@ -54,6 +54,7 @@ void HealthChecker::OnTimer() {
     pool_->SetTerms(
         {.connect_timeout = check_.timeout, .bytes_only = check_.kind == HealthCheck::Kind::kTcp});
   }
+  pool_->ReviewTrust();
   if (ClientConnection* connection = pool_->Acquire(*this, /*fresh=*/false)) {
     OnConnection(*connection);
   }

@@ -7,6 +7,7 @@
 
 #include "proxy/http1/client_connection.h"
 #include "proxy/http2/client_connection.h"
+#include "proxy/log/log.h"
 #include "proxy/net/socket.h"
 #include "proxy/tunnel/byte_connections.h"
 
@@ -86,8 +87,13 @@ void Link::OnOptionsChanged() {
 }
 
 void Link::ReviewTrust() {
-  if (transport_ && transport_->tls() != nullptr && !transport_->tls()->IsStillTrusted()) {
+  if (!transport_ || !transport_->open() || transport_->tls() == nullptr) return;
+  if (!transport_->tls()->IsStillTrusted()) {
+    LogThrottled(Severity::kInfo, "closing a connection whose certificate is no longer trusted",
+                 {{"endpoint", pool_.endpoint().name}});
     transport_->Reset();
+  } else if (claimed_ && transport_->tls()->TrustEndsSoon()) {
+    connection_->Retire();
   }
 }
 

@@ -36,6 +36,9 @@ class Link final : public ListNode<Link>,
   void OnRequest();
 
   void OnOptionsChanged();
+
+  // Resets it if the server's certificate is no longer trusted. Shortly before that expires, later
+  // requests go to a new connection, on which the server can show a renewed one.
   void ReviewTrust();
 
  private:

@@ -5,6 +5,8 @@ import json
 import queue
 import socket
 import ssl
+import threading
+import time
 
 import pytest
 
@@ -36,22 +38,35 @@ class Scripted(Application):
         with contextlib.suppress(OSError, http1.Truncated):
             if self._context:
                 connection.socket = self._context.wrap_socket(connection.socket, server_side=True)
+            self._read(connection)
+
+    def _read(self, connection):
+        with contextlib.suppress(OSError, http1.Truncated):
             self._heads.put(connection.read_head())
+
+    def serve_again(self, connection):
+        threading.Thread(target=self._read, args=[connection], daemon=True).start()
 
     def next_head(self):
         return self._heads.get(timeout=PATIENCE)
 
 
 def wait_for_end(wire):
-    if isinstance(wire, http1.Connection):
-        with contextlib.suppress(ssl.SSLError):
-            wire.ends_with()
-    else:
+    """Returns whether the end was a reset."""
+    if not isinstance(wire, http1.Connection):
         stream = wire.stream
         stream.connection.wait(
             lambda: stream.ended or stream.reset_error is not None or stream.connection.closed,
             "the stream's end",
         )
+        return not stream.ended
+    if isinstance(wire.socket, ssl.SSLSocket):
+        wire.socket.suppress_ragged_eofs = False
+    try:
+        wire.read_to_end()
+    except (ConnectionResetError, ssl.SSLError):
+        return True
+    return False
 
 
 class Traffic:
@@ -60,6 +75,8 @@ class Traffic:
     def __init__(self, cleanup):
         self._cleanup = cleanup
         self._wires = []
+        # Those whose bytes have no framing, so that only a reset shows that they were cut.
+        self._unframed = []
 
     def dial(self, address, context, session=None):
         sock = socket.create_connection(address, timeout=PATIENCE)
@@ -76,6 +93,8 @@ class Traffic:
             request.connection.send(answer)
             client.read_head()
             self._wires.append((client, request.connection))
+            if fields:
+                self._unframed += [client, request.connection]
         client = dial()
         fields = {**websocket.HANDSHAKE, "Sec-WebSocket-Version": "13"}
         client.send(http1.request("GET", path, fields))
@@ -104,8 +123,8 @@ class Traffic:
 
     def wait_until_cut(self):
         for client, application in self._wires:
-            wait_for_end(client)
-            wait_for_end(application)
+            for wire in (client, application):
+                assert wait_for_end(wire) or wire not in self._unframed
 
 
 class Site:
@@ -270,6 +289,124 @@ def test_a_client_that_leaves_allowed_peers_is_cut(site, ca):
     site.apply({"listeners": [{"name": "https", "allowed_peers": ["spiffe://shop/b"]}]})
     lost.wait_until_cut()
     kept.assert_flows()
+
+
+@pytest.mark.parametrize("site", ["clients"], indirect=True)
+def test_a_client_that_leaves_its_routes_list_is_cut(site, ca):
+    site.trust(ca.certificate)
+    lost, kept = site.start(ca.issue("spiffe://shop/a"), ca.issue("spiffe://shop/b"))
+    routes = [{"name": "default", "allowed_peers": ["spiffe://shop/b"]}]
+    site.apply({"listeners": [{"name": "https", "routes": routes}]})
+    lost.wait_until_cut()
+    kept.assert_flows()
+
+
+@pytest.mark.parametrize("site", ["clients"], indirect=True)
+@pytest.mark.parametrize("name", ["https", "renamed"])
+def test_a_list_reaches_the_connections_of_a_listener_that_has_moved(site, ca, leaf, name):
+    site.trust(ca.certificate)
+    lost, kept = site.start(ca.issue("spiffe://shop/a"), ca.issue("spiffe://shop/b"))
+    pair = {"certificate": str(leaf.certificate), "key": str(leaf.key)}
+    moved = {
+        "name": name,
+        "address": "127.0.0.2:0",
+        "tls": {"certificates": [pair], "client_ca": str(site.bundle)},
+        "routes": [{"name": "default", "upstream": "app"}],
+    }
+    gone = [] if name == "https" else [{"name": "https", "remove": True}]
+    site.apply({"listeners": [*gone, {**moved, "allowed_peers": ["spiffe://shop/*"]}]})
+    lost.assert_flows()
+    site.apply({"listeners": [*gone, {**moved, "allowed_peers": ["spiffe://shop/b"]}]})
+    lost.wait_until_cut()
+    kept.assert_flows()
+
+
+def test_a_first_list_ends_the_callers_of_clear_and_tcp_listeners_but_not_outbound_ones(
+    ca, leaf, start_outrider, cleanup, tmp_path
+):
+    app = Scripted()
+    kinds = {"http": {"routes": [{"name": "all", "upstream": "app"}]}, "tcp": {"tcp_upstream": "raw"}}
+    flags = ["--listen-tls", ANY_PORT, *leaf.flags, "--tls-client-ca", ca.certificate]
+    proxy = start_outrider(*flags, upstream=app, config={
+        "listeners": [
+            {"name": f"{way}-{kind}", "address": ANY_PORT, "outbound": way == "out", **fields}
+            for way in ("in", "out") for kind, fields in kinds.items()
+        ],
+        "upstreams": [{"name": "raw", "endpoints": ["tcp://%s:%d" % app.address]}],
+    })
+    cleanup.callback(app.close)
+    lost, kept = Traffic(cleanup), Traffic(cleanup)
+    for way, each in (("in", lost), ("out", kept)):
+        for kind in kinds:
+            each.over_http1(lambda: each.dial(proxy.listener(f"{way}-{kind}"), None), "/", app)
+        each.over_http2(proxy.listener(f"{way}-http"), None, "/", app)
+        each.assert_flows()
+    layer = tmp_path / "layer.json"
+    layer.write_text(json.dumps({"listeners": [{"name": "https", "allowed_peers": ["cart"]}]}))
+    proxy.ctl("apply", layer)
+    lost.wait_until_cut()
+    kept.assert_flows()
+
+
+@pytest.mark.parametrize("whose", ["client", "http2 server", "http1 server"])
+def test_connections_turn_over_before_a_renewed_certificate_expires(
+    whose, ca, leaf, start_outrider, cleanup
+):
+    own, context = ca.issue(), leaf.server_context()
+    app = Scripted(context if whose == "http1 server" else None)
+    proxies, url = [], app.url
+    if whose != "http1 server":
+        flags = ["--listen-tls", ANY_PORT, *leaf.flags, "--tls-client-ca", ca.certificate]
+        proxies.append(start_outrider(*flags, upstream=app, config={}))
+        url = "https://%s:%d" % proxies[0].listener("https")
+    flags = ["--upstream-ca", ca.certificate]
+    flags += ["--upstream-cert", own.certificate, "--upstream-key", own.key]
+    proxies.append(start_outrider(*flags, upstream=url))
+    cleanup.callback(app.close)
+
+    def install(identity):
+        if whose == "http1 server":
+            return context.load_cert_chain(identity.certificate, identity.key)
+        holder, files = (proxies[-1], own) if whose == "client" else (proxies[0], leaf)
+        seen = len(holder.log(msg="certificates reloaded"))
+        identity.certificate.rename(files.certificate)
+        identity.key.rename(files.key)
+        wait_until(lambda: holder.log(msg="certificates reloaded")[seen:], "the new certificate")
+
+    def begin():
+        client = proxies[-1].connect()
+        client.send(http1.request("POST", body=b""))
+        return client, app.next_head()
+
+    # Each request is answered once the next has come, so that one is always open. Nothing repeats a
+    # POST, and a connection that was cut would show.
+    life = 9
+    expiry = time.time() + life
+    install(ca.issue(days=life / 86400))
+    client, request = begin()
+    install(ca.issue())
+    while time.time() < expiry + 1.5:
+        following = begin()
+        assert client.is_silent(0.1)
+        request.respond()
+        app.serve_again(request.connection)
+        assert client.read_response().status == 200
+        client.close()
+        client, request = following
+    assert not any("no longer trusted" in proxy.stderr() for proxy in proxies)
+
+
+def test_a_withdrawal_reaches_the_connection_of_a_health_check(
+    ca, old, start_outrider, start_tls_application
+):
+    application = start_tls_application(old.issue().server_context())
+    check = {"protocol": "http", "interval": "50ms"}
+    proxy = start_outrider("--upstream-ca", old.certificate, "--listen", ANY_PORT, config={
+        "upstreams": [{"name": "app", "endpoints": [application.url], "health_check": check}]
+    })
+    wait_until(lambda: proxy.ask_admin("/readyz").status == 200, "a check that passes")
+    ca.certificate.rename(old.certificate)
+    wait_until(lambda: proxy.log(msg="endpoint unhealthy"), "a check that fails")
 
 
 @pytest.mark.parametrize("site", ["clients"], indirect=True)
