@@ -22,85 +22,107 @@ constexpr int kMaxCalls = 128;
 constexpr int kMaxRequestBytes = 8 << 20;
 constexpr size_t kMaxStrangers = 16;
 
-// A certificate is checked only in a handshake, so a new call needs a connection this young. Calls
-// in progress run to their end.
-constexpr int kTrustMilliseconds = 5'000;
+// Under mutual TLS, a new call needs a connection this young, so that a client whose certificate
+// has been renewed soon shows the new one. Calls in progress go on.
+constexpr int kConnectionAgeMilliseconds = 5'000;
 
 // Long enough for a Drain call to send its last message.
 constexpr std::chrono::milliseconds kShutdownGrace{500};
 
-template <typename Response>
-grpc::Status Reply(absl::StatusOr<Response> result, Response* response) {
-  if (!result.ok()) return ToGrpc(result.status());
-  *response = *std::move(result);
-  return grpc::Status::OK;
-}
-
 class Service final : public v1::ControlService::Service {
  public:
-  explicit Service(ControlApi& api) : api_(api) {}
+  Service(ControlApi& api, const GrpcServer& server) : api_(api), server_(server) {}
 
-  grpc::Status GetStatus(grpc::ServerContext*, const v1::GetStatusRequest*,
+  grpc::Status GetStatus(grpc::ServerContext* context, const v1::GetStatusRequest*,
                          v1::GetStatusResponse* response) override {
-    *response = api_.GetStatus();
-    return grpc::Status::OK;
+    return Reply(*context, response, [&] { return api_.GetStatus(); });
   }
 
-  grpc::Status GetConfig(grpc::ServerContext*, const v1::GetConfigRequest*,
+  grpc::Status GetConfig(grpc::ServerContext* context, const v1::GetConfigRequest*,
                          v1::GetConfigResponse* response) override {
-    *response = api_.GetConfig();
-    return grpc::Status::OK;
+    return Reply(*context, response, [&] { return api_.GetConfig(); });
   }
 
   grpc::Status ApplyConfig(grpc::ServerContext* context, const v1::ApplyConfigRequest* request,
                            v1::ApplyConfigResponse* response) override {
-    return Reply(api_.ApplyConfig(*request, AuthorOf(*context)), response);
+    return Reply(*context, response,
+                 [&] { return api_.ApplyConfig(*request, AuthorOf(*context)); });
   }
 
   grpc::Status UpdateOptions(grpc::ServerContext* context, const v1::UpdateOptionsRequest* request,
                              v1::UpdateOptionsResponse* response) override {
-    return Reply(api_.UpdateOptions(*request, AuthorOf(*context)), response);
+    return Reply(*context, response,
+                 [&] { return api_.UpdateOptions(*request, AuthorOf(*context)); });
   }
 
   grpc::Status Drain(grpc::ServerContext* context, const v1::DrainRequest* request,
                      grpc::ServerWriter<v1::DrainResponse>* writer) override {
-    return ToGrpc(api_.RunDrain(
-        *request, AuthorOf(*context),
-        [writer](const v1::DrainResponse& progress) { writer->Write(progress); },
-        [context] { return context->IsCancelled(); }));
+    return Follow(*context, [&](const auto& caller_left) {
+      return api_.RunDrain(
+          *request, AuthorOf(*context),
+          [writer](const v1::DrainResponse& progress) { writer->Write(progress); }, caller_left);
+    });
   }
 
   grpc::Status Resume(grpc::ServerContext* context, const v1::ResumeRequest*,
                       v1::ResumeResponse*) override {
-    return ToGrpc(api_.Resume(AuthorOf(*context)));
+    const absl::Status standing = server_.StandingOf(*context).Check();
+    return ToGrpc(standing.ok() ? api_.Resume(AuthorOf(*context)) : standing);
   }
 
-  grpc::Status ListConnections(grpc::ServerContext*, const v1::ListConnectionsRequest* request,
+  grpc::Status ListConnections(grpc::ServerContext* context,
+                               const v1::ListConnectionsRequest* request,
                                v1::ListConnectionsResponse* response) override {
-    return Reply(api_.ListConnections(*request), response);
+    return Reply(*context, response, [&] { return api_.ListConnections(*request); });
   }
 
-  grpc::Status ListEndpoints(grpc::ServerContext*, const v1::ListEndpointsRequest*,
+  grpc::Status ListEndpoints(grpc::ServerContext* context, const v1::ListEndpointsRequest*,
                              v1::ListEndpointsResponse* response) override {
-    *response = api_.ListEndpoints();
-    return grpc::Status::OK;
+    return Reply(*context, response, [&] { return api_.ListEndpoints(); });
   }
 
-  grpc::Status GetProfile(grpc::ServerContext*, const v1::GetProfileRequest* request,
+  grpc::Status GetProfile(grpc::ServerContext* context, const v1::GetProfileRequest* request,
                           v1::GetProfileResponse* response) override {
-    *response = api_.GetProfile(*request);
-    return grpc::Status::OK;
+    return Reply(*context, response, [&] { return api_.GetProfile(*request); });
   }
 
   grpc::Status WatchActivity(grpc::ServerContext* context, const v1::WatchActivityRequest* request,
                              grpc::ServerWriter<v1::WatchActivityResponse>* writer) override {
-    return ToGrpc(api_.WatchActivity(
-        *request, [writer](const v1::WatchActivityResponse& activity) { writer->Write(activity); },
-        [context] { return context->IsCancelled(); }));
+    return Follow(*context, [&](const auto& caller_left) {
+      return api_.WatchActivity(
+          *request,
+          [writer](const v1::WatchActivityResponse& activity) { writer->Write(activity); },
+          caller_left);
+    });
   }
 
  private:
+  // A unary call, if its client is still trusted.
+  template <typename Response, typename Answer>
+  grpc::Status Reply(const grpc::ServerContext& context, Response* response, const Answer& answer) {
+    const absl::Status standing = server_.StandingOf(context).Check();
+    if (!standing.ok()) return ToGrpc(standing);
+    absl::StatusOr<Response> result = answer();
+    if (!result.ok()) return ToGrpc(result.status());
+    *response = *std::move(result);
+    return grpc::Status::OK;
+  }
+
+  // A streaming call, for as long as its client is there and trusted.
+  template <typename Run>
+  grpc::Status Follow(const grpc::ServerContext& context, const Run& run) {
+    PeerStanding standing = server_.StandingOf(context);
+    absl::Status trusted = standing.Check();
+    if (!trusted.ok()) return ToGrpc(trusted);
+    const absl::Status status = run([&] {
+      trusted.Update(standing.Check());
+      return context.IsCancelled() || !trusted.ok();
+    });
+    return ToGrpc(trusted.ok() ? status : trusted);
+  }
+
   ControlApi& api_;
+  const GrpcServer& server_;
 };
 
 // Vouches for a connection at its first call of the service: whoever gets so far may do everything.
@@ -136,7 +158,7 @@ class Voucher final : public grpc::experimental::ServerInterceptorFactoryInterfa
 }  // namespace
 
 struct ControlServer::Running {
-  explicit Running(ControlApi& api) : service(api) {}
+  explicit Running(ControlApi& api) : service(api, server) {}
 
   Service service;
   GrpcServer server{{.name = v1::ControlService::service_full_name(),
@@ -160,7 +182,7 @@ absl::StatusOr<std::unique_ptr<ControlServer>> ControlServer::Start(const Contro
     builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls + 1));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 2 * kMaxCalls);
     if (!settings.client_ca.empty()) {
-      builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, kTrustMilliseconds);
+      builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, kConnectionAgeMilliseconds);
     }
     builder.RegisterService(&running->service);
     std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> factories;

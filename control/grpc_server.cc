@@ -77,6 +77,12 @@ absl::Status GrpcServer::Start(const ControlSettings& settings,
              sizeof kUnsentMilliseconds);
   absl::StatusOr<std::unique_ptr<Loop>> loop = Loop::Create();
   if (!loop.ok()) return loop.status();
+  if (!settings.client_ca.empty()) {
+    auto reviewer =
+        tls::ChainReviewer::Start(settings.client_ca, tls::ChainReviewer::Peers::kClients);
+    if (!reviewer.ok()) return reviewer.status();
+    reviewer_ = *std::move(reviewer);
+  }
 
   LogGrpcDiagnostics();
   // Never undone. Once a write has had to wait, gRPC's own shutdown can take ten seconds.

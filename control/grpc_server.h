@@ -14,6 +14,7 @@
 #include "absl/strings/string_view.h"
 #include "control/control_server.h"
 #include "control/grpc_port.h"
+#include "control/peer_standing.h"
 
 namespace outrider {
 
@@ -46,6 +47,11 @@ class GrpcServer final : private grpc::CallbackGenericService {
   // The call's connection has shown its right to be there. See GrpcPort.
   void Vouch(const grpc::ServerContextBase& call);
 
+  // That of the call's client, by the client CA file.
+  PeerStanding StandingOf(const grpc::ServerContextBase& call) const {
+    return {reviewer_.get(), call.auth_context()};
+  }
+
   // As bound.
   const std::string& address() const { return address_; }
 
@@ -54,6 +60,7 @@ class GrpcServer final : private grpc::CallbackGenericService {
 
   const Service service_;
   std::string address_;
+  std::unique_ptr<tls::ChainReviewer> reviewer_;  // Null without a client CA.
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   GrpcPort port_;
   std::unique_ptr<grpc::Server> server_;

@@ -1,11 +1,16 @@
 #include "control/fleet/fleet_client.h"
 
+#include <atomic>
+#include <optional>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "api/fleet.grpc.pb.h"
 #include "control/fleet/kubernetes_api.h"
+#include "control/fleet/sleep.h"
 #include "control/grpc_setup.h"
+#include "control/peer_standing.h"
 
 namespace outrider::fleet {
 namespace {
@@ -13,6 +18,26 @@ namespace {
 using Stub = v1::FleetService::Stub;
 
 constexpr int kConnectMilliseconds = 5'000;
+
+// Cancels a stream, which has begun, once the controller's certificate is no longer trusted.
+class ControllerWatch {
+ public:
+  ControllerWatch(tls::ChainReviewer& reviewer, grpc::ClientContext& stream)
+      : standing_(&reviewer, stream.auth_context()),
+        thread_([this, &stream](const std::stop_token& stop) {
+          while (!distrusted_ && SleepFor(PeerStanding::kReviewPeriod, stop)) {
+            distrusted_ = !standing_.Check().ok();
+          }
+          if (distrusted_) stream.TryCancel();
+        }) {}
+
+  bool distrusted() const { return distrusted_; }
+
+ private:
+  PeerStanding standing_;
+  std::atomic<bool> distrusted_ = false;
+  std::jthread thread_;
+};
 
 }  // namespace
 
@@ -94,14 +119,29 @@ FleetClient::~FleetClient() = default;
 
 absl::Status FleetClient::Subscribe(const std::stop_token& stop,
                                     absl::FunctionRef<void(Receiver, Sender)> converse) {
+  std::unique_ptr<tls::ChainReviewer> reviewer;
+  if (const std::string& ca = channel_->settings.target.tls.ca; !ca.empty()) {
+    auto started = tls::ChainReviewer::Start(ca, tls::ChainReviewer::Peers::kServers);
+    if (!started.ok()) return started.status();
+    reviewer = *std::move(started);
+  }
   grpc::ClientContext context;
   channel_->Prepare(context);
   const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
   const auto stream = channel_->stub.Subscribe(&context);
+  std::optional<ControllerWatch> watch;
+  const auto receive = [&](v1::SidecarCommand& command) {
+    if (!stream->Read(&command)) return false;
+    if (reviewer && !watch) watch.emplace(*reviewer, context);
+    return true;
+  };
   // A failed write shows as the end of the reads.
-  converse([&](v1::SidecarCommand& command) { return stream->Read(&command); },
-           [&](const v1::Sidecar& state) { stream->Write(state); });
+  converse(receive, [&](const v1::Sidecar& state) { stream->Write(state); });
   const grpc::Status status = stream->Finish();
+  if (watch && watch->distrusted()) {
+    return absl::UnavailableError(
+        "the controller's certificate has expired, or its CA is no longer trusted");
+  }
   if (status.ok()) return absl::UnavailableError("the controller ended the stream");
   return channel_->Explain(status, context);
 }

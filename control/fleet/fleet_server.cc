@@ -11,6 +11,7 @@
 #include "control/config/wording.h"
 #include "control/fleet/fair_queue.h"
 #include "control/fleet/policy.h"
+#include "control/fleet/stream_watch.h"
 #include "control/grpc_server.h"
 #include "control/grpc_setup.h"
 
@@ -57,6 +58,7 @@ struct Desk {
 
   Controller& controller;
   GrpcServer& server;
+  StreamWatch streams;
   FairQueue queue;
 };
 
@@ -74,14 +76,18 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private Roste
   // May wait for Kubernetes.
   void Admit() {
     if (context_.IsCancelled()) return End(absl::CancelledError());
+    PeerStanding standing = desk_.server.StandingOf(context_);
+    if (const absl::Status status = standing.Check(); !status.ok()) return End(status);
     absl::StatusOr<Gate::SidecarIdentity> identity =
         controller_.gate().AdmitSidecar(CallerOf(context_));
     if (!identity.ok()) return End(identity.status());
     identity_ = *std::move(identity);
+    desk_.streams.Add(context_, std::move(standing));
     StartRead(&received_);
   }
 
   void End(const absl::Status& status) {
+    desk_.streams.Remove(context_);
     if (number_) controller_.roster().Leave(*number_);
     std::unique_lock lock(mutex_);
     ending_ = status;
@@ -194,7 +200,8 @@ class OperatorCall final : public grpc::ServerGenericBidiReactor {
   }
 
   void Admit() {
-    const absl::Status status = desk_.controller.gate().AdmitOperator(CallerOf(context_));
+    absl::Status status = desk_.server.StandingOf(context_).Check();
+    if (status.ok()) status = desk_.controller.gate().AdmitOperator(CallerOf(context_));
     if (!status.ok()) return Finish(ToGrpc(status));
     StartRead(&bytes_);
   }

@@ -1,13 +1,15 @@
 """Where the control API listens, and who may call it."""
 
 import shutil
+import socket
 
 import grpc
 import pytest
 
+from support import http2
 from support.certificates import Authority
 from support.outrider import run
-from support.waiting import wait_until
+from support.waiting import PATIENCE, wait_until
 
 
 @pytest.fixture
@@ -82,20 +84,60 @@ def test_a_renewed_certificate_is_taken_up(start_outrider, app, ca):
     )
 
 
-def test_a_caller_whose_ca_is_withdrawn_cannot_go_on_with_its_connection(
-    pb, start_outrider, app, ca, tmp_path, cleanup
-):
-    own, operator = ca.issue("proxy.test"), ca.issue("operator")
-    trusted = shutil.copy(ca.certificate, tmp_path / "trusted.pem")
-    proxy = start_outrider(*identity_flags(own), "--control-tls-client-ca", trusted, upstream=app)
-    files = (ca.certificate, operator.key, operator.certificate)
-    credentials = grpc.ssl_channel_credentials(*(each.read_bytes() for each in files))
+@pytest.fixture
+def dial_as(pb, ca, cleanup):
+    """Returns a stub that calls a proxy with an Identity."""
     options = [("grpc.enable_http_proxy", 0), ("grpc.ssl_target_name_override", "proxy.test")]
-    channel = cleanup.enter_context(grpc.secure_channel(proxy.control, credentials, options))
-    control = pb.ControlServiceStub(channel)
-    watch = control.WatchActivity(pb.WatchActivityRequest())
-    control.GetStatus(pb.GetStatusRequest())
-    (tmp_path / "other").mkdir()
-    shutil.copy(Authority(tmp_path / "other").certificate, trusted)
-    wait_until(lambda: control.GetStatus.future(pb.GetStatusRequest()).exception(), "a refusal")
-    assert not watch.done()
+    options += [("grpc.use_local_subchannel_pool", 1)]
+
+    def dial(proxy, identity):
+        files = (ca.certificate, identity.key, identity.certificate)
+        credentials = grpc.ssl_channel_credentials(*(each.read_bytes() for each in files))
+        channel = grpc.secure_channel(proxy.control, credentials, options)
+        return pb.ControlServiceStub(cleanup.enter_context(channel))
+
+    return dial
+
+
+@pytest.mark.parametrize("cause", ["withdrawn", "expired"])
+def test_a_caller_that_is_no_longer_trusted_loses_its_calls_and_no_other_does(
+    pb, start_outrider, app, ca, tmp_path, dial_as, cause
+):
+    old, trusted = Authority(tmp_path), tmp_path / "trusted.pem"
+    trusted.write_bytes(ca.certificate.read_bytes() + old.certificate.read_bytes())
+    flags = [*identity_flags(ca.issue("proxy.test")), "--control-tls-client-ca", trusted]
+    proxy = start_outrider(*flags, upstream=app)
+    brief = old.intermediate(days=4 / 86400 if cause == "expired" else 30).issue()
+    lost, kept = dial_as(proxy, brief), dial_as(proxy, ca.intermediate().issue())
+    watches = [each.WatchActivity(pb.WatchActivityRequest()) for each in (lost, kept)]
+    for watch in watches:
+        watch.initial_metadata()
+    if cause == "withdrawn":
+        ca.renewed_certificate().rename(trusted)
+    with pytest.raises(grpc.RpcError) as failure:
+        list(watches[0])
+    assert failure.value.code() == grpc.StatusCode.UNAUTHENTICATED
+    for stub in (lost, dial_as(proxy, brief)):
+        assert stub.GetStatus.future(pb.GetStatusRequest()).exception()
+    kept.GetStatus(pb.GetStatusRequest())
+    assert not watches[1].done()
+
+
+def test_a_session_ticket_serves_until_its_chain_expires(start_outrider, app, ca):
+    proxy = start_outrider(*server_flags(ca.issue(), ca), upstream=app)
+    context = ca.client_context(["h2"], ca.intermediate(days=4 / 86400).issue())
+    host, port = proxy.control.rsplit(":", 1)
+
+    def call(session):
+        """The grpc-status of a call on a new connection, and that connection's session."""
+        plain = socket.create_connection((host, int(port)), timeout=PATIENCE)
+        secure = context.wrap_socket(plain, server_hostname="localhost", session=session)
+        assert secure.session_reused == bool(session)
+        fields = {"content-type": "application/grpc", "te": "trailers"}
+        with http2.Client(secure) as client:
+            stream = client.fetch("POST", "/outrider.v1.ControlService/GetStatus", fields, bytes(5))
+            return dict(stream.trailers or stream.fields)["grpc-status"], secure.session
+
+    status, ticket = call(None)
+    assert status == call(ticket)[0] == "0"
+    wait_until(lambda: call(ticket)[0] == "16", "UNAUTHENTICATED")

@@ -47,6 +47,34 @@ def test_a_certificate_gives_a_sidecar_its_namespace_and_no_operator_call(
     assert controller.metric("outrider_controller_denied_calls_total") >= 5
 
 
+@pytest.mark.threaded
+def test_withdrawn_trust_ends_a_sidecars_stream_from_either_side_and_no_other(
+    start_controller, start_sidecar, tmp_path
+):
+    ca, old = Authority(tmp_path), Authority(tmp_path)
+    clients, own = tmp_path / "clients.crt", tmp_path / "own.crt"
+    for bundle in (clients, own):
+        bundle.write_bytes(ca.certificate.read_bytes() + old.certificate.read_bytes())
+    controller = start_controller(*ca.intermediate().issue().flags, "--tls-client-ca", clients)
+
+    def start(issuer, trusted=ca.certificate):
+        pair = issuer.intermediate().issue(SHOP)
+        flags = ["--controller-tls-cert", pair.certificate, "--controller-tls-key", pair.key]
+        sidecar = start_sidecar(controller, "--controller-tls-ca", trusted, *flags)
+        wait_until(lambda: sidecar.log(msg="subscribed"), "its stream")
+        return sidecar
+
+    kept, dropped, leaving = start(ca), start(old), start(ca, own)
+    ca.renewed_certificate().rename(clients)
+    wait_until(lambda: dropped.log(level="warning"), "the controller to end a stream")
+    old.renewed_certificate().rename(own)
+    (warning, *_) = wait_until(lambda: leaving.log(level="warning"), "the sidecar to end its own")
+    assert "its CA is no longer trusted" in warning["error"]
+    wait_until(lambda: controller.metric("outrider_controller_sidecars") == 1, "one to be left")
+    assert not kept.log(level="warning")
+    assert [each.fetch().status for each in (kept, dropped, leaving)] == [200] * 3
+
+
 @pytest.mark.parametrize("metadata", [(), [("authorization", "Bearer made-up")]])
 def test_a_stranger_is_refused_before_its_request_is_read(
     start_controller, cleanup, tmp_path, metadata
