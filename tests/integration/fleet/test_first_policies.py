@@ -160,3 +160,28 @@ def test_a_first_assignment_whose_port_is_taken_is_tried_until_the_port_is_free(
     assert not is_ready(sidecar)
     holder.stop()
     wait_until(lambda: is_ready(sidecar), "another try")
+
+
+def test_a_first_policy_that_lacks_a_grant_is_taken_once_the_file_gives_it(
+    controller, start_sidecar, tmp_path
+):
+    site, path = tmp_path / "site", tmp_path / "config.json"
+    site.mkdir()
+    (site / "page").write_text("page")
+    path.write_text("{}")
+    serving = policy(guard(files={"directory": str(site)}))
+    controller.apply(serving, wait=False)
+    sidecar = start_sidecar(controller, "--listen", "127.0.0.1:0", config=path)
+    wait_until(lambda: "--grant-directory" in sidecar.ctl("status").stdout, "the rejection")
+    assert not is_ready(sidecar)
+    path.write_text(json.dumps({"grants": {"directories": [str(site)]}}))
+    wait_until(lambda: is_ready(sidecar), "another try")
+    assert sidecar.fetch("GET", "/admin/page").body == b"page"
+    wait_until(lambda: verdict(controller) == ("Complete", "True", "RolledOut"), "the verdict")
+
+    # The next pod would serve nothing, so the grant can go only once no policy needs it.
+    path.write_text("{}")
+    wait_until(lambda: "--grant-directory" in sidecar.ctl("status").stdout, "the refused reload")
+    controller.fleet("delete", "web")
+    wait_until(lambda: "--grant-directory" not in sidecar.ctl("status").stdout, "the next try")
+    assert sidecar.fetch("GET", "/admin/page").body == b"ok"
