@@ -86,7 +86,7 @@ def test_the_sidecars_own_ports_cannot_be_exposed(start_pod, refusal, tmp_path):
         assert "may not use the local socket" in refusal(calling(url))
 
 
-def test_a_granted_socket_can_be_called(controller, start_pod, private, start_application, tmp_path):
+def test_a_granted_socket_is_reached(controller, start_pod, private, start_application, tmp_path):
     unix = start_application(lambda request: request.respond(body=b"unix"), tmp_path / "socket")
     port = private.address[1]
     sidecar = start_pod(
@@ -136,7 +136,7 @@ class TestInAPod:
     def controller(self, pod, start_controller):
         return start_controller()
 
-    def test_its_own_addresses_are_local_and_so_are_their_names(self, node, pod, start_pod, refusal):
+    def test_its_own_addresses_and_their_names_are_local(self, node, pod, start_pod, refusal):
         start_pod(launcher=node.with_dns)
         node.publish("self.shop", [pod.address, pod.address6, "127.0.0.1"])
         hosts = [pod.address, f"[{pod.address6}]", f"[::ffff:{pod.address}]", "10.88.0.2"]

@@ -58,7 +58,8 @@ def test_installed_replicas_bring_a_policy_to_an_injected_pod(node, cleanup, tmp
 
     assert "http2.max_concurrent_streams 321 fleet" in ctl("get", "http2")
 
-    # A pod that starts while the controller is away runs, and is not Ready until that is back.
+    # While the controller is away a new pod is not Ready. This one only makes calls, so its
+    # application is not even started.
     def status():
         return node.get("pod/web")["status"]
 
@@ -66,10 +67,11 @@ def test_installed_replicas_bring_a_policy_to_an_injected_pod(node, cleanup, tmp
     succeed("delete", "pod/web", "--grace-period=1")
     wait_until(lambda: not node.get("pods")["items"], "the replicas to end", timeout=60)
     node.apply(injected)
-    wait_until(lambda: status()["phase"] == "Running", "the pod to run", timeout=60)
     uid = node.get("pod/web")["metadata"]["uid"]
     events = ["get", "events", f"--field-selector=involvedObject.uid={uid}"]
-    wait_until(lambda: "statuscode: 503" in succeed(*events), "the readiness probe")
+    wait_until(lambda: "statuscode: 503" in succeed(*events), "a probe", timeout=60)
+    wait_until(lambda: "running" in status()["initContainerStatuses"][0]["state"], "the status")
+    assert "waiting" in status()["containerStatuses"][0]["state"]
     assert not status()["initContainerStatuses"][0]["ready"]
     assert "Policies awaited" in ctl("status")
     succeed("scale", "deployment/outrider-controller", "--replicas=1")

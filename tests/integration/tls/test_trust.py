@@ -325,7 +325,8 @@ def test_a_first_list_ends_the_callers_of_clear_and_tcp_listeners_but_not_outbou
     ca, leaf, start_outrider, cleanup, tmp_path
 ):
     app = Scripted()
-    kinds = {"http": {"routes": [{"name": "all", "upstream": "app"}]}, "tcp": {"tcp_upstream": "raw"}}
+    routes = [{"name": "all", "upstream": "app"}]
+    kinds = {"http": {"routes": routes}, "tcp": {"tcp_upstream": "raw"}}
     flags = ["--listen-tls", ANY_PORT, *leaf.flags, "--tls-client-ca", ca.certificate]
     proxy = start_outrider(*flags, upstream=app, config={
         "listeners": [
