@@ -73,6 +73,14 @@ void Agent::NoteAbsence(const absl::Status& cause) {
 }
 
 void Agent::Adopt(const v1::Assignment& assignment) {
+  if (!assignment.withheld().empty()) {
+    if (!state_.awaiting_policies()) return;
+    // Those that it rejected before are no longer all of its policies, so they are not tried again.
+    state_.clear_offered();
+    state_.clear_rejection();
+    Log(Severity::kInfo, "awaiting policies", {{"reason", assignment.withheld()}});
+    return server_.ExplainWait(assignment.withheld());
+  }
   RevisionIds ids;
   for (const v1::AssignedPolicy& policy : assignment.policies()) *ids.Add() = policy.id();
   const bool is_new = !SameRevisions(ids, state_.offered());

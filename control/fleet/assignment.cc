@@ -9,6 +9,24 @@
 #include "control/fleet/selector.h"
 
 namespace outrider::fleet {
+namespace {
+
+std::string ReasonToWait(const v1::Policy& policy, const v1::Sidecar& sidecar) {
+  const v1::PolicyStatus& status = policy.status();
+  if (!sidecar.awaiting_policies() || status.stable_revision() != 0 ||
+      !Matches(policy.spec().selector(), sidecar.labels())) {
+    return "";
+  }
+  const std::string& name = policy.metadata().name();
+  if (status.observed_generation() != policy.metadata().generation()) {
+    return "the leading controller has yet to read the policy " + name;
+  }
+  const v1::PolicyCondition& ready = ReadyCondition(status);
+  if (ready.reason() != kInvalidFirstSpec) return "";
+  return absl::StrCat("the policy ", name, " is invalid: ", ready.message());
+}
+
+}  // namespace
 
 // FNV-1a.
 uint32_t CanaryHash(const v1::Policy& policy, const v1::Sidecar& sidecar) {
@@ -78,10 +96,7 @@ Selection::Selection(const PolicySet& set, const v1::Sidecar& sidecar) {
        at != set.policies.end() && at->first.first == sidecar.namespace_(); ++at) {
     const v1::Policy& policy = *at->second;
     trial = trial || IsCanary(policy, sidecar);
-    const v1::PolicyStatus& status = policy.status();
-    undecided = undecided || (status.stable_revision() == 0 &&
-                              status.observed_generation() != policy.metadata().generation() &&
-                              Matches(policy.spec().selector(), sidecar.labels()));
+    if (withheld.empty()) withheld = ReasonToWait(policy, sidecar);
     const v1::PolicyRevision* revision = RevisionFor(policy, sidecar);
     if (Picks(revision, sidecar)) picked.emplace_back(&policy, revision);
   }
@@ -96,7 +111,8 @@ Selection::Selection(const PolicySet& set, const v1::Sidecar& sidecar) {
 }
 
 v1::SidecarState StateOf(const PolicySet& set, const v1::Sidecar& sidecar) {
-  if (!SameRevisions(Selection(set, sidecar).ids, sidecar.offered())) {
+  const Selection selection(set, sidecar);
+  if (!selection.withheld.empty() || !SameRevisions(selection.ids, sidecar.offered())) {
     return v1::SIDECAR_STATE_PENDING;
   }
   if (sidecar.rejection().empty()) return v1::SIDECAR_STATE_CURRENT;

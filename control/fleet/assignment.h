@@ -13,6 +13,9 @@ namespace outrider::fleet {
 
 using RevisionIds = google::protobuf::RepeatedPtrField<v1::RevisionId>;
 
+// The `Ready` condition's reason for an invalid spec that keeps sidecars from starting.
+inline constexpr char kInvalidFirstSpec[] = "InvalidFirstSpec";
+
 // The same in every release, since replicas of two releases may meet.
 uint32_t CanaryHash(const v1::Policy& policy, const v1::Sidecar& sidecar);
 
@@ -47,8 +50,9 @@ struct Selection {
 
   bool trial = false;
 
-  // A policy with no revision in force selects the sidecar, and the leader has yet to see its spec.
-  bool undecided = false;
+  // Why a sidecar that starts must wait, if it must: a policy that selects it has no revision to
+  // give, and may be meant to guard it.
+  std::string withheld;
 };
 
 v1::SidecarState StateOf(const PolicySet& set, const v1::Sidecar& sidecar);

@@ -10,6 +10,7 @@
 #include "control/config/quantity.h"
 #include "control/fleet/assignment.h"
 #include "control/fleet/policy.h"
+#include "control/fleet/selector.h"
 
 namespace outrider::fleet {
 namespace {
@@ -103,6 +104,12 @@ class Step {
     const uint32_t expected = status_.matched();
     Survey();
     const v1::PolicyRevision* candidate = FindRevision(status_, status_.candidate_revision());
+    // Sidecars that serve may have connected since.
+    if (ReadyCondition(status_).reason() == kInvalidFirstSpec) {
+      const absl::Status valid = CheckSpec();
+      // A newer release may read what an older one could not.
+      return valid.ok() ? Admit() : EnterInvalid(valid);
+    }
     if (candidate == nullptr) return Confirm();
     const absl::StatusOr<Plan> plan = PlanOf(candidate->spec());
     if (!plan.ok()) {
@@ -145,18 +152,34 @@ class Step {
            world_.now - absl::FromUnixSeconds(status_.since().seconds()) > time + kPatience;
   }
 
+  absl::Status CheckSpec() const {
+    const auto unreadable = world_.policies.unreadable.find(PolicySet::KeyOf(policy_));
+    return unreadable != world_.policies.unreadable.end() ? unreadable->second
+                                                          : ValidateSpec(policy_.spec());
+  }
+
+  // A first spec may have come with the workload that it is to guard, which must not start without
+  // it. Where sidecars already serve without it, stopping new ones would protect nothing.
+  void EnterInvalid(const absl::Status& fault) {
+    const auto serves = [this](const auto& sidecar) {
+      return !sidecar->awaiting_policies() &&
+             sidecar->namespace_() == policy_.metadata().namespace_() &&
+             Matches(policy_.spec().selector(), sidecar->labels());
+    };
+    if (status_.stable_revision() == 0 && std::ranges::none_of(world_.sidecars, serves)) {
+      return Enter(status_, Status::Invalid, kInvalidFirstSpec,
+                   absl::StrCat(fault.message(),
+                                "; a sidecar that starts serves nothing until that is mended"),
+                   world_.now);
+    }
+    Enter(status_, Status::Invalid, "InvalidSpec",
+          absl::StrCat(fault.message(), "; ", StableName(status_), " is in force"), world_.now);
+  }
+
   void Admit() {
     EndCandidacy(status_, Status::Superseded, "");
     status_.set_observed_generation(policy_.metadata().generation());
-    const auto unreadable = world_.policies.unreadable.find(PolicySet::KeyOf(policy_));
-    const absl::Status valid = unreadable != world_.policies.unreadable.end()
-                                   ? unreadable->second
-                                   : ValidateSpec(policy_.spec());
-    if (!valid.ok()) {
-      return Enter(status_, Status::Invalid, "InvalidSpec",
-                   absl::StrCat(valid.message(), "; ", StableName(status_), " is in force"),
-                   world_.now);
-    }
+    if (const absl::Status valid = CheckSpec(); !valid.ok()) return EnterInvalid(valid);
     auto& history = *status_.mutable_history();
     const uint32_t last = history.empty() ? 0 : history.rbegin()->number();
     if (history.size() >= kMaxHistory) {

@@ -49,7 +49,14 @@ void Roster::Leave(uint64_t stream) {
 
 void Roster::Supply(Member& member) {
   Selection selection(*policies_, *member.sidecar);
-  if (selection.undecided && member.sidecar->awaiting_policies()) return;
+  const bool was_told = std::exchange(member.withheld, selection.withheld) == selection.withheld;
+  if (!selection.withheld.empty()) {
+    member.is_supplied = false;
+    v1::SidecarCommand command;
+    command.mutable_assignment()->set_withheld(selection.withheld);
+    if (!was_told) member.link->Send(std::move(command));
+    return;
+  }
   // The sidecar ignored the last one if it had heard from a replica that was further ahead.
   const uint64_t seen = member.sidecar->store_version();
   const bool has_caught_up = member.version < seen && seen <= policies_->version;

@@ -75,6 +75,7 @@ class Roster {
 
     // Of the last assignment.
     bool is_supplied = false;
+    std::string withheld;
     RevisionIds ids;
     bool trial = false;
     uint64_t version = 0;

@@ -391,3 +391,29 @@ def test_a_watch_pages_resumes_relists_when_gone_and_follows_its_token(site, cle
     wire.backends = [API]
     wait_for_policies(1)
     assert "answered 410" in controller.stderr()
+
+
+def test_an_invalid_first_spec_holds_back_only_a_workload_that_does_not_serve_yet(
+    site, start_sidecar
+):
+    def guard(path, name="web"):
+        route = {"name": "guard", "path_prefix": path, "direct_response": {"status_code": 403}}
+        return policy({"listeners": [{"name": "http", "routes": [route]}]}, name)
+
+    def start(**kwargs):
+        return start_sidecar(controller, *site.as_sidecar(site.namespace), **kwargs)
+
+    controller = site.start_controller()
+    site.apply(guard("admin"))
+    site.wait_for_phase("Invalid", "InvalidFirstSpec")
+    held = start()
+    wait_until(lambda: "the policy web is invalid" in held.ctl("status").stdout, "the reason")
+    assert start(app="db").fetch().status == 200
+    assert held.fetch("GET", "/admin").status == held.ask_admin("/readyz").status == 503
+    site.apply(guard("/admin"))
+    wait_until(lambda: held.ask_admin("/readyz").status == 200, "the correction")
+    assert held.fetch("GET", "/admin").status == 403
+
+    controller.wait_for_sidecars(2)
+    site.apply(guard("other", name="second"))
+    assert [start().fetch("GET", path).status for path in ("/admin", "/other")] == [403, 200]

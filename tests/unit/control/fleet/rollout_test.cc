@@ -298,8 +298,9 @@ TEST_F(RolloutTest, ASidecarThatStartsAfterANewPolicyIsNeverWithoutIt) {
   Edit();
   Join(10, "web", /*starting=*/true);
   Join(1, "db", /*starting=*/true);
-  EXPECT_EQ(members[10].assignments, 0);
+  EXPECT_THAT(members[10].assignment.withheld(), HasSubstr("has yet to read the policy web"));
   EXPECT_EQ(members[20].assignments, 1);
+  EXPECT_EQ(members[20].assignment.withheld(), "");
   for (const Status::Phase phase : {Status::Canary, Status::Canary}) {
     EXPECT_EQ(Step(), phase);
     for (int i = 10; i < 20; ++i) {
@@ -317,6 +318,21 @@ TEST_F(RolloutTest, AFirstRevisionThatOnlyStartingSidecarsRejectIsNotTakenFromTh
   for (Member& member : members) member.state.set_rejection("no");
   EXPECT_EQ(Step(), Status::Invalid);
   EXPECT_EQ(Having(1), 2);
+}
+
+TEST_F(RolloutTest, AnInvalidFirstSpecHoldsStartingSidecarsUntilOneIsSeenToServeWithoutIt) {
+  Edit();
+  v1::Policy policy = *set.Find({"default", "web"});
+  policy.mutable_spec()->clear_selector();
+  Put(policy);
+  Join(1, "web", /*starting=*/true);
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(Step(), Status::Invalid);
+  EXPECT_THAT(members[0].assignment.withheld(), HasSubstr("needs a selector"));
+  EXPECT_EQ(members[0].assignments, 2);
+  Join(1);
+  Step();
+  EXPECT_EQ(reason(), "InvalidSpec");
+  EXPECT_EQ(members[0].assignment.withheld(), "");
 }
 
 TEST_F(RolloutTest, AnUntriedRevisionThatIsRejectedCanBeRolledBack) {
