@@ -4,6 +4,7 @@ import pytest
 
 from support.fleet import policy
 from support.pods import DOMAIN, Node
+from support.waiting import wait_until
 
 
 def serving(directory, **files):
@@ -85,7 +86,7 @@ def test_the_sidecars_own_ports_cannot_be_exposed(start_pod, refusal, tmp_path):
         assert "may not use the local socket" in refusal(calling(url))
 
 
-def test_a_granted_socket_can_be_called(controller, start_pod, private, start_application, tmp_path):
+def test_a_granted_socket_is_reached(controller, start_pod, private, start_application, tmp_path):
     unix = start_application(lambda request: request.respond(body=b"unix"), tmp_path / "socket")
     port = private.address[1]
     sidecar = start_pod(
@@ -135,7 +136,7 @@ class TestInAPod:
     def controller(self, pod, start_controller):
         return start_controller()
 
-    def test_its_own_addresses_are_local_and_so_are_their_names(self, node, pod, start_pod, refusal):
+    def test_its_own_addresses_and_their_names_are_local(self, node, pod, start_pod, refusal):
         start_pod(launcher=node.with_dns)
         node.publish("self.shop", [pod.address, pod.address6, "127.0.0.1"])
         hosts = [pod.address, f"[{pod.address6}]", f"[::ffff:{pod.address}]", "10.88.0.2"]
@@ -157,3 +158,23 @@ class TestInAPod:
         for host in (neighbour.address, "peers"):
             controller.apply(policy(calling(f"http://{host}:{self.PORT}")))
             assert sidecar.fetch("GET", "/new").body == b"neighbour"
+
+    @pytest.mark.parametrize("outbound", [False, True])
+    def test_a_name_that_comes_to_stand_for_the_pod_is_not_followed_there(
+        self, node, pod, neighbour, controller, start_pod, start_outrider, outbound
+    ):
+        private = {"name": "http", "address": f"127.0.0.1:{self.PORT}"}
+        private["routes"] = [{"name": "all", "direct_response": {"body": "private"}}]
+        start_outrider(config={"listeners": [private]})
+        sidecar = start_pod(launcher=node.with_dns)
+        node.publish("peers.shop", [neighbour.address, "127.0.0.1"])
+        routes = [{"name": "all", "upstream": "new"}]
+        listener = {"name": "new", "address": "127.0.0.1:0", "outbound": outbound, "routes": routes}
+        controller.apply(policy({**calling(f"http://peers:{self.PORT}"), "listeners": [listener]}))
+        client = sidecar.connect("new")
+        assert {client.exchange().body for _ in range(20)} == {b"neighbour"}
+        node.publish("peers.shop", ["127.0.0.1"])
+        wait_until(lambda: "--grant-socket" in sidecar.ctl("endpoints").stdout, "the next look-up")
+        assert client.exchange().status in (502, 503)
+        node.publish("peers.shop", [neighbour.address])
+        wait_until(lambda: sidecar.connect("new").exchange().body == b"neighbour", "the way back")
