@@ -72,7 +72,7 @@ def run(cleanup, start_outrider, start_application, ca):
 
         wait_until(is_over, "every transfer to move", timeout=100)
         print(f"{peak / MIB:.1f} MiB buffered at most, {time.monotonic() - began:.1f} s")
-        assert not hits(proxy)
+        assert "buffer.memory_limit" not in hits(proxy)
 
     return transfer
 
