@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "cli/demo_echo.h"
+#include "proxy/http/own_response.h"
 #include "proxy/http/upgrade.h"
-#include "proxy/route/local_reply.h"
 
 namespace outrider {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "proxy/server/local_server.h"
+#include "proxy/admin/local_server.h"
 
 namespace outrider {
 

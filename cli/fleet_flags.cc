@@ -8,7 +8,7 @@
 #include "cli/client_flags.h"
 #include "control/config/wording.h"
 #include "control/fleet/policy.h"
-#include "proxy/net/address.h"
+#include "proxy/config/address.h"
 
 namespace outrider {
 

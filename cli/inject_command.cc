@@ -14,7 +14,7 @@
 #include "control/config/wording.h"
 #include "control/release.h"
 #include "k8s/inject.h"
-#include "proxy/net/address.h"
+#include "proxy/config/address.h"
 
 namespace outrider {
 namespace {

@@ -11,7 +11,7 @@
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
 #include "control/serve.h"
-#include "proxy/net/address.h"
+#include "proxy/config/address.h"
 
 namespace outrider {
 namespace {

@@ -10,7 +10,7 @@
 #include "control/activity.h"
 #include "control/author.h"
 #include "control/live_config.h"
-#include "proxy/server/drain.h"
+#include "proxy/listener/drain.h"
 #include "proxy/server/server.h"
 
 namespace outrider {

@@ -6,7 +6,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "api/control.pb.h"
-#include "proxy/tls/settings.h"
+#include "proxy/config/tls_settings.h"
 
 namespace outrider {
 

@@ -5,8 +5,8 @@
 
 #include "absl/status/statusor.h"
 #include "control/control_api.h"
-#include "proxy/net/address.h"
-#include "proxy/tls/settings.h"
+#include "proxy/config/address.h"
+#include "proxy/config/tls_settings.h"
 
 namespace outrider {
 

@@ -14,8 +14,8 @@
 #include <map>
 #include <utility>
 
+#include "proxy/admin/crowd.h"
 #include "proxy/log/log.h"
-#include "proxy/server/crowd.h"
 
 namespace outrider {
 namespace {

@@ -12,7 +12,7 @@
 #include "control/config/wording.h"
 #include "control/grpc_setup.h"
 #include "control/reflection.h"
-#include "proxy/net/address.h"
+#include "proxy/config/address.h"
 #include "proxy/net/socket.h"
 #include "proxy/tls/credentials.h"
 

@@ -13,8 +13,8 @@
 #include "control/config/config_file.h"
 #include "control/config/wording.h"
 #include "google/protobuf/stubs/logging.h"
+#include "proxy/config/address.h"
 #include "proxy/log/log.h"
-#include "proxy/net/address.h"
 #include "proxy/tls/credentials.h"
 
 namespace outrider {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/control.pb.h"
-#include "proxy/server/drain.h"
+#include "proxy/listener/drain.h"
 #include "proxy/server/reports.h"
 
 namespace outrider {

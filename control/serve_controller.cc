@@ -19,10 +19,10 @@
 #include "control/tls_buffers.h"
 #include "metrics/exposition.h"
 #include "metrics/process.h"
+#include "proxy/admin/local_server.h"
+#include "proxy/http/own_response.h"
 #include "proxy/log/log.h"
-#include "proxy/route/local_reply.h"
 #include "proxy/server/admin.h"
-#include "proxy/server/local_server.h"
 
 namespace outrider {
 namespace {

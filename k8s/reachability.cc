@@ -8,7 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "control/config/wording.h"
 #include "k8s/advice.h"
-#include "proxy/net/address.h"
+#include "proxy/config/address.h"
 
 namespace outrider {
 namespace {

@@ -5,8 +5,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "control/config/wording.h"
-#include "proxy/route/path.h"
-#include "proxy/tls/peer_names.h"
+#include "proxy/config/path.h"
+#include "proxy/config/peer_names.h"
 
 namespace outrider {
 namespace {

@@ -12,7 +12,7 @@
 #include "control/config/rules.h"
 #include "control/config/wording.h"
 #include "google/protobuf/util/message_differencer.h"
-#include "proxy/upstream/endpoint_url.h"
+#include "proxy/config/endpoint_url.h"
 
 namespace outrider {
 namespace {

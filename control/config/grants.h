@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "api/config.pb.h"
-#include "proxy/net/confinement.h"
+#include "proxy/config/confinement.h"
 
 namespace outrider {
 

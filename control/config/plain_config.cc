@@ -6,7 +6,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "api/plain_options.h"
-#include "proxy/route/path.h"
+#include "api/plain_stage_settings.h"
+#include "proxy/config/path.h"
 
 namespace outrider {
 namespace {
@@ -19,25 +20,15 @@ std::vector<std::string> ToVector(const RepeatedPtrField<std::string>& strings) 
 
 std::vector<Header> ToVector(const RepeatedPtrField<v1::Header>& headers) {
   std::vector<Header> plain;
-  for (const v1::Header& header : headers) plain.push_back({header.name(), header.value()});
+  for (const v1::Header& header : headers) plain.push_back(ToPlain(header));
   return plain;
 }
 
 tls::KeyPairFiles ToFiles(const v1::KeyPair& pair) { return {pair.certificate(), pair.key()}; }
 
-HeaderModifier ToModifier(const v1::HeaderModifier& modifier) {
-  return {ToVector(modifier.set()), ToVector(modifier.add()), ToVector(modifier.remove())};
-}
-
-PathModifier ToModifier(const v1::PathModifier& path) {
-  if (path.has_replace_full_path()) return {PathModifier::Kind::kWhole, path.replace_full_path()};
-  if (!path.has_replace_prefix_match()) return {};
-  return {PathModifier::Kind::kPrefix, path.replace_prefix_match()};
-}
-
 Redirect ToRedirect(const v1::RequestRedirect& redirect) {
   Redirect plain = {absl::AsciiStrToLower(redirect.scheme()), redirect.hostname(),
-                    static_cast<uint16_t>(redirect.port()), ToModifier(redirect.path())};
+                    static_cast<uint16_t>(redirect.port()), ToPlain(redirect.path())};
   if (redirect.has_status_code()) plain.status = redirect.status_code();
   return plain;
 }
@@ -69,13 +60,9 @@ RouteConfig ToRoute(const v1::Route& route) {
       .path_exact = NormalizePath(route.path_exact()),
       .method = absl::AsciiStrToUpper(route.method()),
       .headers = ToVector(route.headers()),
-      .rewritten_host = route.url_rewrite().hostname(),
-      .rewritten_path = ToModifier(route.url_rewrite().path()),
-      .request_headers = ToModifier(route.request_header_modifier()),
-      .response_headers = ToModifier(route.response_header_modifier()),
       .timeout = ToPlain(route.timeouts().request()),
       .retry = ToRetryPolicy(route),
-      .allowed_peers = ToVector(route.allowed_peers())};
+      .stages = StageSettingsOf(route)};
   if (route.has_upstream()) plain.backends = {{route.upstream()}};
   for (const v1::BackendRef& backend : route.backend_refs()) {
     plain.backends.push_back({backend.name(), backend.has_weight() ? backend.weight() : 1});

@@ -5,7 +5,7 @@
 
 #include "api/config.pb.h"
 #include "control/config/grants.h"
-#include "proxy/server/proxy_config.h"
+#include "proxy/config/proxy_config.h"
 
 namespace outrider {
 

@@ -3,8 +3,8 @@
 
 #include "control/config/paths.h"
 #include "control/config/rules.h"
+#include "proxy/config/endpoint_url.h"
 #include "proxy/http/field.h"
-#include "proxy/upstream/endpoint_url.h"
 
 namespace outrider {
 namespace {

@@ -14,7 +14,7 @@
 #include "control/config/quantity.h"
 #include "control/config/rules.h"
 #include "control/config/wording.h"
-#include "proxy/net/address.h"
+#include "proxy/config/address.h"
 
 namespace outrider {
 namespace {

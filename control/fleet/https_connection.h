@@ -7,8 +7,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "proxy/config/address.h"
 #include "proxy/event/fd.h"
-#include "proxy/net/address.h"
 #include "proxy/tls/credentials.h"
 
 namespace outrider::fleet {

@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "control/fleet/https_connection.h"
 #include "control/fleet/json.h"
-#include "proxy/net/address.h"
+#include "proxy/config/address.h"
 
 namespace outrider::fleet {
 

@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "proxy/buffer/free_list.h"
+#include "proxy/config/file_settings.h"
 #include "proxy/files/cache.h"
-#include "proxy/files/settings.h"
 #include "proxy/http/stream.h"
 
 namespace outrider::files {

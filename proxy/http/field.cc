@@ -156,6 +156,11 @@ bool IsAuthority(std::string_view text) {
           std::ranges::all_of(port.substr(1), [](char c) { return c >= '0' && c <= '9'; }));
 }
 
+std::string_view HostOf(std::string_view authority) {
+  return authority.substr(
+      0, authority.starts_with('[') ? authority.find(']') + 1 : authority.find(':'));
+}
+
 bool IsAddressList(std::string_view text) {
   if (text.find(',') == std::string_view::npos || !IsTarget(text)) return false;
   while (!text.empty()) {

@@ -67,6 +67,8 @@ bool IsFieldValue(std::string_view text);
 bool IsTarget(std::string_view text);
 // A host and an optional port, with no user information (RFC 9110 §7.2).
 bool IsAuthority(std::string_view text);
+// An authority without its port.
+std::string_view HostOf(std::string_view authority);
 // Several IP addresses with ports, which is what gRPC sends for a target that lists them.
 bool IsAddressList(std::string_view text);
 

@@ -12,10 +12,24 @@ HeadPtr NewDatedResponse(uint16_t status) {
   return head;
 }
 
+HeadPtr NewResponse(uint16_t status, std::string_view content_type) {
+  HeadPtr head = NewDatedResponse(status);
+  head->Add("Content-Type", content_type);
+  return head;
+}
+
 void AddContentLength(Head& head, uint64_t size) {
   head.control().content_length = size;
   const absl::AlphaNum digits(size);
   head.Add("Content-Length", {digits.data(), digits.size()});
+}
+
+void SendResponse(Stream& stream, Head& head, std::string_view body, bool to_head_request) {
+  AddContentLength(head, body.size());
+  stream.SendHead(head, to_head_request || body.empty());
+  if (to_head_request || body.empty()) return;
+  Chain bytes(body);
+  stream.SendData(bytes, body.size(), /*end=*/true);
 }
 
 }  // namespace outrider

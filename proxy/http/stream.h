@@ -12,6 +12,9 @@
 
 namespace outrider {
 
+// The reset code for a stream of bytes that has failed (RFC 9113 §8.5).
+inline constexpr uint32_t kConnectError = 0xa;
+
 // One request and its response on one connection, in any HTTP version and either role. A message
 // is any interim heads, a head, data, and an end: the `end` flag, or trailers.
 //

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "proxy/config/address.h"
 #include "proxy/event/loop.h"
-#include "proxy/net/address.h"
 #include "proxy/net/descriptor_reserve.h"
 #include "proxy/net/socket.h"
 

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "proxy/config/address.h"
 #include "proxy/event/loop.h"
-#include "proxy/net/address.h"
 #include "proxy/net/name_query.h"
 
 namespace outrider {

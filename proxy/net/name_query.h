@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "proxy/config/address.h"
 #include "proxy/event/loop.h"
-#include "proxy/net/address.h"
 
 struct ares_addrinfo;
 struct ares_channeldata;

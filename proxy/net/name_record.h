@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "proxy/config/address.h"
 #include "proxy/event/time.h"
-#include "proxy/net/address.h"
 #include "proxy/net/name_lookup.h"
 
 namespace outrider {

@@ -4,8 +4,8 @@
 
 #include "absl/status/statusor.h"
 #include "api/options.h"
+#include "proxy/config/address.h"
 #include "proxy/event/fd.h"
-#include "proxy/net/address.h"
 
 namespace outrider {
 

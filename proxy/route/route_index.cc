@@ -7,9 +7,8 @@
 #include <utility>
 
 #include "absl/strings/str_replace.h"
+#include "proxy/config/path.h"
 #include "proxy/http/named_fields.h"
-#include "proxy/route/filters.h"
-#include "proxy/route/path.h"
 
 namespace outrider {
 namespace {
@@ -52,11 +51,15 @@ const std::string& PathOf(const RouteConfig& route) {
   return route.path_exact.empty() ? route.path_prefix : route.path_exact;
 }
 
-// Whether the route is there to keep requests from the application, or to change what it is told.
+// Whether the route decides who may call, or changes what the application is told.
+bool Restricts(const RouteConfig& route) {
+  return !route.stages.allowed_peers.empty() ||
+         route.stages.request_header_modifier.value_or(HeaderModifier()) != HeaderModifier();
+}
+
 bool GuardsPath(const RouteConfig& route) {
   const bool refuses = route.direct_response && route.direct_response->status >= 400;
-  return !TakesEveryPath(route) &&
-         (refuses || !route.allowed_peers.empty() || !route.request_headers.empty());
+  return !TakesEveryPath(route) && (refuses || Restricts(route));
 }
 
 }  // namespace
@@ -144,7 +147,7 @@ bool RouteIndex::MayDiffer(size_t chosen, size_t other) const {
   if (other == chosen) return true;
   if (other == kNone || !TakesEveryPath(routes_[chosen])) return false;
   const RouteConfig& route = routes_[other];
-  return !route.backends.empty() && route.allowed_peers.empty() && route.request_headers.empty();
+  return !route.backends.empty() && !Restricts(route);
 }
 
 size_t RouteIndex::Find(const Head& request, std::string_view path, const Table& table) const {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "proxy/config/route_config.h"
 #include "proxy/http/head.h"
-#include "proxy/route/route_config.h"
 
 namespace outrider {
 

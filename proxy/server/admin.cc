@@ -10,7 +10,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "proxy/http/named_fields.h"
-#include "proxy/route/local_reply.h"
+#include "proxy/http/own_response.h"
+#include "proxy/pipeline/failure_reply.h"
 #include "proxy/server/readiness_probe.h"
 
 namespace outrider {
@@ -62,7 +63,12 @@ class AdminRequest final : public BodilessHandler {
   }
 
   void OnFailure(const Failure& failure) override {
-    if (failure.status != Failure::kClientGone) SendFailure(stream_, nullptr, failure);
+    if (failure.status != Failure::kClientGone) {
+      const pipeline::Reply reply = pipeline::ReplyFor(failure, /*grpc=*/false);
+      Chain body(reply.body);
+      stream_.SendHead(*reply.head, /*end=*/false);
+      stream_.SendData(body, body.size(), /*end=*/true);
+    }
     timer_.Cancel();
     probe_.reset();
     stream_.Close();

@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "metrics/exposition.h"
-#include "proxy/server/local_server.h"
+#include "proxy/admin/local_server.h"
 #include "proxy/server/reports.h"
 #include "proxy/server/snapshot.h"
 

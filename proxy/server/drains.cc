@@ -23,11 +23,6 @@ std::string ScopeOf(const Drain& drain) {
 
 }  // namespace
 
-bool Drain::Covers(const ListenerIdentity& of, uint64_t id) const {
-  if (connection != 0) return connection == id;
-  return listener != nullptr ? listener.get() == &of : !of.outbound();
-}
-
 std::shared_ptr<const Drain> Drains::Start(std::shared_ptr<const ListenerIdentity> listener,
                                            uint64_t connection, std::optional<Duration> deadline,
                                            const Snapshot& snapshot, bool exits) {

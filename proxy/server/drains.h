@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "proxy/server/drain.h"
+#include "proxy/listener/drain.h"
 #include "proxy/server/ports.h"
 #include "proxy/server/snapshot.h"
 #include "proxy/server/workers.h"

@@ -37,15 +37,16 @@ constexpr Family kEjections = {"outrider_upstream_ejections_total",
                                "Times that an endpoint was set aside for its failures."};
 constexpr Family kEndpoints = {"outrider_upstream_endpoints", "Endpoints' addresses, by health."};
 
-void AddRoute(const std::string& listener, const std::string& route, const RouteStats& stats,
-              Exposition& out) {
+void AddRoute(const std::string& listener, const std::string& route,
+              const pipeline::RouteStats& stats, Exposition& out) {
   const Labels labels = {{"listener", listener}, {"route", route}};
   out.AddHistogram(kRequestDuration, labels, stats.duration);
   out.AddCounter(kRequestFailures, labels, stats.failures.value());
   stats.requests.ForEach([&](uint32_t key, uint64_t count) {
     Labels more = labels;
-    more.emplace_back("protocol", kProtocolNames[static_cast<size_t>(RouteStats::ProtocolOf(key))]);
-    more.emplace_back("code", std::to_string(RouteStats::StatusOf(key)));
+    more.emplace_back("protocol",
+                      kProtocolNames[static_cast<size_t>(pipeline::RouteStats::ProtocolOf(key))]);
+    more.emplace_back("code", std::to_string(pipeline::RouteStats::StatusOf(key)));
     out.AddCounter(kRequests, more, count);
   });
   stats.grpc_statuses.ForEach([&](uint32_t status, uint64_t count) {

@@ -1,16 +1,8 @@
 #include "proxy/server/reports.h"
 
-#include <array>
-
 #include "metrics/exposition.h"
 
 namespace outrider {
-
-std::string_view Name(DrainPhase phase) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"serving", "lame_duck", "closing", "drained"});
-  return kNames[static_cast<size_t>(phase)];
-}
 
 Traffic Traffic::Of(const metrics::Exposition& metrics) {
   Traffic traffic;

@@ -7,28 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "api/options.h"
+#include "proxy/listener/reports.h"
 
 namespace outrider {
 
 namespace metrics {
 class Exposition;
 }  // namespace metrics
-
-enum class DrainPhase : uint8_t { kServing, kLameDuck, kClosing, kDrained };
-
-// "serving", "lame_duck", "closing" or "drained".
-std::string_view Name(DrainPhase phase);
-
-struct DrainProgress {
-  DrainPhase phase = DrainPhase::kServing;
-  uint64_t open_connections = 0;
-  uint64_t active_requests = 0;
-  uint64_t finished_requests = 0;  // Since the drain began.
-  uint64_t cut_requests = 0;
-
-  bool operator==(const DrainProgress&) const = default;
-};
 
 struct ListenerStatus {
   std::string name;
@@ -46,19 +31,6 @@ struct ServerStatus {
   uint32_t workers = 0;
   std::string admin_address;
   std::vector<ListenerStatus> listeners;
-};
-
-struct ConnectionInfo {
-  uint64_t id = 0;
-  std::string listener;
-  std::string peer;
-  std::string_view protocol;  // Of kProtocolNames; empty until the client has shown which.
-  bool tls = false;
-  bool draining = false;
-  uint32_t worker = 0;
-  uint32_t streams = 0;  // Requests in progress.
-  uint64_t read_size = 0;
-  Duration age{};
 };
 
 // Requests that have ended.

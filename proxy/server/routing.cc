@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "proxy/route/tcp_listeners.h"
+#include "proxy/pipeline/tcp_listeners.h"
+#include "proxy/stages/stages.h"
 
 namespace outrider {
 
@@ -26,7 +27,7 @@ void Routing::Adopt(const Snapshot& snapshot) {
       monitors_[origin.get()]->SetHealthCheck(upstream.policy.health_check);
     }
   }
-  auto tcp_listeners = std::make_shared<TcpListeners>();
+  auto tcp_listeners = std::make_shared<pipeline::TcpListeners>();
   for (const Snapshot::Listener& listener : snapshot.listeners) {
     if (!listener.identity->tcp) continue;
     const BackendRef& backend = listener.routes.front().config.backends.front();
@@ -35,8 +36,9 @@ void Routing::Adopt(const Snapshot& snapshot) {
   tcp_listeners_ = std::move(tcp_listeners);
 }
 
-std::shared_ptr<const RouteTable> Routing::TableFor(const Snapshot::Listener& listener) const {
-  RouteTable table = {
+std::shared_ptr<const pipeline::RouteTable> Routing::TableFor(
+    const Snapshot::Listener& listener) const {
+  pipeline::RouteTable table = {
       .listener = listener.identity->name,
       .pseudonym = listener.identity->pseudonym,
       .allowed_peers = listener.allowed_peers,
@@ -46,13 +48,14 @@ std::shared_ptr<const RouteTable> Routing::TableFor(const Snapshot::Listener& li
       .tcp_listeners = listener.identity->tcp ? tcp_listeners_ : nullptr};
   table.routes.reserve(listener.routes.size());
   for (const auto& [config, stats] : listener.routes) {
-    Route& route = table.routes.emplace_back(Route{config, stats[worker_]});
-    if (!config.allowed_peers.empty()) table.guarded_routes[route.stats.get()] = &config;
+    pipeline::Route& route = table.routes.emplace_back(pipeline::Route{
+        .config = config, .stats = stats[worker_], .stages = stages::StagesOf(config)});
+    if (!config.stages.allowed_peers.empty()) table.guarded_routes[route.stats.get()] = &config;
     for (const auto& [name, weight] : config.backends) {
       if (weight > 0) route.backends.push_back({by_name_.at(name), weight});
     }
   }
-  return std::make_shared<const RouteTable>(std::move(table));
+  return std::make_shared<const pipeline::RouteTable>(std::move(table));
 }
 
 bool Routing::Sending(bool with_outbound) const {

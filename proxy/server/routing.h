@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "proxy/net/io_context.h"
-#include "proxy/route/route_table.h"
+#include "proxy/pipeline/route_table.h"
 #include "proxy/server/snapshot.h"
 #include "proxy/upstream/cluster.h"
 #include "proxy/upstream/monitor.h"
@@ -23,7 +23,7 @@ class Routing {
 
   void Adopt(const Snapshot& snapshot);
   // For a listener of the snapshot that was adopted last.
-  std::shared_ptr<const RouteTable> TableFor(const Snapshot::Listener& listener) const;
+  std::shared_ptr<const pipeline::RouteTable> TableFor(const Snapshot::Listener& listener) const;
 
   // Whether any bytes have yet to be delivered to the application, or to what it calls.
   bool Sending(bool with_outbound) const;
@@ -43,7 +43,7 @@ class Routing {
   std::vector<std::shared_ptr<upstream::Cluster>> clusters_;  // Those, and any that have gone.
   std::set<std::string> outbound_;  // The names of those that only outbound listeners lead to.
   std::map<const upstream::Origin*, std::unique_ptr<upstream::Monitor>> monitors_;
-  std::shared_ptr<const TcpListeners> tcp_listeners_;
+  std::shared_ptr<const pipeline::TcpListeners> tcp_listeners_;
 };
 
 }  // namespace outrider

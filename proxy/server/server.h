@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "metrics/exposition.h"
-#include "proxy/server/drain.h"
-#include "proxy/server/proxy_config.h"
+#include "proxy/config/proxy_config.h"
+#include "proxy/listener/drain.h"
 #include "proxy/server/reports.h"
 #include "proxy/upstream/endpoint_info.h"
 

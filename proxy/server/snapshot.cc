@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "proxy/files/settings.h"
-#include "proxy/route/forwarding.h"
+#include "proxy/config/file_settings.h"
+#include "proxy/pipeline/forwarding.h"
 #include "proxy/route/route_index.h"
 
 namespace outrider {
@@ -120,12 +120,12 @@ class Builder {
     Snapshot::Listener listener = {
         .identity = same ? old->identity
                          : std::shared_ptr<ListenerIdentity>(new ListenerIdentity{
-                               config.name, config.address, config.outbound ? NewPseudonym() : "",
-                               config.tcp}),
+                               config.name, config.address,
+                               config.outbound ? pipeline::NewPseudonym() : "", config.tcp}),
         .address = *std::move(address),
         .allowed_peers = config.allowed_peers,
         .index = std::make_shared<const RouteIndex>(config.routes),
-        .stats = StatsOf<ListenerStats>(old)};
+        .stats = StatsOf<pipeline::ListenerStats>(old)};
     if (config.tls) {
       auto tls =
           next_.server_credentials.Add(config.name, *config.tls, previous_.server_credentials,
@@ -144,7 +144,7 @@ class Builder {
         const absl::Status status = files::CheckDirectory(*route.files);
         if (!status.ok()) return Within("route", route.name, status);
       }
-      listener.routes.push_back({route, StatsOf<RouteStats>(before)});
+      listener.routes.push_back({route, StatsOf<pipeline::RouteStats>(before)});
     }
     next_.listeners.push_back(std::move(listener));
     return absl::OkStatus();

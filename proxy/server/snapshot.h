@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "proxy/event/time.h"
-#include "proxy/route/route_table.h"
+#include "proxy/config/proxy_config.h"
+#include "proxy/listener/identity.h"
+#include "proxy/pipeline/route_table.h"
 #include "proxy/server/credentials_by_name.h"
-#include "proxy/server/proxy_config.h"
 #include "proxy/tls/credentials.h"
 #include "proxy/upstream/cluster.h"
 #include "proxy/upstream/endpoint_info.h"
@@ -22,19 +22,6 @@ namespace outrider {
 // One set of cells for each worker. Snapshots pass it on for as long as its name lasts.
 template <typename Stats>
 using PerWorker = std::vector<std::shared_ptr<Stats>>;
-
-// What makes a listener the same one from snapshot to snapshot: a name, an address and a kind.
-struct ListenerIdentity {
-  bool outbound() const { return !pseudonym.empty(); }
-
-  const std::string name;
-  const std::string address;
-  const std::string pseudonym;  // See RouteTable.
-  const bool tcp = false;
-  Address bound;  // Set once, by `Ports::Bind`, before another thread sees the listener.
-  std::atomic<int64_t> connections = 0;
-  std::atomic<MonotonicTime> last_accepted = MonotonicTime();
-};
 
 // A config with its files loaded. All threads share it, and only its origins' endpoints change.
 struct Snapshot {
@@ -48,7 +35,7 @@ struct Snapshot {
 
   struct Route {
     const RouteConfig& config;  // The index has it.
-    PerWorker<RouteStats> stats;
+    PerWorker<pipeline::RouteStats> stats;
   };
 
   struct Listener {
@@ -58,7 +45,7 @@ struct Snapshot {
     std::vector<std::string> allowed_peers;
     std::shared_ptr<const RouteIndex> index;
     std::vector<Route> routes;
-    PerWorker<ListenerStats> stats;
+    PerWorker<pipeline::ListenerStats> stats;
   };
 
   // Takes over from `previous` whatever has not changed. May block on files and look-ups.

@@ -43,7 +43,7 @@ Worker::Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log,
     : index_(index),
       loop_(std::move(loop)),
       io_{.loop = *loop_},
-      exchange_context_{.io = io_, .access_log = access_log, .access_log_queue = index},
+      access_lines_(io_.options.log, access_log, index),
       memory_guard_(io_, memory, [this](auto visit) { ForEachProtocol(visit); }),
       tidy_timer_(loop_->timers(), Callback::To<&Worker::Tidy>(this)),
       thread_(&Worker::Run, this) {}
@@ -67,10 +67,10 @@ void Worker::Run() {
 void Worker::Adopt(const Snapshot& snapshot) {
   routing_.Adopt(snapshot);
   for (const Snapshot::Listener& listener : snapshot.listeners) {
-    Frontend& frontend =
-        frontends_
-            .try_emplace(listener.identity.get(), exchange_context_, listener.identity, occupancy_)
-            .first->second;
+    Frontend& frontend = frontends_
+                             .try_emplace(listener.identity.get(), pipeline_, listener.identity,
+                                          occupancy_, websockets_)
+                             .first->second;
     frontend.Configure(routing_.TableFor(listener), listener.tls);
   }
 
@@ -89,8 +89,9 @@ void Worker::WithdrawListenersNotIn(const Snapshot& snapshot) {
     if (!frontend.withdrawn() && std::ranges::none_of(snapshot.listeners, same))
       frontend.Withdraw();
     if (!frontend.withdrawn() || identity->outbound()) continue;
-    const RouteTable terms = {.allowed_peers = PeersAfter(*identity, snapshot),
-                              .requires_certificate = frontend.routes()->requires_certificate};
+    const pipeline::RouteTable terms = {
+        .allowed_peers = PeersAfter(*identity, snapshot),
+        .requires_certificate = frontend.routes()->requires_certificate};
     if (terms.allowed_peers.empty()) continue;
     for (Downstream& connection : frontend.connections()) connection.ResetUnlessAdmitted(terms);
   }

@@ -10,11 +10,13 @@
 
 #include "proxy/buffer/block_pool.h"
 #include "proxy/event/loop.h"
-#include "proxy/route/exchange.h"
-#include "proxy/server/drain.h"
-#include "proxy/server/frontend.h"
+#include "proxy/listener/drain.h"
+#include "proxy/listener/frontend.h"
+#include "proxy/listener/occupancy.h"
+#include "proxy/observe/access_lines.h"
+#include "proxy/observe/request_counts.h"
+#include "proxy/pipeline/flow.h"
 #include "proxy/server/memory_guard.h"
-#include "proxy/server/occupancy.h"
 #include "proxy/server/reports.h"
 #include "proxy/server/routing.h"
 #include "proxy/server/snapshot.h"
@@ -35,8 +37,8 @@ class Worker {
   const metrics::Gauge& socket_bytes() const { return io_.memory.socket_bytes(); }
   const TransportStats& transport_stats() const { return io_.stats; }
   const LimitHits& limit_hits() const { return io_.limit_hits; }
-  const websocket::Stats& websockets() const { return exchange_context_.websockets; }
-  const auto& local_replies() const { return exchange_context_.local_replies; }
+  const websocket::Stats& websockets() const { return websockets_; }
+  const auto& local_replies() const { return request_counts_.local_replies(); }
   // Null until a snapshot has been adopted.
   const BlockPool::Usage* buffer_usage() const { return buffer_usage_; }
 
@@ -44,7 +46,7 @@ class Worker {
 
   const Options& options() const { return io_.options; }
   void CountHit(Limit limit) { io_.limit_hits.Add(limit); }
-  void set_awaits_policies(bool awaits) { exchange_context_.awaits_policies = awaits; }
+  void set_awaits_policies(bool awaits) { pipeline_.awaits_policies = awaits; }
 
   // Listeners that `snapshot` lacks go on as they were, until `WithdrawListenersNotIn`.
   void Adopt(const Snapshot& snapshot);
@@ -70,7 +72,10 @@ class Worker {
   const size_t index_;
   const std::unique_ptr<Loop> loop_;
   IoContext io_;
-  ExchangeContext exchange_context_;
+  observe::RequestCounts request_counts_;
+  observe::AccessLines access_lines_;
+  pipeline::Context pipeline_{.io = io_, .observers = {&request_counts_, &access_lines_}};
+  websocket::Stats websockets_;
   Routing routing_{io_, index_};
   Occupancy occupancy_;
   MemoryGuard memory_guard_;

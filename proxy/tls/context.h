@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "proxy/config/tls_settings.h"
 #include "proxy/tls/openssl.h"
 #include "proxy/tls/pem_files.h"
-#include "proxy/tls/settings.h"
 #include "proxy/tls/ticket_keys.h"
 
 namespace outrider::tls {

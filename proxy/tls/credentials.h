@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "proxy/config/tls_settings.h"
 #include "proxy/tls/session.h"
-#include "proxy/tls/settings.h"
 
 namespace outrider::tls {
 

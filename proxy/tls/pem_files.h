@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "proxy/config/tls_settings.h"
 #include "proxy/tls/openssl.h"
-#include "proxy/tls/settings.h"
 
 namespace outrider::tls {
 

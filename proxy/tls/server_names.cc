@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "proxy/tls/peer_names.h"
+#include "proxy/config/peer_names.h"
 
 namespace outrider::tls {
 

@@ -125,8 +125,8 @@ void Session::SendCloseNotify() {
     Fail(Fault::Kind::kProtocol, TakeOpenSslError());
 }
 
-std::string_view Session::client_identity() const {
-  if (standing_ == nullptr || standing_->peer == nullptr) return {};
+const PeerIdentity* Session::client_identity() const {
+  if (standing_ == nullptr || standing_->peer == nullptr) return nullptr;
   return standing_->peer->client_identity();
 }
 

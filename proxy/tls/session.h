@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "proxy/buffer/chain.h"
+#include "proxy/tls/peer_identity.h"
 #include "proxy/tls/record_layer.h"
 
 struct ssl_st;
@@ -68,8 +69,8 @@ class Session {
   // The agreed protocol, or empty.
   std::string_view alpn() const { return {alpn_.data(), alpn_size_}; }
 
-  // The X-Forwarded-Client-Cert value for a verified client, or else empty.
-  std::string_view client_identity() const;
+  // Null unless the client has shown a certificate. It lasts as long as the session.
+  const PeerIdentity* client_identity() const;
 
   // False once a handshake with the peer's certificates would be refused: one of its chain has
   // expired, or its CA or its name as a server is no longer accepted. True during the handshake,

@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
-#include "proxy/tls/client_identity.h"
 #include "proxy/tls/evidence.h"
+#include "proxy/tls/peer_identity.h"
 #include "proxy/tls/verified_peer.h"
 
 namespace outrider::tls {
@@ -53,9 +53,8 @@ std::shared_ptr<VerifiedPeer> Trust::Admit(const SSL* ssl, const std::string& se
   if (known != nullptr && known->TrustedUntil() == evidence->path.expiry) return known;
 
   if (server_name.empty()) {
-    std::optional<std::string> identity = DescribeClient(*leaf);
-    if (!identity) return nullptr;
-    facts.client_identity = *std::move(identity);
+    facts.client_identity = PeerIdentity::Of(*leaf);
+    if (!facts.client_identity) return nullptr;
   }
   std::shared_ptr<VerifiedPeer> peer(new VerifiedPeer(*this, std::move(facts), evidence->path),
                                      [trust = shared_from_this(), key](const VerifiedPeer* last) {

@@ -3,10 +3,12 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "proxy/tls/anchors.h"
+#include "proxy/tls/peer_identity.h"
 #include "proxy/tls/trust.h"
 
 namespace outrider::tls {
@@ -18,8 +20,8 @@ class VerifiedPeer {
   struct Facts {
     // The leaf and then the rest, in DER, which takes a fraction of what OpenSSL's objects do.
     std::string presented;
-    std::string server_name;      // Empty for a client.
-    std::string client_identity;  // Empty for a server.
+    std::string server_name;                      // Empty for a client.
+    std::optional<PeerIdentity> client_identity;  // Empty for a server.
     int security_level = 0;
   };
 
@@ -27,7 +29,9 @@ class VerifiedPeer {
   VerifiedPeer(const Trust& trust, Facts facts, const CertificationPath& path)
       : trust_(trust), facts_(std::move(facts)), path_(path) {}
 
-  const std::string& client_identity() const { return facts_.client_identity; }
+  const PeerIdentity* client_identity() const {
+    return facts_.client_identity ? &*facts_.client_identity : nullptr;
+  }
 
   // The Unix time at which its chain expires, or zero if a handshake would refuse it now. It
   // verifies again only when that time has come or the trust has changed.

@@ -68,7 +68,6 @@ void Tunnel::OnCreditFrom(Side side) { stream(Opposite(side)).Resume(); }
 
 // Both sides are reset, or what was cut would pass for whole.
 void Tunnel::OnFailureFrom(Side /*side*/, const Failure& /*failure*/) {
-  constexpr uint32_t kConnectError = 0xa;  // RFC 9113 §8.5.
   for (Stream* stream : streams_) stream->Close(kConnectError);
   owner_.OnTunnelClosed(*this);
 }

@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "metrics/cells.h"
+#include "proxy/config/address.h"
+#include "proxy/config/endpoint_url.h"
 #include "proxy/event/time.h"
-#include "proxy/net/address.h"
 #include "proxy/tls/credentials.h"
 #include "proxy/upstream/endpoint_info.h"
-#include "proxy/upstream/endpoint_url.h"
 
 namespace outrider::upstream {
 

@@ -5,10 +5,10 @@
 #include <memory>
 #include <string>
 
+#include "proxy/config/upstream_settings.h"
 #include "proxy/http/stream.h"
 #include "proxy/upstream/endpoint.h"
 #include "proxy/upstream/origin.h"
-#include "proxy/upstream/policy.h"
 #include "proxy/upstream/pool.h"
 
 namespace outrider::upstream {

@@ -4,11 +4,11 @@
 #include <memory>
 #include <optional>
 
+#include "proxy/config/upstream_settings.h"
 #include "proxy/net/name_lookup.h"
 #include "proxy/net/name_record.h"
 #include "proxy/upstream/health_checker.h"
 #include "proxy/upstream/origin.h"
-#include "proxy/upstream/policy.h"
 
 namespace outrider::upstream {
 

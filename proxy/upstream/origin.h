@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "proxy/net/confinement.h"
+#include "proxy/config/confinement.h"
 #include "proxy/upstream/endpoint.h"
 
 namespace outrider::upstream {

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "proxy/config/upstream_settings.h"
 #include "proxy/event/time.h"
-#include "proxy/upstream/policy.h"
 
 namespace outrider::upstream {
 

@@ -1,4 +1,4 @@
-#include "proxy/net/address.h"
+#include "proxy/config/address.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "proxy/route/path.h"
+#include "proxy/config/path.h"
 
 namespace outrider {
 namespace {
@@ -62,7 +62,7 @@ TEST(RouteIndex, ARouteForEveryPathMayDifferOnlyFromOneThatGuardsNothing) {
                                      {.name = "api", .path_prefix = "/api", .backends = {{"b"}}}};
   EXPECT_EQ(Match(routes, "h", "/api%2Fv1"), "all");
   EXPECT_EQ(Match(routes, "h", "/api/..%2Fv1"), "ambiguous");
-  routes[1].allowed_peers = {"cart"};
+  routes[1].stages.allowed_peers = {"cart"};
   EXPECT_EQ(Match(routes, "h", "/api%2Fv1"), "ambiguous");
 }
 

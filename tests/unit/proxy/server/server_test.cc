@@ -10,9 +10,9 @@
 #include <string>
 #include <thread>
 
+#include "proxy/admin/local_server.h"
+#include "proxy/http/own_response.h"
 #include "proxy/net/socket.h"
-#include "proxy/route/local_reply.h"
-#include "proxy/server/local_server.h"
 
 namespace outrider {
 namespace {

@@ -201,7 +201,7 @@ class UpstreamTest : public TlsTest {
 TEST_F(UpstreamTest, OffersTheProtocolsAskedFor) {
   ASSERT_EQ(Connect(trusting_, {{leaf_.files}}, "localhost"), Progress::kDone);
   EXPECT_EQ(client_->alpn(), "h2");
-  EXPECT_EQ(client_->client_identity(), "");
+  EXPECT_EQ(client_->client_identity(), nullptr);
   ASSERT_EQ(Connect(trusting_, {{leaf_.files}}, "localhost", Offer::kHttp1), Progress::kDone);
   EXPECT_EQ(client_->alpn(), "http/1.1");
 }
@@ -251,7 +251,7 @@ TEST_F(UpstreamTest, PresentsItsCertificateOrHearsThatOneIsRequired) {
   EXPECT_THAT(client_->fault().text, HasSubstr("certificate required"));
   const Identity ours = Issue({.names = {"proxy.test"}});
   EXPECT_EQ(Connect({trusting_.ca, ours.files}, demanding, "localhost"), Progress::kDone);
-  EXPECT_THAT(server_->client_identity(), HasSubstr("DNS=proxy.test"));
+  EXPECT_THAT(IdentityHeaderOf(*server_), HasSubstr("DNS=proxy.test"));
 }
 
 TEST_F(UpstreamTest, SaysSoWhenTheServerAnswersInClear) {

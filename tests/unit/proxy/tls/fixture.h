@@ -82,4 +82,9 @@ class TlsTest : public testing::Test {
   const Identity leaf_;
 };
 
+// Empty for a client that has shown no certificate.
+inline std::string IdentityHeaderOf(const Session& session) {
+  return session.client_identity() != nullptr ? session.client_identity()->header : "";
+}
+
 }  // namespace outrider::tls

@@ -28,7 +28,7 @@ class SessionTest : public TlsTest, public testing::WithParamInterface<int> {
   std::string IdentityOf(const CertificateRequest& request) {
     peer_.Present(Issue(request));
     EXPECT_EQ(peer_.Connect(*Serve({{leaf_.files}, ca_.files.certificate})), Progress::kDone);
-    return std::string(session().client_identity());
+    return IdentityHeaderOf(session());
   }
 
   Peer peer_{GetParam()};
@@ -52,7 +52,7 @@ TEST_P(SessionTest, CompletesAHandshakeThatArrivesByteByByte) {
     BIO_write(SSL_get_rbio(peer_.ssl()), answer.data(), static_cast<int>(answer.size()));
   }
   EXPECT_EQ(progress, Progress::kDone);
-  EXPECT_EQ(session->client_identity(), "");
+  EXPECT_EQ(session->client_identity(), nullptr);
 }
 
 TEST_P(SessionTest, DeliversEveryWholeRecordWhereverTheInputIsCut) {
@@ -201,7 +201,7 @@ TEST_P(SessionTest, RefusesAClientWithNoCertificateOrAStrangers) {
   stranger.Present(Issue({}, nullptr));
   EXPECT_EQ(stranger.Connect(*credentials), Progress::kFailed);
   EXPECT_EQ(stranger.server().fault().kind, Kind::kCertificate);
-  EXPECT_EQ(stranger.server().client_identity(), "");
+  EXPECT_EQ(stranger.server().client_identity(), nullptr);
 }
 
 TEST_P(SessionTest, DescribesAVerifiedClient) {

@@ -29,7 +29,7 @@ class TicketTest : public TlsTest, public testing::WithParamInterface<int> {
     const Progress progress = peer.Connect(*credentials_);
     return {.progress = progress,
             .resumed = SSL_session_reused(peer.ssl()) == 1,
-            .identity = std::string(peer.server().client_identity()),
+            .identity = IdentityHeaderOf(peer.server()),
             .ticket = peer.TakeTicket()};
   }
 

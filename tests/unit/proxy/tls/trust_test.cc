@@ -204,7 +204,7 @@ INSTANTIATE_TEST_SUITE_P(Server, TrustOfClientsTest, testing::Values(true));
 TEST_P(TrustOfClientsTest, SessionsOfOnePeerShareWhatIsKeptOfIt) {
   const Identity peer = Issue({}, &first_);
   const auto one = Meet(*credentials_, peer);
-  EXPECT_EQ(one->client_identity().data(), Meet(*credentials_, peer)->client_identity().data());
+  EXPECT_EQ(one->client_identity(), Meet(*credentials_, peer)->client_identity());
 }
 
 TEST_P(TrustOfClientsTest, CredentialsThatShareFilesReadThemOnceInARound) {

@@ -1,4 +1,4 @@
-#include "proxy/upstream/endpoint_url.h"
+#include "proxy/config/endpoint_url.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

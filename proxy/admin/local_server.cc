@@ -1,0 +1,127 @@
+#include "proxy/admin/local_server.h"
+
+#include <pthread.h>
+
+#include <string>
+#include <utility>
+
+#include "proxy/admin/crowd.h"
+#include "proxy/http1/server_connection.h"
+#include "proxy/net/transport.h"
+
+namespace outrider {
+
+class LocalServer::Connection final : public ListNode<Connection>,
+                                      private http1::ServerConnection::Host,
+                                      private Transport::Handler {
+ public:
+  Connection(LocalServer& server, Fd fd, const PeerAddress& peer)
+      : server_(server),
+        host_(Crowd::HostOf(peer)),
+        transport_(server.io_, std::move(fd), Side::kDownstream, *this),
+        protocol_(
+            std::make_unique<http1::ServerConnection>(transport_, static_cast<Host&>(*this))) {}
+
+  const std::string& host() const { return host_; }
+  bool open() const { return transport_.open(); }
+  // One that has yet to finish its first head counts as idle.
+  bool idle() const { return !has_asked_ || protocol_->open_requests() == 0; }
+  void Close() { transport_.Close(); }
+
+ private:
+  std::unique_ptr<Stream::Handler> Accept(Stream& stream) override {
+    has_asked_ = true;
+    server_.connections_.PushBack(*this);
+    return server_.factory_(server_.io_, stream);
+  }
+
+  bool UpgradeToHttp2(HeadPtr& /*request*/, std::string_view /*settings*/) override {
+    return false;
+  }
+
+  void OnSwitched(std::unique_ptr<ServerConnection> next) override {
+    server_.loop_->Retire(std::exchange(protocol_, std::move(next)));
+  }
+
+  void OnConnectionClosed() override {
+    Unlink();
+    server_.loop_->Retire(std::unique_ptr<Connection>(this));
+  }
+
+  // `protocol_` takes the transport over before it calls any of these.
+  size_t InputWanted() override { return 0; }
+  void OnInput() override {}
+  void OnClosed() override {}
+
+  LocalServer& server_;
+  const std::string host_;
+  bool has_asked_ = false;
+  Transport transport_;
+  std::unique_ptr<ServerConnection> protocol_;
+};
+
+absl::StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(const char* thread_name,
+                                                                const AddressText& address,
+                                                                size_t max_connections,
+                                                                Factory factory) {
+  absl::StatusOr<ListeningSocket> socket = ListeningSocket::Open(address);
+  if (!socket.ok()) return socket.status();
+  absl::StatusOr<std::unique_ptr<Loop>> loop = Loop::Create();
+  if (!loop.ok()) return loop.status();
+  std::unique_ptr<LocalServer> server(
+      new LocalServer(*std::move(loop), *std::move(socket), max_connections, std::move(factory)));
+  pthread_setname_np(server->thread_.native_handle(), thread_name);
+  return server;
+}
+
+LocalServer::LocalServer(std::unique_ptr<Loop> loop, ListeningSocket socket, size_t max_connections,
+                         Factory factory)
+    : loop_(std::move(loop)),
+      address_(socket.address),
+      max_connections_(max_connections),
+      factory_(std::move(factory)),
+      io_{.loop = *loop_},
+      thread_(&LocalServer::Run, this, std::move(socket)) {}
+
+LocalServer::~LocalServer() {
+  loop_->Post([this] { loop_->Stop(); });
+  thread_.join();
+}
+
+void LocalServer::Run(ListeningSocket socket) {
+  const Acceptor acceptor(*loop_, std::move(socket), *this, Acceptor::Reserve::kKept);
+  loop_->Run();
+  while (!connections_.empty()) delete &connections_.PopFront();
+  loop_->FreeRetired();
+}
+
+void LocalServer::EvictOneBeyond(size_t limit) {
+  Crowd crowd;
+  size_t count = 0;
+  for (const Connection& connection : connections_) {
+    if (!connection.open()) continue;
+    crowd.Add(connection.host());
+    ++count;
+  }
+  if (count <= limit) return;
+  const auto rank = [&crowd](const Connection& connection) {
+    return std::pair(crowd.Excess(connection.host()), connection.idle());
+  };
+  Connection* victim = nullptr;
+  for (Connection& connection : connections_) {
+    if (!connection.open()) continue;
+    // Newcomers displace one another, and not a hook that has been waiting since before they came.
+    if (victim == nullptr || rank(connection) > rank(*victim) ||
+        (rank(connection) == rank(*victim) && !connection.idle())) {
+      victim = &connection;
+    }
+  }
+  if (victim != nullptr) victim->Close();
+}
+
+void LocalServer::OnAccept(Fd fd, const PeerAddress& peer) {
+  EvictOneBeyond(max_connections_ - 1);
+  connections_.PushBack(*new Connection(*this, std::move(fd), peer));
+}
+
+}  // namespace outrider

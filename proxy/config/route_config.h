@@ -1,0 +1,56 @@
+// A route as plain data. api/config.proto says what each value means.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/options.h"
+#include "api/stage_settings.h"
+#include "proxy/config/file_settings.h"
+#include "proxy/config/upstream_settings.h"
+
+namespace outrider {
+
+struct Redirect {
+  std::string scheme;
+  std::string hostname;
+  uint16_t port = 0;
+  PathModifier path;
+  uint16_t status = 302;
+};
+
+struct DirectResponse {
+  uint16_t status = 200;
+  std::string body;
+  std::string content_type;
+};
+
+struct BackendRef {
+  std::string upstream;
+  uint32_t weight = 1;
+};
+
+// An empty string or list is one that was not given.
+struct RouteConfig {
+  std::string name;
+
+  std::vector<std::string> hosts;
+  std::string path_prefix;  // Normalised, with no last slash.
+  std::string path_exact;   // Normalised.
+  std::string method;
+  std::vector<Header> headers;
+
+  // Exactly one of these.
+  std::vector<BackendRef> backends;
+  std::optional<files::Settings> files;
+  std::optional<Redirect> redirect;
+  std::optional<DirectResponse> direct_response;
+
+  Duration timeout{};  // Zero for none.
+  upstream::RetryPolicy retry;
+  StageSettings stages;
+};
+
+}  // namespace outrider

@@ -1,0 +1,327 @@
+#include "proxy/listener/downstream.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "proxy/http/upgrade.h"
+#include "proxy/http2/server_connection.h"
+#include "proxy/listener/frontend.h"
+#include "proxy/listener/protocol_detector.h"
+#include "proxy/log/log.h"
+#include "proxy/pipeline/caller_guard.h"
+#include "proxy/pipeline/exchange.h"
+#include "proxy/pipeline/tcp_flow.h"
+#include "proxy/tunnel/byte_connections.h"
+#include "proxy/websocket/session.h"
+
+namespace outrider {
+namespace {
+
+// For the last words of a connection that has been cut, or has had to give way.
+constexpr Duration kCutGrace = std::chrono::milliseconds(250);
+constexpr Duration kEvictionGrace = std::chrono::milliseconds(1);
+
+// From 90% to 110% of `age`, so that connections opened together do not all end together.
+Duration WithJitter(Duration age, uint64_t id) {
+  const auto thousandth = static_cast<int64_t>((id * 0x9e3779b97f4a7c15 >> 32) % 201);
+  return age / 1000 * (900 + thousandth);
+}
+
+}  // namespace
+
+Downstream::Downstream(Frontend& frontend, Fd fd, const PeerAddress& peer, uint64_t id)
+    : Downstream(frontend, std::move(fd), peer, id,
+                 std::make_unique<ProtocolDetector>(*this, frontend.io())) {}
+
+Downstream::Downstream(Frontend& frontend, Fd fd, const PeerAddress& peer, uint64_t id,
+                       std::unique_ptr<ProtocolDetector> detector)
+    : frontend_(frontend),
+      transport_(frontend.io(), std::move(fd), Side::kDownstream, *detector),
+      protocol_(std::move(detector)),
+      id_(id),
+      accepted_(now()),
+      peer_(peer) {
+  BeginIdling();
+}
+
+Downstream::~Downstream() {
+  while (!tunnels_.empty()) delete &tunnels_.PopFront();
+}
+
+Downstream::Extras::Extras(Downstream& owner)
+    : timer(owner.transport_.io().loop.timers(), Callback::To<&Downstream::OnTimeout>(&owner)) {}
+
+Downstream::Extras& Downstream::extras() {
+  if (!extras_) extras_ = std::make_unique<Extras>(*this);
+  return *extras_;
+}
+
+ConnectionInfo Downstream::Describe() const {
+  return {.id = id_,
+          .peer = peer_.ToString(),
+          .protocol = detecting_ ? "" : kProtocolNames[static_cast<size_t>(transport_.protocol())],
+          .tls = transport_.tls() != nullptr,
+          .draining = Stage() != DrainStage::kNone,
+          .streams = flows_,
+          .read_size = transport_.read_size(),
+          .age = now() - accepted_};
+}
+
+void Downstream::OnOptionsChanged() {
+  transport_.OnOptionsChanged();
+  protocol_->OnOptionsChanged();
+  for (Tunnel& tunnel : tunnels_) tunnel.OnOptionsChanged();
+  SetTimer();
+}
+
+// Who may call.
+
+void Downstream::ReviewTrust() {
+  if (!transport_.open() || transport_.tls() == nullptr) return;
+  if (!transport_.tls()->IsStillTrusted()) {
+    LogThrottled(Severity::kInfo, "closing a connection whose certificate is no longer trusted",
+                 {{"peer", peer_.ToString()}});
+    transport_.Reset();
+  } else if (!closing_gently_ && transport_.tls()->TrustEndsSoon()) {
+    CloseGently();
+  }
+}
+
+void Downstream::ResetUnlessAdmitted(const pipeline::RouteTable& terms) {
+  if (pipeline::CheckCaller(terms, facts().identity)) transport_.Reset();
+}
+
+void Downstream::RecheckTunnels() {
+  for (Tunnel& tunnel : tunnels_) {
+    const auto* route = static_cast<const pipeline::RouteStats*>(tunnel.tag());
+    const std::optional<Failure> refusal =
+        pipeline::CheckCallerAgain(*frontend_.routes(), route, facts().identity);
+    if (refusal) tunnel.Cut(*refusal);
+  }
+}
+
+// Giving way.
+
+void Downstream::BeginIdling() {
+  idle_since_ = now();
+  frontend_.occupancy().AddIdle(*this);
+}
+
+bool Downstream::IsQuiet() const {
+  return transport_.backlog() == 0 && !protocol_->MayHaveRequest();
+}
+
+// With no time to linger, since the descriptor is wanted.
+void Downstream::Evict() {
+  ListNode<IdleTag>::Unlink();
+  transport_.CountHit(Limit::kMaxConnections);
+  if (protocol_->open_requests() == 0) protocol_->Cut();
+  cut_ = true;
+  WakeAt(now() + kEvictionGrace);
+}
+
+// Protocols.
+
+void Downstream::Refuse(const Failure& failure) {
+  auto connection =
+      std::make_unique<http1::ServerConnection>(transport_, static_cast<Host&>(*this));
+  connection->Refuse(failure);
+  OnSwitched(std::move(connection));
+}
+
+void Downstream::Speak(Protocol protocol) {
+  Host& host = *this;
+  if (protocol == Protocol::kHttp2) {
+    OnSwitched(std::make_unique<http2::ServerConnection>(transport_, host));
+  } else {
+    OnSwitched(std::make_unique<http1::ServerConnection>(transport_, host));
+  }
+  Advance();
+}
+
+void Downstream::SpeakTcp(const Address& local) {
+  auto connection = std::make_unique<ByteServerConnection>(transport_, static_cast<Host&>(*this));
+  auto owned = BeginFlow<pipeline::TcpFlow>(*connection);
+  pipeline::TcpFlow& flow = *owned;
+  extras().tcp_flow = std::move(owned);
+  protocol_ = std::move(connection);
+  detecting_ = false;
+  SetTimer();
+  flow.Connect(local);
+}
+
+bool Downstream::UpgradeToHttp2(HeadPtr& request, std::string_view settings) {
+  if (transport_.tls() != nullptr) return false;
+  std::unique_ptr<ServerConnection> upgraded =
+      http2::ServerConnection::Upgrade(transport_, *this, request, settings);
+  if (!upgraded) return false;
+  OnSwitched(std::move(upgraded));
+  return true;
+}
+
+void Downstream::OnSwitched(std::unique_ptr<ServerConnection> next) {
+  detecting_ = false;
+  transport_.io().loop.Retire(std::exchange(protocol_, std::move(next)));
+}
+
+// Requests.
+
+std::unique_ptr<Stream::Handler> Downstream::Accept(Stream& stream) {
+  return BeginFlow<pipeline::Exchange>(stream);
+}
+
+template <typename Kind>
+std::unique_ptr<Kind> Downstream::BeginFlow(Stream& stream) {
+  ++flows_;
+  ListNode<IdleTag>::Unlink();
+  for (const Membership& member : drains_) ++member.order.drain->active_requests;
+  auto flow = std::make_unique<Kind>(frontend_.context(), frontend_.routes(),
+                                     static_cast<Client&>(*this), stream);
+  frontend_.flows().PushBack(*flow);
+  return flow;
+}
+
+pipeline::ConnectionFacts Downstream::facts() const {
+  const tls::Session* tls = transport_.tls();
+  return {peer_, tls != nullptr ? tls->client_identity() : nullptr, transport_.protocol(),
+          tls != nullptr};
+}
+
+upstream::Affinity* Downstream::affinity(bool create) {
+  return create || extras_ ? &extras().affinity : nullptr;
+}
+
+void Downstream::OnFlowEnded() {
+  if (--flows_ == 0 && !cut_) BeginIdling();
+  for (const Membership& member : drains_) {
+    --member.order.drain->active_requests;
+    if (!cut_) ++member.order.drain->finished_requests;
+  }
+}
+
+// For a drain, a tunnel is its request going on.
+void Downstream::OpenTunnel(const pipeline::Handover& handover) {
+  Head* response = handover.response;
+  const bool is_websocket = response != nullptr && IsWebSocket(*response);
+  Tunnel& tunnel = is_websocket ? *new websocket::Session(*this, frontend_.websockets(),
+                                                          handover.deflate_offer, *response)
+                                : *new Tunnel(*this);
+  tunnels_.PushBack(tunnel);
+  tunnel.set_tag(&handover.route);
+  if (extras_ && extras_->tcp_flow) transport_.io().loop.Retire(std::move(extras_->tcp_flow));
+  if (response != nullptr) handover.client.SendHead(*response, /*end=*/false);
+  tunnel.Join(handover.client, handover.application,
+              is_websocket ? Protocol::kWebSocket : Protocol::kTcp);
+  if (!drains_.empty()) tunnel.Drain(TunnelDeadline());
+}
+
+void Downstream::OnTunnelClosed(Tunnel& tunnel) {
+  tunnel.Unlink();
+  transport_.io().loop.Retire(std::unique_ptr<Tunnel>(&tunnel));
+  OnFlowEnded();
+}
+
+void Downstream::OnConnectionClosed() {
+  WakeAt(kNever);
+  for (const Membership& member : drains_) --member.order.drain->open_connections;
+  drains_.clear();
+  frontend_.Remove(*this);
+}
+
+// Drains.
+
+void Downstream::Obey(const DrainOrder& order) {
+  const auto same = [&](const Membership& member) { return member.order.drain == order.drain; };
+  if (order.stage == DrainStage::kNone) {
+    drains_.remove_if(same);
+    return Advance();
+  }
+  auto member = std::ranges::find_if(drains_, same);
+  if (member == drains_.end()) {
+    member = drains_.insert_after(drains_.before_begin(), {.order = order});
+    ++order.drain->open_connections;
+    order.drain->active_requests += flows_;
+  }
+  member->order.deadline = order.deadline;
+  member->order.default_deadline = order.default_deadline;
+  if (order.stage == DrainStage::kClosing) member->order.stage = order.stage;
+  Advance();
+}
+
+void Downstream::CloseGently() {
+  closing_gently_ = true;
+  Advance();
+}
+
+DrainStage Downstream::Stage() const {
+  DrainStage stage = closing_gently_ ? DrainStage::kClosing : DrainStage::kNone;
+  for (const Membership& member : drains_) stage = std::max(stage, member.order.stage);
+  return stage;
+}
+
+void Downstream::Advance() {
+  protocol_->Drain(Stage());
+  for (Membership& member : drains_) {
+    const std::optional<Duration> allowed = protocol_->TimeAllowed(member.order.stage);
+    if (member.time_up == kNever) {
+      member.time_up = allowed ? now() + *allowed : member.order.default_deadline;
+    }
+  }
+  for (Tunnel& tunnel : tunnels_) tunnel.Drain(TunnelDeadline());
+  SetTimer();
+}
+
+void Downstream::Cut() {
+  cut_ = true;
+  const auto open = static_cast<int64_t>(protocol_->open_requests());
+  for (const Membership& member : drains_) {
+    member.order.drain->cut_requests += open;
+    // These had their whole answer from the application, but the client had not yet taken it.
+    member.order.drain->finished_requests -= std::max<int64_t>(open - flows_, 0);
+  }
+  protocol_->Cut();
+}
+
+// Deadlines.
+
+MonotonicTime Downstream::AgeDeadline() const {
+  const Options::Http& http = options().http;
+  if (detecting_ || closing_gently_ || !http.max_connection_age) return kNever;
+  return accepted_ + WithJitter(*http.max_connection_age, id_);
+}
+
+MonotonicTime Downstream::CutTime() const {
+  MonotonicTime time = kNever;
+  for (const Membership& member : drains_) {
+    time = std::min(time, member.order.deadline.value_or(member.time_up));
+  }
+  return time;
+}
+
+// While a cluster's routing lags, a client that is sent away would only come back. So a tunnel
+// hears of a drain once that is closing, unless its connection's own time is already running.
+MonotonicTime Downstream::TunnelDeadline() const {
+  const bool leaving = std::ranges::any_of(drains_, [](const Membership& member) {
+    return member.order.stage == DrainStage::kClosing ||
+           (!member.order.deadline && member.time_up != kNever);
+  });
+  return leaving ? CutTime() : kNever;
+}
+
+void Downstream::SetTimer() {
+  if (!cut_) WakeAt(std::min(AgeDeadline(), CutTime()));
+}
+
+void Downstream::WakeAt(MonotonicTime time) {
+  if (extras_ || time != kNever) extras().timer.Set(time);
+}
+
+void Downstream::OnTimeout() {
+  if (cut_) return transport_.Close();
+  if (now() < CutTime()) return CloseGently();
+  WakeAt(now() + kCutGrace);
+  Cut();
+}
+
+}  // namespace outrider

@@ -1,0 +1,62 @@
+#include "proxy/listener/frontend.h"
+
+#include <utility>
+
+#include "proxy/net/socket.h"
+
+namespace outrider {
+
+Frontend::~Frontend() {
+  while (!connections_.empty()) delete &connections_.PopFront();
+}
+
+void Frontend::Configure(std::shared_ptr<const pipeline::RouteTable> routes,
+                         std::shared_ptr<tls::ServerCredentials> tls) {
+  routes_ = std::move(routes);
+  // A connection that was let in on other terms, such as without a certificate, takes no more
+  // requests.
+  const auto terms = [](const tls::ServerCredentials* credentials) {
+    return credentials != nullptr ? std::optional(credentials->settings().client_ca) : std::nullopt;
+  };
+  if (terms(tls.get()) != terms(tls_.get())) {
+    for (Downstream& connection : connections_) connection.CloseGently();
+  }
+  tls_ = std::move(tls);
+  if (routes_->allowed_peers.empty() && routes_->guarded_routes.empty() &&
+      !routes_->requires_certificate) {
+    return;
+  }
+  // Ending one may end any other.
+  List<pipeline::Flow> unchecked;
+  while (!flows_.empty()) unchecked.PushBack(flows_.PopFront());
+  while (!unchecked.empty()) {
+    pipeline::Flow& flow = unchecked.front();
+    flows_.PushBack(flow);
+    flow.RecheckCaller(*routes_);
+  }
+  for (Downstream& connection : connections_) connection.RecheckTunnels();
+}
+
+Downstream& Frontend::Add(Fd fd, const PeerAddress& peer, uint64_t id) {
+  const Address local = identity_->tcp ? LocalAddress(fd.get()) : Address();
+  auto* connection = new Downstream(*this, std::move(fd), peer, id);
+  connections_.PushBack(*connection);
+  identity_->connections.fetch_add(1, std::memory_order_relaxed);
+  if (identity_->tcp) connection->SpeakTcp(local);
+  return *connection;
+}
+
+void Frontend::Remove(Downstream& connection) {
+  connection.ListNode<Downstream>::Unlink();
+  connection.ListNode<IdleTag>::Unlink();
+  identity_->connections.fetch_sub(1, std::memory_order_relaxed);
+  occupancy_.count().fetch_sub(1, std::memory_order_relaxed);
+  io().loop.Retire(std::unique_ptr<Downstream>(&connection));
+}
+
+void Frontend::Withdraw() {
+  withdrawn_ = true;
+  for (Downstream& connection : connections_) connection.CloseGently();
+}
+
+}  // namespace outrider

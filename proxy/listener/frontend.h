@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "proxy/event/list.h"
+#include "proxy/listener/downstream.h"
+#include "proxy/listener/identity.h"
+#include "proxy/listener/occupancy.h"
+#include "proxy/pipeline/flow.h"
+#include "proxy/tls/credentials.h"
+#include "proxy/websocket/stats.h"
+
+namespace outrider {
+
+// One worker's share of one listener: its connections there, and how new requests are routed.
+class Frontend {
+ public:
+  Frontend(pipeline::Context& context, std::shared_ptr<ListenerIdentity> identity,
+           Occupancy& occupancy, websocket::Stats& websockets)
+      : context_(context),
+        identity_(std::move(identity)),
+        occupancy_(occupancy),
+        websockets_(websockets) {}
+  ~Frontend();
+
+  // For later requests and handshakes. Requests and tunnels whose client may no longer call end.
+  void Configure(std::shared_ptr<const pipeline::RouteTable> routes,
+                 std::shared_ptr<tls::ServerCredentials> tls);
+
+  Downstream& Add(Fd fd, const PeerAddress& peer, uint64_t id);
+  void Remove(Downstream& connection);
+
+  // The listener is gone from the config: its connections close gently.
+  void Withdraw();
+  bool withdrawn() const { return withdrawn_; }
+
+  List<Downstream>& connections() { return connections_; }
+  // Each leaves the list as it ends.
+  List<pipeline::Flow>& flows() { return flows_; }
+  const ListenerIdentity& identity() const { return *identity_; }
+  Occupancy& occupancy() const { return occupancy_; }
+  websocket::Stats& websockets() const { return websockets_; }
+  IoContext& io() const { return context_.io; }
+  pipeline::Context& context() const { return context_; }
+  const std::shared_ptr<const pipeline::RouteTable>& routes() const { return routes_; }
+  const tls::ServerCredentials* tls() const { return tls_.get(); }
+
+ private:
+  pipeline::Context& context_;
+  std::shared_ptr<ListenerIdentity> identity_;
+  Occupancy& occupancy_;
+  websocket::Stats& websockets_;
+  std::shared_ptr<const pipeline::RouteTable> routes_;
+  std::shared_ptr<tls::ServerCredentials> tls_;
+  List<Downstream> connections_;  // Owned.
+  List<pipeline::Flow> flows_;
+  bool withdrawn_ = false;
+};
+
+}  // namespace outrider

@@ -1,0 +1,114 @@
+#include "proxy/listener/protocol_detector.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "proxy/listener/downstream.h"
+#include "proxy/listener/frontend.h"
+#include "proxy/log/log.h"
+
+namespace outrider {
+namespace {
+
+// Enough of HTTP/2's preface to tell it from any HTTP/1 request.
+constexpr std::string_view kPrefaceStart = "PRI * HTTP/2.0";
+
+// For a connection that has sent nothing when a drain closes its listener.
+constexpr Duration kSilentGrace = std::chrono::seconds(1);
+
+}  // namespace
+
+ProtocolDetector::ProtocolDetector(Downstream& connection, IoContext& io)
+    : connection_(connection),
+      io_(io),
+      timer_(io.loop.timers(), Callback::To<&ProtocolDetector::OnTimeout>(this)),
+      accepted_(io.loop.now()) {
+  SetTimer();
+}
+
+Transport& ProtocolDetector::transport() const { return connection_.transport(); }
+
+void ProtocolDetector::OnInput() {
+  const Chain& input = transport().input();
+  if (input.empty()) {
+    if (transport().input_ended()) transport().Close();
+    return;
+  }
+  if (first_byte_ == kNever) {
+    first_byte_ = io_.loop.now();
+    SetTimer();
+    if (const tls::ServerCredentials* credentials = connection_.frontend().tls()) {
+      return transport().StartTls(credentials->NewSession());
+    }
+  }
+  std::array<char, kPrefaceStart.size()> buffer;
+  const std::string_view start(buffer.data(), input.CopyTo(buffer));
+  if (start == kPrefaceStart) return Speak(Protocol::kHttp2);
+  if (!kPrefaceStart.starts_with(start) || transport().input_ended()) Speak(Protocol::kHttp1);
+}
+
+void ProtocolDetector::OnOpen() {
+  Speak(transport().tls()->alpn() == "h2" ? Protocol::kHttp2 : Protocol::kHttp1);
+}
+
+void ProtocolDetector::OnHandshakeFailed(const tls::Session::Fault& fault) {
+  if (fault.kind == tls::Session::Fault::Kind::kClearHttp) {
+    return Refuse(Failure::BadRequest("this port speaks TLS; use https:// in the URL"));
+  }
+  LogThrottled(Severity::kInfo, "TLS handshake failed",
+               {{"peer", connection_.peer_.ToString()}, {"error", fault.text}});
+  transport().Shutdown();
+}
+
+void ProtocolDetector::OnClosed() {
+  timer_.Cancel();
+  connection_.OnConnectionClosed();
+}
+
+void ProtocolDetector::Speak(Protocol protocol) {
+  timer_.Cancel();
+  connection_.Speak(protocol);
+}
+
+void ProtocolDetector::Refuse(const Failure& failure) {
+  timer_.Cancel();
+  connection_.Refuse(failure);
+}
+
+void ProtocolDetector::Drain(DrainStage stage) {
+  silent_until_ = stage == DrainStage::kClosing
+                      ? std::min(silent_until_, io_.loop.now() + kSilentGrace)
+                      : kNever;
+  SetTimer();
+}
+
+std::optional<Duration> ProtocolDetector::TimeAllowed(DrainStage stage) const {
+  if (stage != DrainStage::kClosing) return std::nullopt;
+  return io_.options.http1.shutdown_timeout;
+}
+
+void ProtocolDetector::VisitHoldings(absl::FunctionRef<void(uint32_t, size_t)> visit) const {
+  visit(0, transport().held());
+}
+
+void ProtocolDetector::Shed(uint32_t /*stream*/) {
+  transport().CountHit(Limit::kMemoryLimit);
+  transport().Reset();
+}
+
+void ProtocolDetector::SetTimer() {
+  const Options::Http& http = io_.options.http;
+  timer_.Set(first_byte_ != kNever ? first_byte_ + http.head_timeout
+                                   : std::min(accepted_ + http.idle_timeout, silent_until_));
+}
+
+void ProtocolDetector::OnTimeout() {
+  Transport& socket = transport();
+  if (first_byte_ == kNever && socket.has_news()) return;  // `OnInput` is about to run.
+  if (first_byte_ != kNever && socket.open()) return Refuse(Failure::SlowHead());
+  if (socket.tls() != nullptr && socket.error() == 0) socket.CountHit(Limit::kHeadTimeout);
+  socket.Close();
+}
+
+}  // namespace outrider

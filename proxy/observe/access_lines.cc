@@ -1,0 +1,87 @@
+#include "proxy/observe/access_lines.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "proxy/log/quote.h"
+
+namespace outrider::observe {
+namespace {
+
+// Of each text that a client chose, so that one request cannot fill the queue.
+constexpr size_t kMaxTextSize = 8192;
+
+void AppendText(std::string& out, std::string_view name, std::string_view text) {
+  out.append(",\"").append(name).append("\":");
+  AppendQuoted(out, text.substr(0, kMaxTextSize));
+}
+
+// They may be tokens or personal data. A fragment, which some clients do send, is treated alike.
+std::string HideQueryValues(std::string_view target) {
+  std::string hidden;
+  size_t copied = 0;
+  for (size_t at = target.find('=', target.find_first_of("?#")); at != std::string_view::npos;
+       at = target.find('=', copied)) {
+    hidden.append(target.substr(copied, at + 1 - copied));
+    copied = std::min(target.find('&', at), target.size());
+    if (copied > at + 1) hidden += "REDACTED";
+  }
+  return hidden.append(target.substr(copied));
+}
+
+}  // namespace
+
+bool IsWorthALine(const pipeline::Outcome& outcome, const Options::Log& options) {
+  if (options.access == AccessLogMode::kOff) return false;
+  const bool error =
+      outcome.failure != nullptr || outcome.failed() || !outcome.failed_tries.empty();
+  const bool slow =
+      options.access == AccessLogMode::kSlow && outcome.duration > options.slow_threshold;
+  return error || slow || options.access == AccessLogMode::kAll;
+}
+
+void FormatLine(const pipeline::Outcome& outcome, absl::Time time, const Options::Log& options,
+                std::string& out) {
+  const Head* request = outcome.request;
+  out += absl::FormatTime(R"({"time":"%Y-%m-%dT%H:%M:%E3SZ")", time, absl::UTCTimeZone());
+  AppendText(out, "listener", outcome.listener);
+  AppendText(out, "route", outcome.route);
+  AppendText(out, "upstream", outcome.upstream);
+  AppendText(out, "peer", outcome.peer.ToString());
+  AppendText(out, "protocol", kProtocolNames[static_cast<size_t>(outcome.protocol)]);
+  AppendText(out, "method", request != nullptr ? request->method() : "");
+  AppendText(out, "authority", request != nullptr ? request->authority() : "");
+  const std::string_view target = request != nullptr ? request->target() : "";
+  AppendText(out, "target", options.query_values ? std::string(target) : HideQueryValues(target));
+  absl::StrAppendFormat(&out, R"(,"status":%d,"request_bytes":%d,"response_bytes":%d)",
+                        outcome.code(), outcome.request_bytes, outcome.response_bytes);
+  absl::StrAppendFormat(&out, R"(,"duration_ms":%.3f)",
+                        std::chrono::duration<double, std::milli>(outcome.duration).count());
+  AppendText(out, "request_id", request != nullptr ? request->Value(FieldId::kXRequestId) : "");
+  if (outcome.grpc_status)
+    absl::StrAppendFormat(&out, R"(,"grpc_status":%d)", *outcome.grpc_status);
+  if (!outcome.endpoint.empty()) AppendText(out, "endpoint", outcome.endpoint);
+  for (const upstream::FailedTry& failed : outcome.failed_tries) {
+    out += &failed == outcome.failed_tries.data() ? R"(,"failed_tries":[{"endpoint":)"
+                                                  : R"(,{"endpoint":)";
+    AppendQuoted(out, failed.endpoint);
+    AppendText(out, "error", failed.cause);
+    out += &failed == &outcome.failed_tries.back() ? "}]" : "}";
+  }
+  if (outcome.failure != nullptr) {
+    AppendText(out, "error", kErrorTypeNames[static_cast<size_t>(outcome.failure->type)]);
+    AppendText(out, "error_detail", outcome.failure->detail);
+  }
+  out += "}\n";
+}
+
+void AccessLines::Observe(const pipeline::Outcome& outcome) {
+  if (!IsWorthALine(outcome, options_)) return;
+  line_.clear();
+  FormatLine(outcome, absl::Now(), options_, line_);
+  log_.Push(queue_, line_);
+}
+
+}  // namespace outrider::observe

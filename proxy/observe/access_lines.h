@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "absl/time/time.h"
+#include "api/options.h"
+#include "proxy/log/access_log.h"
+#include "proxy/pipeline/outcome.h"
+
+namespace outrider::observe {
+
+// Whether `log.access` asks for a line about `outcome`.
+bool IsWorthALine(const pipeline::Outcome& outcome, const Options::Log& options);
+
+// Appends that line, in JSON.
+void FormatLine(const pipeline::Outcome& outcome, absl::Time time, const Options::Log& options,
+                std::string& out);
+
+// Gives the access log one worker's lines.
+class AccessLines final : public pipeline::Observer {
+ public:
+  // `options` are the worker's, and `queue` is its own in `log`.
+  AccessLines(const Options::Log& options, AccessLog& log, size_t queue)
+      : options_(options), log_(log), queue_(queue) {}
+
+  void Observe(const pipeline::Outcome& outcome) override;
+
+ private:
+  const Options::Log& options_;
+  AccessLog& log_;
+  const size_t queue_;
+  std::string line_;
+};
+
+}  // namespace outrider::observe

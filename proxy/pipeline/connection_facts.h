@@ -1,0 +1,17 @@
+#pragma once
+
+#include "metrics/protocol.h"
+#include "proxy/config/address.h"
+#include "proxy/tls/peer_identity.h"
+
+namespace outrider::pipeline {
+
+// What accepting a connection, and its handshake, have shown about the client.
+struct ConnectionFacts {
+  const PeerAddress& peer;
+  const tls::PeerIdentity* identity = nullptr;  // Null unless it has shown a certificate.
+  Protocol protocol = Protocol::kHttp1;
+  bool tls = false;
+};
+
+}  // namespace outrider::pipeline

@@ -1,0 +1,91 @@
+#include "proxy/pipeline/failure_reply.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "proxy/http/own_response.h"
+#include "proxy/http/status.h"
+#include "proxy/upstream/grpc.h"
+
+namespace outrider::pipeline {
+namespace {
+
+bool IsPrintable(char c) { return c >= ' ' && c <= '~'; }
+
+std::string ProxyStatus(const Failure& failure, std::string_view parameters) {
+  std::string value = "outrider; error=";
+  value.append(kErrorTypeNames[static_cast<size_t>(failure.type)]);
+  AppendParameter(value, "details", failure.detail);
+  return value.append(parameters);
+}
+
+void AddGrpcStatus(Head& head, const Failure& failure, std::string_view parameters) {
+  std::string message;
+  for (const char c : failure.detail) {
+    if (IsPrintable(c) && c != '%') {
+      message += c;
+    } else {
+      absl::StrAppendFormat(&message, "%%%02X", static_cast<unsigned char>(c));
+    }
+  }
+  head.Add("grpc-status", std::to_string(GrpcStatusFor(failure.status)));
+  head.Add("grpc-message", TrimBlanks(message));
+  head.Add("Proxy-Status", ProxyStatus(failure, parameters));
+}
+
+}  // namespace
+
+// A String of RFC 8941 §3.3.3.
+void AppendParameter(std::string& out, std::string_view name, std::string_view value) {
+  out.append("; ").append(name).append("=\"");
+  for (const char c : value) {
+    if (c == '"' || c == '\\') out += '\\';
+    out += IsPrintable(c) ? c : '?';
+  }
+  out += '"';
+}
+
+uint8_t GrpcStatusFor(uint16_t status) {
+  switch (status) {
+    case Failure::kClientGone:
+      return kGrpcCancelled;
+    case 408:
+    case 504:
+      return kGrpcDeadlineExceeded;
+    case 403:
+      return 7;  // PERMISSION_DENIED
+    case 413:
+    case 431:
+      return 8;  // RESOURCE_EXHAUSTED
+    case 404:
+    case 501:
+      return 12;  // UNIMPLEMENTED
+    case 502:
+    case 503:
+      return kGrpcUnavailable;
+    default:
+      return kGrpcInternal;
+  }
+}
+
+Reply ReplyFor(const Failure& failure, bool grpc, std::string_view parameters) {
+  if (grpc) {
+    HeadPtr head = NewResponse(200, "application/grpc");
+    AddGrpcStatus(*head, failure, parameters);
+    return {std::move(head)};
+  }
+  HeadPtr head = NewResponse(failure.status);
+  head->Add("Proxy-Status", ProxyStatus(failure, parameters));
+  std::string body(ReasonPhrase(failure.status));
+  body.append(": ").append(failure.detail).append("\n");
+  return Reply::Of(std::move(head), std::move(body));
+}
+
+HeadPtr GrpcTrailersFor(const Failure& failure, std::string_view parameters) {
+  HeadPtr trailers = Head::New();
+  AddGrpcStatus(*trailers, failure, parameters);
+  return trailers;
+}
+
+}  // namespace outrider::pipeline

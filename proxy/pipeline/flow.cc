@@ -1,0 +1,47 @@
+#include "proxy/pipeline/flow.h"
+
+#include <utility>
+
+#include "proxy/pipeline/caller_guard.h"
+
+namespace outrider::pipeline {
+
+Flow::Flow(Context& context, std::shared_ptr<const RouteTable> routes, Client& client,
+           Stream& stream)
+    : context_(context),
+      routes_(std::move(routes)),
+      client_(client),
+      stream_(stream),
+      connection_(client.facts()),
+      began_(loop().woken()) {
+  routes_->stats->active_requests.Add(1);
+}
+
+std::optional<Failure> Flow::AdmitCaller() const {
+  if (context_.awaits_policies) {
+    return Failure{ErrorType::kDestinationUnavailable, 503,
+                   "the proxy has yet to get its policies from the controller"};
+  }
+  return CheckCaller(*routes_, connection_.identity);
+}
+
+void Flow::RecheckCaller(const RouteTable& routes) {
+  const RouteStats* route = route_ != nullptr ? route_->stats.get() : nullptr;
+  if (const auto refusal = CheckCallerAgain(routes, route, connection_.identity)) {
+    OnFailure(*refusal);
+  }
+}
+
+void Flow::Report(Outcome& outcome) {
+  Unlink();
+  routes_->stats->active_requests.Add(-1);
+  outcome.listener = routes_->listener;
+  if (route_ != nullptr) outcome.route = route_->config.name;
+  outcome.stats = route_ != nullptr ? route_->stats.get() : &routes_->stats->unrouted;
+  outcome.peer = connection_.peer;
+  outcome.protocol = connection_.protocol;
+  outcome.duration = loop().now() - began_;
+  for (Observer* observer : context_.observers) observer->Observe(outcome);
+}
+
+}  // namespace outrider::pipeline

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "proxy/event/list.h"
+#include "proxy/files/cache.h"
+#include "proxy/http/stream.h"
+#include "proxy/net/io_context.h"
+#include "proxy/pipeline/client.h"
+#include "proxy/pipeline/outcome.h"
+#include "proxy/pipeline/route_table.h"
+
+namespace outrider::pipeline {
+
+// What the flows of one worker share. It outlives them.
+struct Context {
+  IoContext& io;
+  std::vector<Observer*> observers;
+  files::Cache file_cache{io.loop};
+  bool awaits_policies = false;  // A controller has yet to send them, so every caller is refused.
+};
+
+// What a request and a TCP connection have in common, from their arrival until their outcome. It
+// keeps the route table that it began with, and leaves its list when it has reported.
+class Flow : public Stream::Handler, public ListNode<Flow> {
+ public:
+  // Fails it if `routes`, a later table, would not have let its client in.
+  void RecheckCaller(const RouteTable& routes);
+
+ protected:
+  Flow(Context& context, std::shared_ptr<const RouteTable> routes, Client& client, Stream& stream);
+
+  const Options& options() const { return context_.io.options; }
+  Loop& loop() const { return context_.io.loop; }
+
+  // Why the listener takes nothing from this client, whatever it asks for.
+  std::optional<Failure> AdmitCaller() const;
+
+  // Completes `outcome` with what this class knows, and shows it to the observers.
+  void Report(Outcome& outcome);
+
+  Context& context_;
+  const std::shared_ptr<const RouteTable> routes_;
+  Client& client_;
+  Stream& stream_;
+  const ConnectionFacts connection_;
+  const MonotonicTime began_;
+  const Route* route_ = nullptr;  // Once one has matched.
+};
+
+}  // namespace outrider::pipeline

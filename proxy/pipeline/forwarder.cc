@@ -1,0 +1,89 @@
+#include "proxy/pipeline/forwarder.h"
+
+#include <chrono>
+#include <string_view>
+
+#include "proxy/http/upgrade.h"
+#include "proxy/pipeline/failure_reply.h"
+#include "proxy/upstream/grpc.h"
+
+namespace outrider::pipeline {
+namespace {
+
+// A grpc-timeout that is out by less passes as it came.
+constexpr Duration kTimeoutPrecision = std::chrono::milliseconds(1);
+
+bool NamesThisMachine(std::string_view authority) {
+  const std::string_view host = HostOf(authority);
+  return IsLocalhost(host) || host == "[::1]" || (host.starts_with("127.") && IsIpAddress(host));
+}
+
+// Whether the request names no host, or only the outbound listener's own.
+bool NeedsEndpointsHost(const Forwarder::Origin& origin, const Head& request) {
+  if (request.authority().empty()) return !request.Has(FieldId::kHost);
+  const std::optional<UrlRewrite>& rewrite = origin.route.config.stages.url_rewrite;
+  return origin.table.outbound() && !(rewrite && rewrite->hostname) &&
+         NamesThisMachine(request.authority());
+}
+
+// The client's own connections, if the request must use them. An HTTP/1 client that has signed in
+// stays so for its later requests, which say nothing of it.
+upstream::Affinity* AffinityFor(const Forwarder::Origin& origin, const Head& request) {
+  if (upstream::SignsInConnection(request)) return origin.client.affinity(/*create=*/true);
+  if (request.control().version == HttpVersion::k2) return nullptr;
+  upstream::Affinity* affinity = origin.client.affinity(/*create=*/false);
+  return affinity != nullptr && origin.route.ClusterIn(*affinity) != nullptr ? affinity : nullptr;
+}
+
+upstream::Cluster& ChooseCluster(const Route& route, const upstream::Affinity* affinity) {
+  upstream::Cluster* signed_in_at = affinity != nullptr ? route.ClusterIn(*affinity) : nullptr;
+  return signed_in_at != nullptr ? *signed_in_at : route.NextCluster();
+}
+
+}  // namespace
+
+Forwarder::Forwarder(const Origin& origin, Head& request, size_t gather, Stream::Handler& handler)
+    : Forwarder(origin, request, gather, handler, AffinityFor(origin, request)) {}
+
+Forwarder::Forwarder(const Origin& origin, Head& request, size_t gather, Stream::Handler& handler,
+                     upstream::Affinity* affinity)
+    : request_(request),
+      deadlines_(origin.deadlines),
+      began_(origin.began),
+      call_(ChooseCluster(origin.route, affinity), origin.route.config.retry, request, gather,
+            *this, handler),
+      delay_(origin.io.loop, *origin.table.stats, origin.began),
+      takes_endpoints_host_(NeedsEndpointsHost(origin, request)) {
+  if (affinity != nullptr) call_.KeepPrivate(*affinity);
+  if (!request.upgrade().empty() && IsWebSocket(request)) {
+    deflate_offer_ = websocket::TakeDeflateOffer(request, origin.io.options.websocket);
+  }
+}
+
+void Forwarder::OnDispatching(const upstream::Endpoint& endpoint, bool http2) {
+  // HTTP/2 has no way to name an empty host (RFC 9113 §8.3.1).
+  takes_endpoints_host_ = takes_endpoints_host_ || (http2 && request_.authority().empty());
+  if (takes_endpoints_host_) request_.control().authority = request_.Store(endpoint.url.authority);
+  if (deadlines_.whole() == kNever || !IsGrpc(request_)) return;
+  const MonotonicTime now = call_.cluster().io().loop.now();
+  if (!deadlines_.whole_is_clients() || now - began_ >= kTimeoutPrecision) {
+    SetGrpcTimeout(request_, deadlines_.whole() - now);
+  }
+}
+
+void Forwarder::OnResponseQueued() {
+  call_.cluster().stats().response_time.Observe(delay_.OnResponseQueued());
+}
+
+std::string Forwarder::DescribeTries() const {
+  std::string parameters;
+  if (!call_.endpoint().empty()) AppendParameter(parameters, "next-hop", call_.endpoint());
+  std::string failed;
+  for (const auto& [endpoint, cause] : call_.failed_tries()) {
+    failed.append(failed.empty() ? "" : ", ").append(endpoint).append(" ").append(cause);
+  }
+  if (!failed.empty()) AppendParameter(parameters, "failed-tries", failed);
+  return parameters;
+}
+
+}  // namespace outrider::pipeline

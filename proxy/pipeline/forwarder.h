@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "proxy/pipeline/client.h"
+#include "proxy/pipeline/deadlines.h"
+#include "proxy/pipeline/proxy_delay.h"
+#include "proxy/pipeline/route_table.h"
+#include "proxy/upstream/call.h"
+#include "proxy/websocket/negotiation.h"
+
+namespace outrider::pipeline {
+
+// The action of a route that forwards. It chooses the upstream, makes the call, and keeps the
+// request's head right for each try.
+class Forwarder final : private upstream::Call::Sender {
+ public:
+  // All of it outlives the forwarder.
+  struct Origin {
+    IoContext& io;
+    const RouteTable& table;
+    const Route& route;
+    Client& client;
+    const Deadlines& deadlines;
+    MonotonicTime began;
+  };
+
+  // With `gather`, the call first collects that many bytes of the body. `handler` is given the
+  // response.
+  Forwarder(const Origin& origin, Head& request, size_t gather, Stream::Handler& handler);
+
+  upstream::Call& call() { return call_; }
+  const upstream::Call& call() const { return call_; }
+
+  // What the client offered, if the proxy is to compress its WebSocket.
+  const std::optional<websocket::DeflateTerms>& deflate_offer() const { return deflate_offer_; }
+
+  // The tries so far, as parameters of Proxy-Status (RFC 9209).
+  std::string DescribeTries() const;
+
+  // The final head of the application's response has been given to the client's connection.
+  void OnResponseQueued();
+
+ private:
+  Forwarder(const Origin& origin, Head& request, size_t gather, Stream::Handler& handler,
+            upstream::Affinity* affinity);
+
+  void OnDispatching(const upstream::Endpoint& endpoint, bool http2) override;
+  void OnDispatched() override { delay_.OnRequestQueued(); }
+
+  Head& request_;
+  const Deadlines& deadlines_;
+  const MonotonicTime began_;
+  upstream::Call call_;
+  ProxyDelay delay_;
+  std::optional<websocket::DeflateTerms> deflate_offer_;
+  bool takes_endpoints_host_;
+};
+
+}  // namespace outrider::pipeline

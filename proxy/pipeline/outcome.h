@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "metrics/protocol.h"
+#include "proxy/config/address.h"
+#include "proxy/http/failure.h"
+#include "proxy/http/head.h"
+#include "proxy/pipeline/route_table.h"
+#include "proxy/upstream/cluster.h"
+#include "proxy/upstream/grpc.h"
+
+namespace outrider::pipeline {
+
+// How a request ended; or how a TCP connection began, or failed to. What it points to lasts only
+// while observers are being called.
+struct Outcome {
+  // Whether it ended by the fault of a server or the proxy, which is what error rates count.
+  bool failed() const {
+    if (grpc_status) return IsGrpcServerFault(*grpc_status);
+    return status >= 500 || (failure != nullptr && failure->status >= 500);
+  }
+
+  // The code that logs and metrics show. A TCP connection that is carried has no status, and is
+  // shown as 200.
+  uint16_t code() const { return status == 0 ? 200 : status; }
+
+  std::string_view listener;
+  std::string_view route;  // Empty if none matched.
+  RouteStats* stats = nullptr;
+  PeerAddress peer;
+  Protocol protocol = Protocol::kHttp1;
+  const Head* request = nullptr;  // As it came. Null for TCP, or if it could not be read.
+  uint16_t status = 0;
+  std::optional<uint8_t> grpc_status;
+  uint64_t request_bytes = 0;
+  uint64_t response_bytes = 0;
+  Duration duration{};
+  const Failure* failure = nullptr;
+  bool own_error = false;  // The proxy answered `failure` itself.
+
+  // If it was forwarded. `failed_tries` are those before the one at `endpoint`.
+  std::string_view upstream;
+  std::string_view endpoint;
+  std::span<const upstream::FailedTry> failed_tries;
+};
+
+// Is told of each outcome on one worker.
+class Observer {
+ public:
+  virtual void Observe(const Outcome& outcome) = 0;
+
+ protected:
+  ~Observer() = default;
+};
+
+}  // namespace outrider::pipeline

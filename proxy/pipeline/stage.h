@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "proxy/config/route_config.h"
+#include "proxy/http/failure.h"
+#include "proxy/http/head.h"
+#include "proxy/pipeline/connection_facts.h"
+#include "proxy/pipeline/reply.h"
+
+namespace outrider::pipeline {
+
+class Request;
+
+// One request policy of one route. Each worker has its own, so it needs no lock. It may edit heads,
+// answer, pause or attach state to a request. It may not block.
+class Stage {
+ public:
+  enum class Next : uint8_t {
+    kContinue,
+    kAnswered,  // What `Request::Answer` and `Request::Refuse` return.
+    kPaused,    // The stage will call `Request::Resume`.
+  };
+
+  virtual ~Stage() = default;
+
+  virtual Next OnRequest(Request& /*request*/) { return Next::kContinue; }
+
+  // Sees the final head of the response to each request that reached this stage, after the later
+  // stages have. `own_error` says that the proxy made it, for a failure.
+  virtual void OnResponse(Request& /*request*/, Head& /*response*/, bool /*own_error*/) {}
+};
+
+// A request as stages see it. It may be used only on its worker's thread.
+class Request {
+ public:
+  const ConnectionFacts& connection;
+  const RouteConfig& route;
+  Head& head;
+
+  // These end the request with a response, or with one of the proxy's own errors. A stage that has
+  // paused calls `Resume` afterwards.
+  Stage::Next Answer(Reply reply) {
+    verdict_ = std::move(reply);
+    return Stage::Next::kAnswered;
+  }
+  Stage::Next Refuse(const Failure& failure) {
+    verdict_ = failure;
+    return Stage::Next::kAnswered;
+  }
+
+  // Has a later task go on with the next stage. It does nothing once the request has ended.
+  virtual void Resume() = 0;
+
+  // Makes an object that is destroyed when the request has ended. A stage that pauses attaches
+  // whatever waits, so that its destructor can cancel the wait.
+  template <typename T, typename... Arguments>
+  T& Attach(Arguments&&... arguments) {
+    auto object = std::make_shared<T>(std::forward<Arguments>(arguments)...);
+    attached_.push_back(object);
+    return *object;
+  }
+
+ protected:
+  Request(const ConnectionFacts& facts, const RouteConfig& config, Head& request)
+      : connection(facts), route(config), head(request) {}
+  ~Request() = default;
+
+  std::variant<std::monostate, Reply, Failure> verdict_;
+  std::vector<std::shared_ptr<void>> attached_;
+};
+
+}  // namespace outrider::pipeline

@@ -1,0 +1,35 @@
+#include "proxy/pipeline/stage_run.h"
+
+namespace outrider::pipeline {
+
+StageRun::StageRun(Loop& loop, const ConnectionFacts& facts, const Route& matched, Head& request,
+                   Callback on_resume)
+    : Request(facts, matched.config, request),
+      loop_(loop),
+      stages_(matched.stages),
+      resume_task_(TaskName::kStage, on_resume) {}
+
+Stage::Next StageRun::Advance() {
+  while (std::holds_alternative<std::monostate>(verdict_)) {
+    if (reached_ == stages_.size()) return Stage::Next::kContinue;
+    if (stages_[reached_++]->OnRequest(*this) == Stage::Next::kPaused) return Stage::Next::kPaused;
+  }
+  return Stage::Next::kAnswered;
+}
+
+void StageRun::OnResponse(Head& response, bool own_error) {
+  for (size_t left = reached_; left > 0; --left) {
+    stages_[left - 1]->OnResponse(*this, response, own_error);
+  }
+}
+
+void StageRun::Resume() {
+  if (!ended_) loop_.Schedule(resume_task_, TaskClass::kNormal);
+}
+
+void StageRun::End() {
+  ended_ = true;
+  resume_task_.Cancel();
+}
+
+}  // namespace outrider::pipeline

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <openssl/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace outrider::tls {
+
+// Who a peer is, as its verified certificate says.
+struct PeerIdentity {
+  // Empty if OpenSSL fails.
+  static std::optional<PeerIdentity> Of(const X509& certificate);
+
+  // Whether any of its names is on an allow-list; see peer_names.h.
+  bool IsAmong(const std::vector<std::string>& allowed) const;
+
+  std::vector<std::string> uris;
+  std::vector<std::string> dns_names;
+  // For X-Forwarded-Client-Cert, in Envoy's format: `Hash=…;Subject="…";URI=…;DNS=…`. It is
+  // printable ASCII whatever the certificate holds.
+  std::string header;
+};
+
+}  // namespace outrider::tls
