@@ -1,6 +1,9 @@
 #include "proxy/http2/connection.h"
 
 #include <algorithm>
+#include <chrono>
+#include <optional>
+#include <string_view>
 #include <utility>
 
 #include "proxy/http2/frame_writer.h"
@@ -10,11 +13,25 @@
 namespace outrider::http2 {
 namespace {
 
-// A batch with less room than this is full.
-constexpr size_t kMinBatchRoom = 256;
+using Waste = FloodGuard::Waste;
+
+// After this much waste, the rest of a connection's input waits behind other connections.
+constexpr uint32_t kWastePerTurn = 32;
+
+// How often a connection that memory has paused looks whether it may go on.
+constexpr Duration kOverdrawnRetry = std::chrono::milliseconds(250);
+
+constexpr size_t kLargeBlockSize = size_t{4} << 10;
+
+constexpr Error kIdleStream = {ErrorCode::kProtocolError, "a frame names a stream not yet opened"};
 
 // An idle connection keeps a table of streams no larger than this.
 constexpr size_t kKeptStreamSlots = 127;
+
+// `stream` is null for a block that is only decoded, and then dropped.
+HeadBuilder::Kind BlockKindOf(const Stream* stream) {
+  return stream != nullptr ? stream->expected_block() : HeadBuilder::Kind::kRequest;
+}
 
 uint32_t FirstWindowOf(const BufferLender& lender) {
   return static_cast<uint32_t>(std::min<size_t>(lender.first_window(), kDefaultWindowSize));
@@ -27,12 +44,12 @@ Connection::Connection(Transport& transport, Role role)
       role_(role),
       reader_(role),
       budget_(options(), own_stream_limit(), lender().first_window()),
+      settings_({own_stream_limit(), budget_.initial_window()}),
       wake_timer_(transport.io().loop.timers(), Callback::To<&Connection::OnWake>(this)),
-      sent_{own_stream_limit(), budget_.initial_window()},
       first_window_(FirstWindowOf(lender())) {
   transport_.SetHandler(*this, Protocol::kHttp2);
   if (role == Role::kClient) Output().Append(kClientPreface);
-  sent_.Write(role, Output());
+  settings_.sent().Write(role, Output());
   transport_.ResumeInput();
 }
 
@@ -78,11 +95,250 @@ void Connection::OnWake() {
   transport_.Flush();
 }
 
+// Input.
+
+// Reading stops well after new streams have, so that it is only ever the peer's own doing.
+size_t Connection::InputWanted() {
+  input_paused_ = transport_.backlog() >
+                  2 * options().write_coalesce_size + options().max_connection_buffer_size / 16;
+  if (lender().overdrawn() && role_ == Role::kServer && HoldsMoreThanInvited()) {
+    input_paused_ = true;
+    WakeBy(now() + kOverdrawnRetry);
+  }
+  return input_paused_ || yielded_ ? 0 : Transport::kUnlimited;
+}
+
+// A client may send on the windows that it had before our SETTINGS shrank them. Only TCP can stop
+// that, at the price of stopping its other streams too.
+bool Connection::HoldsMoreThanInvited() const {
+  const uint64_t waiting = Excess(budget_.received(), reader_.data_left());
+  return waiting > streams_.size() * budget_.initial_window();
+}
+
+// With other streams open, their frames should not wait behind a body.
+uint64_t Connection::PromisedInput() {
+  if (streams_.size() != 1) return 0;
+  return std::min<uint64_t>(streams_.begin()->second->promised_input(), receive_window_.size());
+}
+
+void Connection::OnInput() {
+  if (!ReadFrames()) return;
+  ReadStreams();
+  if (!transport_.open()) return;
+  // A peer that has not acknowledged our SETTINGS has the default windows, which may add up to
+  // more.
+  if (!settings_.acknowledged() && budget_.received() > options().max_connection_buffer_size) {
+    transport_.CountHit(Limit::kMaxConnectionBufferSize);
+    return Fail({ErrorCode::kEnhanceYourCalm, "DATA is over http2.max_connection_buffer_size"});
+  }
+  GrantWindow();
+  if (send_queue_.has_waiters() || transport_.input_ended()) transport_.Flush();
+  OnInputRead();
+}
+
+// Returns whether it has dealt with all the input.
+bool Connection::ReadFrames() {
+  const bool had_yielded = std::exchange(yielded_, false);
+  const uint32_t wasted_before = guard_.wasted();
+  Frame frame;
+  while (transport_.open()) {
+    if (guard_.wasted() - wasted_before >= kWastePerTurn) {
+      Yield();
+      break;
+    }
+    switch (reader_.Next(transport_.input(), FieldBlockReader::MaxBlockSize(head_limits()), frame)) {
+      case FrameReader::Result::kFrame:
+        OnFrame(frame);
+        if (guard_.exceeded() && transport_.open()) Calm();
+        break;
+      case FrameReader::Result::kNeedsInput:
+        if (!reader_.partial_block().empty()) ReadPartialBlock();
+        if (!had_yielded && AwaitsLargeBlock()) Yield();
+        return transport_.open();
+      case FrameReader::Result::kFailed:
+        FailToRead(reader_.error());
+    }
+  }
+  return false;
+}
+
+// Requests go on only now, so that those which the same input cancels never do. Amid such cancels,
+// the last request's own may be in the part that the socket still holds.
+void Connection::ReadStreams() {
+  const bool doubts = std::exchange(saw_hasty_cancel_, false) && transport_.has_news();
+  Stream* doubted = nullptr;
+  while (!readable_.empty() && transport_.open()) {
+    Stream& stream = readable_.PopFront();
+    if (doubts && stream.id() == highest_stream_) {
+      doubted = &stream;
+    } else {
+      stream.Read();
+    }
+  }
+  if (doubted != nullptr && transport_.open()) doubted->Resume();
+}
+
+// Few honest heads are large, and decoding one is much work. A busy connection is given the benefit
+// of the doubt for one frame.
+bool Connection::AwaitsLargeBlock() const {
+  return blocks_.in_block() ||
+         (streams_.empty() && reader_.in_head() && transport_.input().size() >= kLargeBlockSize);
+}
+
+void Connection::Yield() {
+  yielded_ = true;
+  transport_.YieldInput();
+}
+
+void Connection::Calm() {
+  const Limit limit = *guard_.exceeded();
+  const Error reason = {ErrorCode::kEnhanceYourCalm, kLimitNames[static_cast<size_t>(limit)]};
+  if (guard_.persists()) return Fail(reason);
+  if (std::exchange(calmed_, true)) return;
+  transport_.CountHit(limit);
+  OnFlood(reason);
+}
+
+// Frames.
+
+void Connection::OnFrame(const Frame& frame) {
+  switch (frame.type) {
+    case FrameType::kData:
+      return OnData(frame);
+    case FrameType::kHeaders:
+      return OnHeaders(frame);
+    case FrameType::kSettings:
+      return OnSettings(frame);
+    case FrameType::kRstStream:
+      return OnStreamFrame(frame);
+    case FrameType::kWindowUpdate:
+      Count(Waste::kWindowUpdate);
+      return frame.stream == 0 ? OnWindowUpdate(Read31(frame.payload)) : OnStreamFrame(frame);
+    case FrameType::kGoaway:
+      OnGoaway(Read31(frame.payload),
+               static_cast<ErrorCode>(ReadNumber(frame.payload.substr(4, 4))));
+      break;
+    case FrameType::kPing:
+      if ((frame.flags & kAck) == 0) WriteFrame(FrameType::kPing, kAck, 0, frame.payload, Output());
+      break;
+    case FrameType::kPriority:
+      if (!frame.stream_error) break;
+      // Neither an idle stream nor a closed one may be reset (§5.1).
+      if (Stream* stream = Find(frame.stream)) {
+        stream->Reject(*frame.stream_error);
+      } else {
+        Fail(*frame.stream_error);
+      }
+      break;
+    default:
+      break;
+  }
+  Count(Waste::kFrame);
+}
+
+void Connection::OnData(const Frame& frame) {
+  if (IsIdle(frame.stream)) return Fail(kIdleStream);
+  if (!receive_window_.Consume(frame.flow_size)) {
+    return Fail({ErrorCode::kFlowControlError, "DATA exceeds the connection's window"});
+  }
+  Stream* stream = Find(frame.stream);
+  const bool first_piece = frame.flow_size > 0 || frame.data_size == 0;
+  if (first_piece) {
+    const size_t size = frame.data_size + frame.data_left;
+    if (stream == nullptr || stream->is_reset()) {
+      if (!guard_.ExcuseLateData(size)) Count(Waste::kFrame);
+    } else if (size > 0) {
+      guard_.OnDataReceived();
+    } else if ((frame.flags & kEndStream) == 0) {
+      Count(Waste::kFrame);
+    }
+  }
+  if (stream != nullptr) return stream->ReceiveData(transport_.input(), frame);
+  transport_.input().Drop(frame.data_size);
+  if (frame.stream <= highest_reset_) return;
+  WriteReset(frame.stream, ErrorCode::kStreamClosed);
+  Count(Waste::kReset);
+}
+
+void Connection::OnHeaders(const Frame& frame) {
+  ++blocks_read_;
+  const uint32_t id = frame.stream;
+  Stream* stream = Find(id);
+  if (IsIdle(id)) {
+    if (role_ == Role::kClient || id % 2 == 0) return Fail(kIdleStream);
+    if (id > highest_stream_ + 2) run_start_ = id;
+    highest_stream_ = id;
+    stream = OnStreamBegun(id);
+  } else if (stream == nullptr && id > highest_reset_) {
+    return Fail(id >= run_start_ ? Error{ErrorCode::kStreamClosed, "HEADERS names a closed stream"}
+                                 : Error{ErrorCode::kProtocolError, "stream ids must rise"});
+  } else if (stream == nullptr || stream->is_reset()) {
+    Count(Waste::kFrame);
+  }
+
+  // Even a block that is dropped changes the decoder's table.
+  HeadBuilder builder = blocks_.Read(frame.payload, BlockKindOf(stream), head_limits());
+  if (const std::optional<Error> error = blocks_.error()) return FailToRead(*error);
+  if (stream == nullptr) return;
+  if (frame.stream_error) return stream->Reject(*frame.stream_error);
+  stream->ReceiveBlock(builder, (frame.flags & kEndStream) != 0);
+}
+
+void Connection::ReadPartialBlock() {
+  const size_t decoded = blocks_.ReadPart(reader_.partial_block(),
+                                          BlockKindOf(Find(reader_.partial_stream())), head_limits());
+  if (const std::optional<Error> error = blocks_.error()) return FailToRead(*error);
+  reader_.DropFromBlock(decoded);
+}
+
+// The only limit that frames and field blocks are read under is that on a head's size.
+void Connection::FailToRead(const Error& error) {
+  if (error.code == ErrorCode::kEnhanceYourCalm) transport_.CountHit(Limit::kMaxHeaderBytes);
+  Fail(error);
+}
+
+// RST_STREAM or WINDOW_UPDATE.
+void Connection::OnStreamFrame(const Frame& frame) {
+  if (IsIdle(frame.stream)) return Fail(kIdleStream);
+  Stream* stream = Find(frame.stream);
+  if (frame.type == FrameType::kWindowUpdate) {
+    if (stream != nullptr) stream->ReceiveWindowUpdate(Read31(frame.payload));
+    return;
+  }
+  if (stream == nullptr || stream->is_reset()) return Count(Waste::kFrame);
+  // An application's resets are bounded by the streams that we open.
+  if (role_ == Role::kServer && stream->IsTooYoungToCancel()) {
+    saw_hasty_cancel_ = true;
+    Count(Waste::kCancel);
+  }
+  const auto code = static_cast<ErrorCode>(ReadNumber(frame.payload));
+  OnReset(/*sent=*/false, code);
+  stream->ReceiveReset(code);
+}
+
+void Connection::OnWindowUpdate(uint32_t increment) {
+  if (increment == 0) return Fail({ErrorCode::kProtocolError, "WINDOW_UPDATE adds nothing"});
+  if (!Grant(send_queue_.window(), increment)) {
+    Fail({ErrorCode::kFlowControlError, "WINDOW_UPDATE overflows the connection's window"});
+  }
+}
+
+// Memory is bounded by the streams' windows, so this one need only stay out of their way: it covers
+// them all, and a stream yet to be opened.
+void Connection::GrantWindow() {
+  const uint32_t increment =
+      receive_window_.Replenish(std::max<uint64_t>(budget_.windows(), kDefaultWindowSize),
+                                {.margin = options().connection_window_margin_size,
+                                 .maximum = options().max_connection_window_size,
+                                 .threshold = options().connection_window_update_threshold});
+  if (increment > 0) WriteWindowUpdate(0, increment, Output());
+}
+
 // Settings.
 
 void Connection::OnSettings(const Frame& frame) {
   const bool ack = (frame.flags & kAck) != 0;
-  if (ack ? !awaits_ack_ : peer_spoke_) Count(FloodGuard::Waste::kFrame);
+  if (ack ? !settings_.awaits_ack() : peer_spoke_) Count(FloodGuard::Waste::kFrame);
   if (ack) return OnSettingsAck();
   PeerSettings settings = peer_;
   if (const std::optional<Error> error = settings.Apply(frame.payload, role_)) return Fail(*error);
@@ -104,25 +360,15 @@ void Connection::AdoptPeerSettings(const PeerSettings& settings) {
   }
 }
 
-// Until it has acknowledged ours, the peer may go by either the old settings or the new.
-uint32_t Connection::initial_receive_window() const {
-  return std::max(sent_.initial_window_size, acknowledged_.initial_window_size);
-}
-
 uint32_t Connection::own_stream_limit() const {
   const uint32_t limit = options().max_concurrent_streams;
   return role_ == Role::kServer ? limit : std::min(limit, kMaxUpstreamResets);
 }
 
-uint32_t Connection::stream_limit() const {
-  return std::max(sent_.max_concurrent_streams, acknowledged_.max_concurrent_streams);
-}
-
 void Connection::OnSettingsAck() {
-  awaits_ack_ = false;
-  const int64_t before = initial_receive_window();
-  acknowledged_ = sent_;
-  ShiftReceiveWindows(initial_receive_window() - before);
+  const int64_t before = settings_.initial_window();
+  settings_.OnAck();
+  ShiftReceiveWindows(settings_.initial_window() - before);
   Reconfigure();
 }
 
@@ -131,17 +377,14 @@ void Connection::Reconfigure() {
   const uint32_t streams = own_stream_limit();
   first_window_ = FirstWindowOf(lender());
   budget_.Configure(options(), streams, first_window_);
-  const OwnSettings wanted = {streams, budget_.initial_window()};
-  if (awaits_ack_ || wanted == sent_) return;
-  const int64_t before = initial_receive_window();
-  sent_ = wanted;
-  sent_.Write(role_, Output());
-  awaits_ack_ = true;
-  ShiftReceiveWindows(initial_receive_window() - before);
+  const int64_t before = settings_.initial_window();
+  if (!settings_.Propose({streams, budget_.initial_window()})) return;
+  settings_.sent().Write(role_, Output());
+  ShiftReceiveWindows(settings_.initial_window() - before);
 }
 
 void Connection::RequestAcknowledgement() {
-  if (!std::exchange(awaits_ack_, true)) WriteFrame(FrameType::kSettings, 0, 0, {}, Output());
+  if (settings_.Probe()) WriteFrame(FrameType::kSettings, 0, 0, {}, Output());
 }
 
 void Connection::ShiftReceiveWindows(int64_t change) {
@@ -169,7 +412,7 @@ void Connection::WriteHead(uint32_t id, const Head& head, bool end) {
 void Connection::WriteReset(uint32_t id, ErrorCode code) {
   highest_reset_ = std::max(highest_reset_, id);
   const Stream* stream = Find(id);
-  guard_.OnResetSent(stream != nullptr ? stream->receive_window() : initial_receive_window());
+  guard_.OnResetSent(stream != nullptr ? stream->receive_window() : settings_.initial_window());
   WriteRstStream(id, code, Output());
   OnReset(/*sent=*/true, code);
 }
@@ -179,68 +422,18 @@ void Connection::SendGoaway(uint32_t last_stream, const Error& reason) {
   WriteGoaway(goaway_stream_, reason, Output());
 }
 
-size_t Connection::batch_size() const {
-  return std::min<size_t>(options().write_coalesce_size, transport_.queue_limit());
-}
-
-// What one more DATA frame may carry in the write that is being gathered.
-size_t Connection::batch_room() const {
-  return Excess(batch_size(), transport_.backlog() + kFrameHeaderSize);
-}
-
 bool Connection::Grant(SendWindow& window, int64_t change) {
   return window.Grant(change, options().stream_window_data_threshold, now());
 }
 
-// If it holds data back from a window that is not empty, `OnWake` will come.
-bool Connection::MaySend(SendWindow& window, size_t queued) {
-  if (window.Allows(queued)) return true;
-  if (window.size() <= 0) return false;
-  if (now() < window.patience_end()) {
-    WakeBy(window.patience_end());
-    return false;
-  }
-  if (window.GiveUpWaiting()) transport_.CountHit(Limit::kStreamWindowDataThreshold);
-  return true;
-}
-
-bool Connection::MayWriteAtOnce(size_t size) const {
-  return sendable_.empty() && peer_spoke_ && std::cmp_less_equal(size, send_window_.size()) &&
-         size <= std::min<size_t>(batch_room(), peer_.max_frame_size);
-}
-
-// The window, unless the socket is taking nothing.
-size_t Connection::sendable_now() const {
-  if (batch_room() < kMinBatchRoom) return 0;
-  return std::min<size_t>(send_window_.size(), transport_.queue_limit());
-}
-
-// After `Upgrade: h2c` some clients have little room for frames until they have sent their preface.
-void Connection::WriteData() {
-  while (!sendable_.empty() && peer_spoke_ && transport_.open() &&
-         MaySend(send_window_, sendable_.front().unsent_size())) {
-    if (batch_room() < kMinBatchRoom) {
-      transport_.Flush(/*batch_size=*/0);
-      if (batch_room() < kMinBatchRoom) return;
-    }
-    Stream& stream = sendable_.PopFront();
-    // Larger frames would keep the other streams longer from their turns.
-    const size_t limit = sendable_.empty() ? peer_.max_frame_size : kDefaultMaxFrameSize;
-    stream.WriteData(std::min({batch_room(), limit, static_cast<size_t>(send_window_.size())}));
-  }
-}
-
 void Connection::OnWritable() {
-  WriteData();
-  for (Stream& stream : starved_) stream.OfferCredit();
+  send_queue_.Write(*this);
+  send_queue_.OfferCredit();
   if (input_paused_ && InputWanted() > 0) transport_.ResumeInput();
-  if (transport_.input_ended() && IsStuck()) transport_.Shutdown();
-}
-
-// Whether data waits for window.
-bool Connection::IsStuck() const {
-  if (send_window_.size() > 0 && !sendable_.empty() && peer_spoke_) return false;
-  return HasUnsentData();
+  // The window that its data waits for can no longer come.
+  if (transport_.input_ended() && send_queue_.IsBlocked(*this) && HasUnsentData()) {
+    transport_.Shutdown();
+  }
 }
 
 bool Connection::HasUnsentData() const {

@@ -9,14 +9,13 @@
 #include "proxy/event/list.h"
 #include "proxy/event/timer.h"
 #include "proxy/http2/buffer_budget.h"
+#include "proxy/http2/field_block_reader.h"
 #include "proxy/http2/flood_guard.h"
 #include "proxy/http2/frame_reader.h"
-#include "proxy/http2/head_builder.h"
-#include "proxy/http2/hpack/decoder.h"
 #include "proxy/http2/hpack/encoder.h"
 #include "proxy/http2/receive_window.h"
-#include "proxy/http2/send_window.h"
-#include "proxy/http2/settings.h"
+#include "proxy/http2/send_queue.h"
+#include "proxy/http2/settings_exchange.h"
 #include "proxy/http2/stream.h"
 #include "proxy/net/transport.h"
 
@@ -26,8 +25,8 @@ namespace outrider::http2 {
 // strict guard allows this many in 30 s. So we never have more open than we could still reset.
 inline constexpr uint32_t kMaxUpstreamResets = 200;
 
-// What a connection is in both roles: it gives each frame to its stream, keeps the settings and the
-// connection's windows, and shares the output among the streams in turn.
+// What a connection is in both roles: it gives each frame to its stream, and answers those that are
+// about the connection itself.
 class Connection : private Transport::Handler {
  protected:
   // Becomes the handler of `transport`, which outlives it, and sends the preface.
@@ -79,10 +78,8 @@ class Connection : private Transport::Handler {
   void Reconfigure();
   // Sends SETTINGS that change nothing, unless others are yet to be acknowledged.
   void RequestAcknowledgement();
-  // What the options allow, and what the peer may still believe that they do.
+  // What the options allow.
   uint32_t own_stream_limit() const;
-  uint32_t stream_limit() const;
-  bool settings_acknowledged() const { return acknowledged_ != OwnSettings(); }
 
   Transport& transport_;
   const Role role_;
@@ -92,19 +89,15 @@ class Connection : private Transport::Handler {
   PeerSettings peer_;
   BufferBudget budget_;
   absl::flat_hash_map<uint32_t, std::unique_ptr<Stream>> streams_;
+  SettingsExchange settings_;
   uint32_t open_streams_ = 0;     // In the sense of §5.1.2.
   uint32_t counted_streams_ = 0;  // Those, and closed ones that still hold bytes.
   uint32_t highest_stream_ = 0;
   uint32_t goaway_stream_ = kMaxStreamId;
 
  private:
+  friend class SendQueue;
   friend class Stream;
-
-  // A field block whose frames come in several reads.
-  struct PartialBlock {
-    HeadBuilder builder;
-    size_t next_try = 0;  // The undecoded bytes that are worth another attempt.
-  };
 
   size_t InputWanted() final;
   uint64_t PromisedInput() final;
@@ -113,7 +106,10 @@ class Connection : private Transport::Handler {
   void OnClosed() final;
 
   bool HoldsMoreThanInvited() const;
-  size_t max_block_size() const;
+  HeadLimits head_limits() const {
+    const Options::Http& http = transport_.io().options.http;
+    return {http.max_header_bytes, http.max_headers};
+  }
   bool ReadFrames();
   void ReadStreams();
   bool AwaitsLargeBlock() const;
@@ -122,10 +118,8 @@ class Connection : private Transport::Handler {
   void OnFrame(const Frame& frame);
   void OnData(const Frame& frame);
   void OnHeaders(const Frame& frame);
-  HeadBuilder NewBuilder(const Stream* stream) const;
-  auto SinkFor(HeadBuilder& builder);
-  void DecodePartialBlock();
-  bool CheckDecoding(bool decoded, const HeadBuilder& builder);
+  void ReadPartialBlock();
+  void FailToRead(const Error& error);
   void OnStreamFrame(const Frame& frame);
   void OnSettings(const Frame& frame);
   void OnSettingsAck();
@@ -133,40 +127,26 @@ class Connection : private Transport::Handler {
   void OnWindowUpdate(uint32_t increment);
   bool IsIdle(uint32_t id) const { return id > highest_stream_ || id % 2 == 0; }
   Stream* Find(uint32_t id) const;
-  uint32_t initial_receive_window() const;
   void GrantWindow();
 
   void WriteHead(uint32_t id, const Head& head, bool end);
   [[nodiscard]] bool Grant(SendWindow& window, int64_t change);
-  bool MaySend(SendWindow& window, size_t queued);
-  bool MayWriteAtOnce(size_t size) const;
-  size_t sendable_now() const;
-  size_t batch_size() const;
-  size_t batch_room() const;
-  void WriteData();
-  bool IsStuck() const;
   void Remove(Stream& stream);
 
   // Has every stream look at its deadlines, no later than that.
   void WakeBy(MonotonicTime time);
   void OnWake();
 
-  hpack::Decoder decoder_;
+  FieldBlockReader blocks_;
   hpack::Encoder encoder_;
-  std::unique_ptr<PartialBlock> partial_block_;
   FloodGuard guard_;
   Timer wake_timer_;
-  List<Stream, SendableTag> sendable_;
-  List<Stream, StarvedTag> starved_;
+  SendQueue send_queue_;
   List<Stream, ReadableTag> readable_;
   ReceiveWindow receive_window_{kDefaultWindowSize};
-  SendWindow send_window_;
-  OwnSettings sent_;
-  OwnSettings acknowledged_;
   uint32_t highest_reset_ = 0;  // Frames for closed streams up to here may have crossed our reset.
   uint32_t run_start_ = 1;      // No id from here to the highest has been skipped.
   uint32_t first_window_;       // What the lender allowed when the budget was last configured.
-  bool awaits_ack_ = true;
   bool input_paused_ = false;
   bool yielded_ = false;           // Input is left for a later turn.
   bool saw_hasty_cancel_ = false;  // In the input being read.

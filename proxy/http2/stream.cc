@@ -3,24 +3,38 @@
 #include <algorithm>
 #include <utility>
 
-#include "proxy/buffer/block_pool.h"
 #include "proxy/http2/connection.h"
 #include "proxy/http2/frame_writer.h"
 
 namespace outrider::http2 {
+namespace {
+
+constexpr Error kWrongBodyLength = {ErrorCode::kProtocolError,
+                                    "the body's length differs from content-length"};
+constexpr Error kAfterEnd = {ErrorCode::kStreamClosed, "a frame follows the end of its stream"};
+
+Failure ResetByApplication(ErrorCode code, bool answered) {
+  if (code == ErrorCode::kRefusedStream && !answered) {
+    return {ErrorType::kDestinationUnavailable, 503, "the application refused the stream",
+            Failure::Reach::kNotProcessed};
+  }
+  if (code == ErrorCode::kHttp11Required && !answered) return Failure::NeedsHttp1();
+  Failure failure = Failure::Terminated("the application reset the stream");
+  // These two would tell a client that it may send the request again.
+  if (code != ErrorCode::kRefusedStream && code != ErrorCode::kHttp11Required) {
+    failure.reset_code = static_cast<uint32_t>(code);
+  }
+  return failure;
+}
+
+}  // namespace
 
 Stream::Stream(Connection& connection, uint32_t id)
     : connection_(connection),
-      lender_(connection.lender()),
+      account_(connection.lender(), connection.settings_.initial_window()),
       opened_(connection.now()),
       id_(id),
-      receive_window_(connection.initial_receive_window()),
       send_window_(connection.peer_.initial_window_size) {}
-
-Stream::~Stream() {
-  lender_.Update(loan_, 0);
-  if (receiving_) lender_.CountStreams(-1);
-}
 
 void Stream::SetHandler(std::unique_ptr<Handler> handler) {
   owned_handler_ = std::move(handler);
@@ -29,9 +43,209 @@ void Stream::SetHandler(std::unique_ptr<Handler> handler) {
 
 bool Stream::is_server() const { return connection_.role_ == Role::kServer; }
 
+SendQueue& Stream::queue() const { return connection_.send_queue_; }
+
 void Stream::OnWake() {
   QueueForSending();
   if (held_head_) Resume();
+}
+
+// Receiving.
+
+HeadBuilder::Kind Stream::expected_block() const {
+  if (head_received_) return HeadBuilder::Kind::kTrailers;
+  return is_server() ? HeadBuilder::Kind::kRequest : HeadBuilder::Kind::kResponse;
+}
+
+void Stream::ReceiveBlock(HeadBuilder& builder, bool end) {
+  if (reset_) return;
+  if (remote_ended_) return Reject(kAfterEnd);
+  const HeadBuilder::Verdict verdict = builder.Finish();
+  if (verdict != HeadBuilder::Verdict::kGood) return RefuseBlock(verdict, builder.cause(), end);
+  has_deadline_ = builder.has_deadline();
+  if (!head_received_) return ReceiveHead(builder.TakeHead(), end);
+  if (!end) return Reject({ErrorCode::kProtocolError, "trailers do not end the stream"});
+  if (!CountBody(0, end)) return Reject(kWrongBodyLength);
+  received_trailers_ = builder.TakeHead();
+  remote_ended_ = true;
+  connection_.readable_.PushBack(*this);
+  Settle();
+}
+
+void Stream::RefuseBlock(HeadBuilder::Verdict verdict, std::string_view cause, bool end) {
+  if (verdict == HeadBuilder::Verdict::kMalformed)
+    return Reject({ErrorCode::kProtocolError, cause});
+  head_received_ = true;
+  remote_ended_ = end_delivered_ = end;
+  if (verdict == HeadBuilder::Verdict::kConnect) return Fail(Failure::BadRequest(cause, 501));
+  faulty_ = true;
+  connection_.Count(FloodGuard::Waste::kReset);
+  const bool many = verdict == HeadBuilder::Verdict::kTooMany;
+  Fail(Failure::HeadTooLarge(is_server(), many ? Limit::kMaxHeaders : Limit::kMaxHeaderBytes));
+}
+
+void Stream::ReceiveHead(HeadPtr head, bool end) {
+  if (head->interim()) {
+    if (end) return Reject({ErrorCode::kProtocolError, "an interim response ends the stream"});
+    if (handler_ != nullptr) handler_->OnHead(std::move(head), /*end=*/false);
+    return;
+  }
+  // An extended CONNECT, or its acceptance. The handler sees a message with no body, and then calls
+  // `Switch` if it wants the bytes that follow.
+  if (is_server() ? !head->upgrade().empty() : upgrading_ && head->status() < 300) {
+    if (!is_server()) {
+      head->control().status = 101;
+      head->control().upgrade = head->Store("websocket");
+    }
+    upgrading_ = true;
+  } else {
+    if (std::exchange(upgrading_, false)) SendData(outbox_, 0, /*end=*/true);
+    const bool bodiless = !is_server() && IsBodiless(head->status(), head_request_);
+    body_left_ = bodiless ? 0 : head->control().content_length;
+    if (!CountBody(0, end)) return Reject(kWrongBodyLength);
+  }
+  head_received_ = true;
+  remote_ended_ = end;
+  head_ended_ = end || upgrading_ || (is_server() && body_left_ == 0);
+  held_head_ = std::move(head);
+  // A request waits for the rest of the input, which may cancel it.
+  if (!is_server() && handler_ != nullptr) DeliverHead();
+  if (!end_delivered_ && !retired_) connection_.readable_.PushBack(*this);
+  Settle();
+}
+
+void Stream::DeliverHead() {
+  // See `deliverable`. The handler has no deadline yet for an end that does not come.
+  if (head_ended_ && !remote_ended_ && !upgrading_) {
+    const MonotonicTime deadline = opened_ + connection_.transport_.io().options.http.stall_timeout;
+    if (connection_.now() < deadline) return connection_.WakeBy(deadline);
+    return Fail(Failure::BadRequest("the request did not end within http.stall_timeout", 408)
+                    .At(Limit::kStallTimeout));
+  }
+  end_delivered_ = head_ended_;
+  handler_->OnHead(std::move(held_head_), head_ended_);
+}
+
+outrider::Stream& Stream::Switch(Handler& next, Protocol /*protocol*/) {
+  if (owned_handler_) connection_.transport_.io().loop.Retire(std::move(owned_handler_));
+  handler_ = &next;
+  upgrading_ = end_delivered_ = false;
+  Resume();
+  return *this;
+}
+
+void Stream::ReceiveData(Chain& from, const Frame& frame) {
+  const size_t size = frame.data_size;
+  const bool end = (frame.flags & kEndStream) != 0;
+  std::optional<Error> error;
+  if (remote_ended_) {
+    error = kAfterEnd;
+  } else if (!head_received_) {
+    error = {ErrorCode::kProtocolError, "DATA comes before the head"};
+  } else if (!account_.Consume(frame.flow_size, frame.data_left)) {
+    error = {ErrorCode::kFlowControlError, "DATA exceeds the stream's window"};
+  } else if (!CountBody(size, end)) {
+    error = kWrongBodyLength;
+  }
+  if (error || reset_) {
+    from.Drop(size);
+    if (error && !reset_) Reject(*error);
+    return;
+  }
+  remote_ended_ = end;
+  if (handler_ == nullptr) {
+    from.Drop(size);
+    return Settle();
+  }
+  const bool may_hold_back = is_server() && body_left_ == 0 && !end;
+  if (!inbox_.empty() || held_head_ || may_hold_back || upgrading_ || handler_->Wanted() < size) {
+    inbox_.MoveFrom(from, size);
+  } else if (size > 0 || end) {
+    account_.OnDelivered(size, connection_.now());
+    end_delivered_ = end;
+    handler_->OnData(from, size, end);
+  }
+  if (!end_delivered_ && !retired_) connection_.readable_.PushBack(*this);
+  Settle();
+}
+
+// §8.1.1.
+bool Stream::CountBody(size_t size, bool end) {
+  if (!body_left_) return true;
+  if (size > *body_left_) return false;
+  *body_left_ -= size;
+  return !end || *body_left_ == 0;
+}
+
+// An HTTP/1 application takes a request for complete once it has the declared length. So the last
+// byte, or the head of an empty request, waits until the client has shown that nothing follows.
+size_t Stream::deliverable() const {
+  const bool hold_back = is_server() && body_left_ == 0 && !remote_ended_ && !inbox_.empty();
+  return inbox_.size() - (hold_back ? 1 : 0);
+}
+
+void Stream::Read() {
+  Deliver(/*all=*/false);
+  if (retired_) return;
+  inbox_.Compact();
+  Settle();
+  GrantWindow();
+  // The application's reset came behind a whole response, which has now been passed on.
+  if (reset_ && end_delivered_) Fail(ResetByApplication(ErrorCode::kNoError, /*answered=*/true));
+}
+
+void Stream::Deliver(bool all) {
+  if (held_head_ && handler_ != nullptr) DeliverHead();
+  if (handler_ == nullptr || end_delivered_ || !head_received_ || held_head_) return;
+  bool complete = false;
+  do {
+    const size_t size = all ? deliverable() : std::min(deliverable(), handler_->Wanted());
+    complete = remote_ended_ && size == inbox_.size();
+    end_delivered_ = complete && !received_trailers_;
+    if (size == 0 && !end_delivered_) break;
+    account_.OnDelivered(size, connection_.now());
+    handler_->OnData(inbox_, size, end_delivered_);
+  } while (handler_ != nullptr && !complete);
+  if (complete && received_trailers_ && handler_ != nullptr) {
+    end_delivered_ = true;
+    handler_->OnTrailers(std::move(received_trailers_));
+  }
+}
+
+void Stream::GrantWindow() {
+  if (handler_ == nullptr || remote_ended_ || reset_ || deliverable() > 0) return;
+  if (!head_received_ || held_head_ || handler_->Wanted() == 0) return;
+  const uint32_t increment = account_.Replenish(connection_.budget_, body_left_, connection_.options());
+  if (increment == 0) return;
+  WriteWindowUpdate(id_, increment, connection_.Output());
+  UpdateClaim();
+}
+
+void Stream::Resume() {
+  if (end_delivered_ || retired_) return;
+  connection_.readable_.PushBack(*this);
+  connection_.transport_.ResumeInput();
+}
+
+void Stream::ShiftReceiveWindow(int64_t change) {
+  account_.ShiftWindow(change);
+  connection_.readable_.PushBack(*this);
+}
+
+bool Stream::IsTooYoungToCancel() const {
+  return !head_sent_ && FloodGuard::IsHasty(connection_.now() - opened_, has_deadline_);
+}
+
+void Stream::ReceiveReset(ErrorCode code) {
+  if (is_server()) {
+    Failure failure = Failure::ClientGone("the client reset the stream");
+    failure.reset_code = static_cast<uint32_t>(code);
+    return Abandon(failure);
+  }
+  if (!remote_ended_) return Abandon(ResetByApplication(code, head_received_));
+  // §8.1: the response stands.
+  StopSending();
+  Read();
 }
 
 // Sending.
@@ -53,14 +267,14 @@ void Stream::SendData(Chain& from, size_t size, bool end) {
   if (reset_) return from.Drop(size);
   end_queued_ = end;
   if (outbox_.empty() && (size == 0 || (std::cmp_less_equal(size, send_window_.size()) &&
-                                        connection_.MayWriteAtOnce(size)))) {
+                                        queue().MayWriteAtOnce(connection_, size)))) {
     if (size > 0) connection_.guard_.OnDataSent(size);
     if (size > 0 || end) WriteDataFrame(from, size, end);
     return Settle();
   }
   outbox_.MoveFrom(from, size);
   QueueForSending();
-  connection_.WriteData();
+  queue().Write(connection_);
   outbox_.Compact();
   Settle();
 }
@@ -75,8 +289,8 @@ void Stream::SendTrailers(const Head& trailers) {
 bool Stream::TakesFileRanges() const { return is_server(); }
 
 void Stream::QueueForSending() {
-  if (!outbox_.empty() && connection_.MaySend(send_window_, outbox_.size())) {
-    if (!ListNode<SendableTag>::linked()) connection_.sendable_.PushBack(*this);
+  if (!outbox_.empty() && SendQueue::MaySend(connection_, send_window_, outbox_.size())) {
+    if (!ListNode<SendableTag>::linked()) queue().sendable().PushBack(*this);
   } else {
     ListNode<SendableTag>::Unlink();
   }
@@ -111,32 +325,21 @@ void Stream::WriteDataFrame(Chain& from, size_t size, bool end) {
   WriteFrameHeader(FrameType::kData, end ? kEndStream : 0, id_, size, out);
   out.MoveFrom(from, size);
   send_window_.Consume(size);
-  connection_.send_window_.Consume(size);
+  queue().window().Consume(size);
   local_ended_ = end;
 }
 
 size_t Stream::room() const {
   const Options& options = connection_.transport_.io().options;
-  const BufferBudget& budget = connection_.budget_;
   const uint64_t extra = is_server() ? options.http.response_buffer_size : 0;
-  uint64_t limit =
-      std::min(options.http2.max_stream_buffer_size + extra,
-               std::max<uint64_t>(outbox_.size(), budget.own_send_room()) + budget.spare());
-  // Many connections that take nothing would each borrow all they may. So once the worker holds
-  // much, a stream borrows only what it could send at once.
-  if (std::cmp_greater(BlockPool::Local().usage().in_use_bytes.value(),
-                       std::min<uint64_t>(options.http2.max_connection_buffer_size / 4,
-                                          lender_.capacity() / 8))) {
-    const uint64_t sendable =
-        std::min<uint64_t>(std::max<int64_t>(send_window_.size(), 0), connection_.sendable_now());
-    limit = std::min(limit, budget.own_send_room() + extra + sendable);
-  }
-  return Excess(limit, outbox_.size());
+  return account_.SendRoom(connection_.budget_, outbox_.size(), extra, options.http2, [this] {
+    return std::min<uint64_t>(std::max<int64_t>(send_window_.size(), 0), queue().SendableNow(connection_));
+  });
 }
 
 size_t Stream::Credit() {
   const size_t credit = ListNode<StarvedTag>::linked() ? 0 : room();
-  if (credit == 0 && !ListNode<StarvedTag>::linked()) connection_.starved_.PushBack(*this);
+  if (credit == 0 && !ListNode<StarvedTag>::linked()) queue().starved().PushBack(*this);
   return credit;
 }
 
@@ -221,12 +424,8 @@ void Stream::StopSending() {
 }
 
 void Stream::UpdateClaim() {
-  const int64_t window = reset_ || remote_ended_ ? 0 : std::max<int64_t>(receive_window_.size(), 0);
-  connection_.budget_.Update(claim_, window, inbox_.size() + (reset_ ? 0 : frame_left_),
-                             outbox_.size());
-  lender_.Update(loan_, inbox_.size() + Excess(window, connection_.initial_receive_window()));
-  const bool receiving = !reset_ && !remote_ended_;
-  if (std::exchange(receiving_, receiving) != receiving) lender_.CountStreams(receiving ? 1 : -1);
+  account_.Update(connection_.budget_, {inbox_.size(), outbox_.size(), !reset_ && !remote_ended_},
+                  connection_.settings_.initial_window());
 }
 
 // Brings the connection's accounts up to date, and leaves it once nothing more can happen.

@@ -12,17 +12,16 @@
 #include "proxy/event/list.h"
 #include "proxy/event/time.h"
 #include "proxy/http/stream.h"
-#include "proxy/http2/buffer_budget.h"
 #include "proxy/http2/frame.h"
 #include "proxy/http2/frame_reader.h"
 #include "proxy/http2/head_builder.h"
-#include "proxy/http2/receive_window.h"
 #include "proxy/http2/send_window.h"
-#include "proxy/net/buffer_lender.h"
+#include "proxy/http2/stream_account.h"
 
 namespace outrider::http2 {
 
 class Connection;
+class SendQueue;
 
 // The connection's lists of streams.
 struct SendableTag;  // It has data, and window for it.
@@ -38,7 +37,6 @@ class Stream final : public outrider::Stream,
                      public ListNode<ReadableTag> {
  public:
   Stream(Connection& connection, uint32_t id);
-  ~Stream();
 
   void SetHandler(Handler& handler) { handler_ = &handler; }
   void SetHandler(std::unique_ptr<Handler> handler);
@@ -89,16 +87,17 @@ class Stream final : public outrider::Stream,
   bool remote_ended() const { return remote_ended_; }
   bool head_received() const { return head_received_; }
   // What is left of a declared length, as far as there is window for it.
-  uint64_t promised_input() const { return std::min(body_left_.value_or(0), claim_.window); }
+  uint64_t promised_input() const { return std::min(body_left_.value_or(0), account_.claimed_window()); }
   size_t held_by_handler() const { return handler_ != nullptr ? handler_->held() : 0; }
   size_t unsent_size() const { return outbox_.size(); }
-  int64_t receive_window() const { return receive_window_.size(); }
+  int64_t receive_window() const { return account_.window(); }
   bool has_handler() const { return handler_ != nullptr; }
   bool is_reset() const { return reset_; }
   bool IsTooYoungToCancel() const;
 
  private:
   bool is_server() const;
+  SendQueue& queue() const;
   void RefuseBlock(HeadBuilder::Verdict verdict, std::string_view cause, bool end);
   void DeliverHead();
   bool CountBody(size_t size, bool end);
@@ -119,9 +118,7 @@ class Stream final : public outrider::Stream,
   Connection& connection_;
   Handler* handler_ = nullptr;  // Null after `Close`.
   std::unique_ptr<Handler> owned_handler_;
-  BufferLender& lender_;  // The worker's, which outlives a connection that has been retired.
-  int64_t loan_ = 0;
-  BufferBudget::Claim claim_;
+  StreamAccount account_;
   const MonotonicTime opened_;
   const uint32_t id_;
 
@@ -129,16 +126,12 @@ class Stream final : public outrider::Stream,
   HeadPtr held_head_;  // Until `Read`.
   HeadPtr received_trailers_;
   std::optional<uint64_t> body_left_;  // By content-length.
-  ReceiveWindow receive_window_;
-  Appetite appetite_;
-  uint32_t frame_left_ = 0;  // Taken from the window, and yet to arrive.
   bool head_received_ = false;
   bool head_ended_ = false;  // For the handler, no body follows it.
   bool has_deadline_ = false;
   bool head_request_ = false;
   bool upgrading_ = false;  // An extended CONNECT awaits its answer, and its DATA waits with it.
   bool remote_ended_ = false;
-  bool receiving_ = false;  // The lender counts it among the streams that may.
   bool end_delivered_ = false;
 
   Chain outbox_;

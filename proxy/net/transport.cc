@@ -4,27 +4,17 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <chrono>
 #include <utility>
 
 #include "proxy/log/log.h"
 #include "proxy/net/socket.h"
-#include "proxy/net/transport_activity.h"
+#include "proxy/net/transfer.h"
 
 namespace outrider {
 namespace {
-
-// Progress is sampled this many times per http.stall_timeout.
-constexpr int kChecksPerStall = 4;
-
-// A lingering close ends after one such interval of silence with everything acknowledged, or when
-// the peer has taken nothing for that long.
-constexpr Duration kLingerInterval = std::chrono::seconds(1);
-constexpr Duration kLingerTimeout = std::chrono::seconds(30);
-
-// The peer of an aborted transport is waiting to hear of it.
-constexpr Duration kAbortInterval = std::chrono::milliseconds(20);
 
 // We answer a client's PINGs ourselves, so it cannot find out that its server has vanished.
 constexpr std::chrono::seconds kHttp2UpstreamKeepAlive(10);
@@ -36,28 +26,15 @@ TaskName WriteTaskName(Side side) {
 }  // namespace
 
 Transport::Work::Work(Transport& owner)
-    : read_task(
-          owner.state_ == State::kHandshaking ? TaskName::kHandshake : ReadTaskName(owner.side_),
-          Callback::To<&Transport::RunTask<&Transport::RunRead>>(&owner)),
-      flush_task(WriteTaskName(owner.side_),
-                 Callback::To<&Transport::RunTask<&Transport::RunFlush>>(&owner)) {}
-
-template <void (Transport::*kStep)()>
-void Transport::RunTask() {
-  (this->*kStep)();
-  const Work& left = *work_;
-  if (left.input.empty() && left.output.empty() && !left.read_task.linked() &&
-      !left.flush_task.linked()) {
-    work_.reset();
-  }
-}
+    : read_task(owner.read_task_name(), Callback::To<&Transport::RunRead>(&owner)),
+      flush_task(WriteTaskName(owner.side_), Callback::To<&Transport::RunFlush>(&owner)) {}
 
 Transport::Transport(IoContext& io, Fd fd, Side side, Handler& handler)
     : io_(io),
       handler_(&handler),
-      fd_(std::move(fd)),
       state_(side == Side::kUpstream ? State::kConnecting : State::kOpen),
-      side_(side) {
+      side_(side),
+      fd_(std::move(fd)) {
   cells().connections.Add(1);
   io_.stats.opened[static_cast<size_t>(side)].Add();
   OnOptionsChanged();
@@ -96,35 +73,99 @@ void Transport::CountHit(Limit limit) const {
                 {"peer", known ? PeerAddress(Address(generic, size)).ToString() : "gone"}});
 }
 
+void Transport::StartTls(std::unique_ptr<tls::Session> session) {
+  tls_ = std::move(session);
+  tls_->received() = std::move(input());
+  reader_.OnTlsBegun();
+  state_ = State::kHandshaking;
+  work().handshake.Begin(*this);
+}
+
+// What it holds.
+
+Transfer& Transport::transfer() {
+  if (!transfer_) transfer_ = std::make_unique<Transfer>(*this);
+  return *transfer_;
+}
+
+size_t Transport::allowance() const {
+  return transfer_ ? transfer_->allowance() : io_.memory.lender().opening();
+}
+
+size_t Transport::queue_limit() const {
+  if (transfer_ && transfer_->urgent()) return 0;
+  // A power of two, so that it fills its blocks.
+  return std::min(std::bit_floor(allowance()) / 2, kMaxQueuedOutput);
+}
+
+size_t Transport::held() const {
+  const size_t plaintext = work_ ? work_->input.size() + work_->output.held() : 0;
+  const size_t ciphertext = tls_ ? tls_->received().size() + tls_->sending().size() : 0;
+  return plaintext + ciphertext + (transfer_ ? transfer_->socket_bytes() : 0);
+}
+
+bool Transport::IsDelivered() const {
+  if (closed() || broken_) return true;
+  return backlog() == 0 && UnacknowledgedBytes(fd_.get()) == 0;
+}
+
+bool Transport::IsUnreachable() const { return outrider::IsUnreachable(fd_.get()); }
+
+// Its two tasks.
+
 void Transport::OnEvents(uint32_t events) {
   if (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) hung_up_ = true;
   // Two orderly half-closes are reported as a hang-up too.
-  if (events & (fin_sent_ ? EPOLLERR : EPOLLHUP | EPOLLERR)) broken_ = true;
-  if (events & EPOLLPRI) urgent_ = true;
-  if (hung_up_ || (events & (EPOLLIN | EPOLLPRI))) readable_ = true;
-  if (readable_ || state_ == State::kConnecting) ScheduleRead();
-  if (!writable_ && (broken_ || (events & EPOLLOUT))) {
-    writable_ = true;
+  if (events & (writer_.fin_sent() ? EPOLLERR : EPOLLHUP | EPOLLERR)) broken_ = true;
+  if (events & EPOLLPRI) reader_.OnUrgentData();
+  if (hung_up_ || (events & (EPOLLIN | EPOLLPRI))) reader_.OnReadable();
+  if (reader_.readable() || state_ == State::kConnecting) ScheduleRead();
+  if (!writer_.writable() && (broken_ || (events & EPOLLOUT))) {
+    writer_.OnWritable();
     ScheduleFlush();
   }
+}
+
+void Transport::ResumeInput() {
+  if (!open()) return;
+  reader_.Resume();
+  ScheduleRead();
+}
+
+void Transport::YieldInput() {
+  if (!open()) return;
+  reader_.Resume();
+  work().read_task.Cancel();
+  io_.loop.Schedule(work().read_task, TaskClass::kBulk);
+}
+
+void Transport::ScheduleRead() {
+  if (state_ == State::kHandshaking) return work().handshake.Schedule(*this);
+  // Nobody waits for input that is only discarded, but its end frees a descriptor.
+  const bool bulk = closing() ? !hung_up_ : reader_.IsBulk(*this);
+  io_.loop.Schedule(work().read_task, bulk ? TaskClass::kBulk : TaskClass::kNormal);
 }
 
 void Transport::RunRead() {
   switch (state_) {
     case State::kConnecting:
-      return FinishConnect();
+      FinishConnect();
+      break;
     case State::kHandshaking:
-      return Handshake();
+      work().handshake.Step(*this);
+      break;
     case State::kOpen:
-      return ReadBatch();
-    case State::kFlushing:
-    case State::kLingering:
-      return Discard();
+      reader_.ReadBatch(*this);
+      break;
+    case State::kClosing:
+      work().closer.DiscardInput(*this);
+      break;
     case State::kClosed:
       input().Clear();
       output().Clear();
-      return handler_->OnClosed();
+      handler_->OnClosed();
   }
+  DropIdleWork();
 }
 
 void Transport::FinishConnect() {
@@ -136,103 +177,82 @@ void Transport::FinishConnect() {
   }
   state_ = State::kOpen;
   handler_->OnOpen();
-  if (readable_) ScheduleRead();
+  if (reader_.readable()) ScheduleRead();
 }
 
-bool Transport::IsDelivered() const {
-  if (state_ == State::kClosed || broken_) return true;
-  return backlog() == 0 && UnacknowledgedBytes(fd_.get()) == 0;
+void Transport::Flush(size_t batch_size) {
+  if (!open()) return;
+  // A write is seldom a whole number of segments. Its tail can wait until this turn's next write,
+  // unless it is spliced: then there is seldom another.
+  if (output().size() >= batch_size) writer_.Write(*this, /*more=*/!output().ends_piped());
+  ScheduleFlush();
 }
 
-bool Transport::IsUnreachable() const { return outrider::IsUnreachable(fd_.get()); }
+void Transport::SendUrgent(char byte) {
+  if (!open() || tls_) return;
+  transfer().urgent() = byte;
+  ScheduleFlush();
+}
+
+void Transport::RunFlush() {
+  writer_.Flush(*this);
+  if (closed()) return;
+  if (backlog() > 0) {
+    output().Compact();
+    transfer().OnBacklog();
+  } else if (closing()) {
+    work().closer.OnFlushed(*this);
+  } else {
+    if (transfer_) transfer_->StopWatching();
+    if (writer_.output_ended()) writer_.SendFin(fd_.get());
+  }
+  DropIdleWork();
+}
+
+void Transport::DropIdleWork() {
+  const Work& left = *work_;
+  if (left.input.empty() && left.output.empty() && !left.read_task.linked() &&
+      !left.flush_task.linked() && state_ != State::kHandshaking && !closing()) {
+    work_.reset();
+  }
+}
 
 // Closing.
 
 void Transport::ResetUnlessEnded() {
-  if (!open() || resets_on_close_) return;
-  resets_on_close_ = true;
-  SetResetOnClose(fd_.get(), true);
+  if (open()) writer_.ResetUnlessEnded(fd_.get());
 }
+
+void Transport::EndOutput() { writer_.EndOutput(*this); }
 
 void Transport::Shutdown() {
   if (state_ < State::kOpen) return Close();
   EndOutput();
-  if (open()) BeginFlushing();
+  if (open()) BeginClosing(/*aborts=*/false);
 }
 
 void Transport::Abort() {
   if (state_ < State::kOpen) return Reset();
-  if (!open()) return;
-  aborted_ = true;
-  BeginFlushing();
+  if (open()) BeginClosing(/*aborts=*/true);
 }
 
-void Transport::BeginFlushing() {
-  state_ = State::kFlushing;
+void Transport::BeginClosing(bool aborts) {
+  state_ = State::kClosing;
+  work().closer = Closer(aborts);
   ScheduleFlush();
-  if (readable_ || !input().empty()) ScheduleRead();
+  if (reader_.readable() || holds_input()) ScheduleRead();
 }
 
-void Transport::BeginLinger() {
-  if (broken_) return Close();
-  // A reset would discard what the kernel still holds. A close would not, but those bytes would no
-  // longer be counted, nor hold up a drain.
-  const bool may_hold_much = activity_ || resets_on_close_;
-  const bool over = aborted_ ? IsDelivered() : socket_ended_ && (!may_hold_much || IsDelivered());
-  if (output_ended_ && (!over || resets_on_close_)) SendFin();
-  if (over) return Close();
-  state_ = State::kLingering;
-  WatchProgress();
-}
-
-// Whether the peer may leave its output untaken for as long as it likes. The ends of a tunnel set
-// their own pace, and an application is trusted to read a request in the end.
-bool Transport::MayStall() const {
-  if (aborted_) return false;
-  return protocol_ == Protocol::kTcp ||
-         (open() && (side_ == Side::kUpstream || protocol_ == Protocol::kWebSocket));
-}
-
-void Transport::WatchProgress() {
-  Activate().progressed = io_.loop.now();
-  SetProgressTimer();
-}
-
-void Transport::SetProgressTimer() {
-  Duration interval = io_.options.http.stall_timeout / kChecksPerStall;
-  if (state_ == State::kLingering) interval = aborted_ ? kAbortInterval : kLingerInterval;
-  activity_->progress_timer.Set(io_.loop.now() + interval);
-}
-
-// The kernel reports a socket writable only when much of its buffer is free, which takes a slow
-// reader longer than the stall timeout. So ask how much it still holds.
-void Transport::CheckProgress() {
-  Activity& activity = *activity_;
-  const int unacknowledged = UnacknowledgedBytes(fd_.get());
-  const bool moved = std::exchange(activity.unacknowledged, unacknowledged) != unacknowledged;
-  if (moved || (unacknowledged > 0 && MayStall())) activity.progressed = io_.loop.now();
-  const Duration stalled = io_.loop.now() - activity.progressed;
-  if (state_ != State::kLingering) {
-    if (stalled < io_.options.http.stall_timeout || MayStall()) return SetProgressTimer();
-    CountHit(Limit::kStallTimeout);
-    error_ = ETIMEDOUT;
-    return Reset();
-  }
-  if ((unacknowledged == 0 && (!heard_ || aborted_)) || stalled >= kLingerTimeout) return Close();
-  heard_ = false;
-  SetProgressTimer();
-}
-
-void Transport::Close() { CloseSocket(/*abortive=*/aborted_ || backlog() > 0); }
+void Transport::Close() { CloseSocket(/*abortive=*/aborting() || backlog() > 0); }
 
 void Transport::Reset() { CloseSocket(/*abortive=*/true); }
 
 void Transport::CloseSocket(bool abortive) {
-  if (state_ == State::kClosed) return;
-  if (state_ == State::kHandshaking) EndHandshake(HandshakeResult::kAbandoned);
+  if (closed()) return;
+  if (state_ == State::kHandshaking) work().handshake.End(*this, HandshakeResult::kAbandoned);
   if (abortive) SetResetOnClose(fd_.get(), true);
   state_ = State::kClosed;
-  activity_.reset();
+  transfer_.reset();
   fd_.Close();
   work().flush_task.Cancel();
   work().read_task.Cancel();

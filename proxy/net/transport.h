@@ -7,16 +7,24 @@
 
 #include "proxy/buffer/chain.h"
 #include "proxy/buffer/free_list.h"
-#include "proxy/buffer/read_size.h"
 #include "proxy/event/loop.h"
+#include "proxy/net/closer.h"
+#include "proxy/net/handshake.h"
 #include "proxy/net/io_context.h"
 #include "proxy/net/socket_buffers.h"
+#include "proxy/net/transport_reader.h"
+#include "proxy/net/transport_writer.h"
 #include "proxy/tls/session.h"
 
 namespace outrider {
 
+class Transfer;
+
 // A connected socket, clear or TLS, as two chains of bytes. It calls its handler only from its own
 // tasks, never from inside a call that the handler made.
+//
+// It keeps the socket and its state. Its parts do the work: a reader and a writer, a Handshake and
+// a Closer in their phases, and a Transfer while it is busy.
 class Transport final : private Pollable {
  public:
   static constexpr size_t kUnlimited = std::numeric_limits<size_t>::max();
@@ -65,21 +73,19 @@ class Transport final : private Pollable {
 
   // The references that `input` and `output` return last until the task that is running ends.
   Chain& input() { return work().input; }
-  bool input_ended() const { return input_ended_; }
+  bool input_ended() const { return reader_.input_ended(); }
   void ResumeInput();
   // The same as bulk work: for input that the handler has left so that others go first.
   void YieldInput();
   // Whether the peer has sent anything, a close included, that the handler has not yet seen.
-  bool has_news() const { return readable_ || input_ended_ || (work_ && !work_->input.empty()); }
+  bool has_news() const { return reader_.readable() || input_ended() || holds_input(); }
 
   // Whether bytes have come that the handler has not taken.
-  bool has_unread() const {
-    return (readable_ && !input_ended_) || (work_ && !work_->input.empty());
-  }
+  bool has_unread() const { return (reader_.readable() && !input_ended()) || holds_input(); }
 
   // `awaits_input` is true from this call until the peer next sends something.
-  void AwaitInput() { awaits_input_ = true; }
-  bool awaits_input() const { return awaits_input_; }
+  void AwaitInput() { reader_.AwaitInput(); }
+  bool awaits_input() const { return reader_.awaits_input(); }
 
   // What is added once the transport is no longer `open` may never be sent.
   Chain& output() { return work().output; }
@@ -97,7 +103,7 @@ class Transport final : private Pollable {
   // The backlog at which its source should pause. It is smaller when memory is short.
   size_t queue_limit() const;
   // Whether it has lately moved more than a few KiB, or been held up.
-  bool is_busy() const { return activity_ != nullptr; }
+  bool is_busy() const { return transfer_ != nullptr; }
   // Whether the peer has acknowledged all the output. It makes a system call.
   bool IsDelivered() const;
   // Whether the kernel's attempts to reach the peer go unanswered. So does this.
@@ -135,12 +141,19 @@ class Transport final : private Pollable {
   IoContext& io() const { return io_; }
   tls::Session* tls() const { return tls_.get(); }
   Protocol protocol() const { return protocol_; }
-  size_t read_size() const { return read_size_.Get(bounds()); }
+  size_t read_size() const { return reader_.size(io_); }
 
  private:
-  struct Activity;
+  friend class Closer;
+  friend class Handshake;
+  friend class Transfer;
+  friend class TransportReader;
+  friend class TransportWriter;
 
-  // What it needs only while bytes or tasks wait. An idle connection is much smaller without it.
+  enum class State : uint8_t { kConnecting, kHandshaking, kOpen, kClosing, kClosed };
+
+  // What it needs only while bytes or tasks wait, or during a handshake or a close. An idle
+  // connection is much smaller without it.
   struct Work final : FreeListed<Work> {
     explicit Work(Transport& owner);
 
@@ -148,65 +161,40 @@ class Transport final : private Pollable {
     Chain output;
     Task read_task;
     Task flush_task;
+    Handshake handshake;
+    Closer closer;
   };
 
   // With a smaller allowance, output is handed to the kernel in small pieces.
   static constexpr size_t kRoomyAllowance = size_t{128} << 10;
 
-  enum class State : uint8_t { kConnecting, kHandshaking, kOpen, kFlushing, kLingering, kClosed };
-
-  static TaskName ReadTaskName(Side side) {
-    return side == Side::kDownstream ? TaskName::kDownstreamRead : TaskName::kUpstreamRead;
-  }
-  ReadSize::Bounds bounds() const {
-    const Options::Buffer& buffer = io_.options.buffer;
-    return {buffer.min_size, io_.memory.tight() ? buffer.min_size : buffer.max_size};
+  TaskName read_task_name() const {
+    return side_ == Side::kDownstream ? TaskName::kDownstreamRead : TaskName::kUpstreamRead;
   }
   TransportStats::Cells& cells() const {
     return io_.stats.cells[static_cast<size_t>(protocol_)][static_cast<size_t>(side_)];
   }
+  bool holds_input() const { return work_ && !work_->input.empty(); }
+  bool closing() const { return state_ == State::kClosing; }
+  bool closed() const { return state_ == State::kClosed; }
+  bool aborting() const { return closing() && work_->closer.aborts(); }
+  size_t allowance() const;
 
   Work& work() {
     if (!work_) work_ = std::make_unique<Work>(*this);
     return *work_;
   }
-  template <void (Transport::*kStep)()>
-  void RunTask();
-  void ScheduleFlush() { io_.loop.ScheduleFlush(work().flush_task); }
+  // Makes it busy, if it is not.
+  Transfer& transfer();
 
-  Activity& Activate();
-  size_t allowance() const;
   void OnEvents(uint32_t events) override;
   void ScheduleRead();
+  void ScheduleFlush() { io_.loop.ScheduleFlush(work().flush_task); }
   void RunRead();
-  void FinishConnect();
-
-  void ScheduleHandshake();
-  void Handshake();
-  void LeaveBacklog();
-  void EndHandshake(HandshakeResult result);
-
-  void ReadBatch();
-  bool TakeUrgent();
-  bool IsBeyondUse() const;
-  void Gather(size_t received);
-  void Decrypt();
-  void Discard();
-  bool Receive(Chain& into, size_t limit);
-  bool Splice(Block* pipe, size_t limit);
-  bool NoteRead(ssize_t result, int error, size_t asked);
-
   void RunFlush();
-  void Write(bool more = false);
-  void WriteUrgent();
-  void SendFin();
-
-  void BeginFlushing();
-  void BeginLinger();
-  bool MayStall() const;
-  void WatchProgress();
-  void SetProgressTimer();
-  void CheckProgress();
+  void DropIdleWork();
+  void FinishConnect();
+  void BeginClosing(bool aborts);
   void CloseSocket(bool abortive);
   void Fail(int error);
 
@@ -214,33 +202,19 @@ class Transport final : private Pollable {
   Handler* handler_;
   std::unique_ptr<tls::Session> tls_;
   std::unique_ptr<Work> work_;
-  std::unique_ptr<Activity> activity_;
-  ReadSize read_size_;
+  std::unique_ptr<Transfer> transfer_;
+  [[no_unique_address]] TransportReader reader_;  // So that the next three fill its padding.
+  TransportWriter writer_;
+  State state_;
+  Side side_;
   Fd fd_;
   int16_t error_ = 0;
   uint16_t keepalive_seconds_ = 0;  // As the socket has it.
-  State state_;
-  Side side_;
   Protocol protocol_ = Protocol::kHttp1;
   SocketBuffers buffers_;
-  bool readable_ : 1 = false;
-  bool writable_ : 1 = true;
   bool hung_up_ : 1 = false;  // A close or an error waits behind the unread bytes.
   bool broken_ : 1 = false;   // Nothing more can be sent.
-  bool socket_ended_ : 1 = false;
-  bool input_ended_ : 1 = false;
-  bool output_ended_ : 1 = false;
-  bool fin_sent_ : 1 = false;
-  bool aborted_ : 1 = false;
-  bool resumed_ : 1 = false;
-  bool heard_ : 1 = false;       // Since the last check of progress.
-  bool tail_held_ : 1 = false;   // The kernel may be holding the tail of a write for the next.
-  bool corked_ : 1 = false;      // The same by TCP_CORK, until the end of the turn.
-  bool in_backlog_ : 1 = false;  // A client's handshake has yet to begin.
-  bool spliced_ : 1 = false;     // The last read was.
-  bool urgent_ : 1 = false;      // The peer has sent urgent data, at which every read stops.
-  bool resets_on_close_ : 1 = false;
-  bool awaits_input_ : 1 = false;
 };
+static_assert(sizeof(Transport) <= 72, "it is a large part of what an idle connection costs");
 
 }  // namespace outrider

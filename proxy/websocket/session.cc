@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <string>
 #include <utility>
+
+#include "proxy/log/log.h"
 
 namespace outrider::websocket {
 namespace {
@@ -17,6 +20,11 @@ constexpr Duration kHibernateAfter = std::chrono::seconds(1);
 size_t FrameTypeIndex(Opcode opcode) {
   const auto number = static_cast<size_t>(opcode);
   return opcode < Opcode::kClose ? number : number - 5;
+}
+
+size_t CloseCodeIndex(CloseCode code) {
+  const auto number = static_cast<size_t>(code);
+  return number < 3000 ? number - 1000 : kCloseCodeNames.size() - (number < 4000 ? 2 : 1);
 }
 
 }  // namespace
@@ -44,6 +52,20 @@ Session::Session(Owner& owner, Stats& stats, std::optional<DeflateTerms> offer, 
   OnOptionsChanged();
 }
 
+void Session::OnOptionsChanged() {
+  if (!options().ping_interval) return keep_alive_.reset();
+  if (!keep_alive_) keep_alive_ = std::make_unique<KeepAlive>(*this);
+  keep_alive_->SetTimer();
+}
+
+void Session::Drain(MonotonicTime deadline) {
+  if (deadline == kNever && !closing_) return;
+  closing().Drain(deadline);
+  if (closing_->idle()) closing_.reset();
+}
+
+// The peers' frames.
+
 size_t Session::WantedFrom(Side side) {
   if (flow(side) != nullptr && flow(side)->paused) return 0;
   // What comes now is dropped, and a reply must not wait for the other side to read.
@@ -67,7 +89,7 @@ size_t Session::HeldFrom(Side side) const {
 
 void Session::OnDataFrom(Side side, Chain& from, size_t size, bool end) {
   stats_.received[Index(side)].bytes.Add(size);
-  NoteAlive(side);
+  if (keep_alive_) keep_alive_->NoteAlive(side);
   if (flow(side) == nullptr) flows_[Index(side)] = std::make_unique<Flow>();
   Flow& source = *flow(side);
   source.ended = end;
@@ -81,7 +103,7 @@ void Session::OnDataFrom(Side side, Chain& from, size_t size, bool end) {
 }
 
 void Session::OnCreditFrom(Side side) {
-  NoteAlive(side);
+  if (keep_alive_) keep_alive_->NoteAlive(side);
   if (const Flow* source = flow(Opposite(side)); source != nullptr && source->paused) {
     return io().loop.Schedule(compression_->task, TaskClass::kBulk);
   }
@@ -192,10 +214,10 @@ bool Session::PassesControl(Side side, const FrameStart& start) {
     CountClose(side, start.close_code());
     peer(side).said_all = true;
     stream(side).Resume();
-    if (leaving_) return false;
+    if (closing_ && closing_->leaving()) return false;
     sink.close_sent = true;
   } else if (start.header.opcode == Opcode::kPong && keep_alive_) {
-    return open && !std::ranges::equal(start.control_payload(), keep_alive_->payload);
+    return open && !keep_alive_->IsOurs(start.control_payload());
   }
   return open;
 }
@@ -277,7 +299,76 @@ void Session::Settle() {
   } else if (!flows_[0] && !flows_[1]) {
     compression_.reset();
   }
-  if (ending) SettleClose();
+  if (ending) closing().Settle();
+}
+
+// Our own frames, and the end.
+
+bool Session::Owes(Side side) {
+  return !peer(side).close_sent &&
+         ((keep_alive_ && keep_alive_->Owes(side)) || (closing_ && closing_->Owes(side)));
+}
+
+// Does nothing in the middle of a frame.
+void Session::SendOwed(Side side) {
+  if (IsInFrame(Opposite(side))) return;
+  if (closing_ && closing_->Owes(side)) {
+    SendControl(side, Opcode::kClose, ClosePayload(closing_->farewell()));
+    peer(side).close_sent = true;
+    stream(Opposite(side)).Resume();
+  } else {
+    SendControl(side, Opcode::kPing, keep_alive_->TakePing(side));
+    allowance_.ExpectPong(side);
+  }
+}
+
+// RFC 6455 §7.1.7.
+void Session::Expel(Side side, const Farewell& farewell) {
+  if (peer(side).said_all) return;
+  LogThrottled(Severity::kInfo, "closing a WebSocket",
+               {{"side", kSideNames[Index(side)]},
+                {"code", std::to_string(static_cast<int>(farewell.code))},
+                {"error", farewell.reason}});
+  peer(side).said_all = true;
+  if (flow(side) != nullptr) flow(side)->mode = Flow::Mode::kDrop;
+  closing().Expel(farewell);
+}
+
+void Session::SendControl(Side side, Opcode opcode, Chain payload) {
+  FrameHeader header = {.opcode = opcode, .payload_size = payload.size()};
+  if (side == Side::kUpstream) header.key = NewMaskingKey();
+  Chain frame;
+  WriteFrame(header, payload, frame);
+  Send(side, frame, frame.size());
+}
+
+void Session::ExpelAt(Limit limit, Side side) {
+  owner().transport().CountHit(limit);
+  Expel(side,
+        limit == Limit::kWebSocketMessageSize
+            ? Farewell{CloseCode::kMessageTooBig, "a message is over websocket.max_message_size"}
+            : Farewell{CloseCode::kPolicyViolation,
+                       "pings or empty frames are over websocket.max_received_frame_rate"});
+}
+
+void Session::CountClose(std::optional<Side> by, CloseCode code) {
+  if (close_counted_) return;
+  close_counted_ = true;
+  stats_.closes[by ? Index(*by) : kCloserNames.size() - 1][CloseCodeIndex(code)].Add();
+}
+
+Closing& Session::closing() {
+  if (!closing_) closing_ = std::make_unique<Closing>(*this);
+  return *closing_;
+}
+
+void Session::Finish() {
+  stats_.open.Add(-1);
+  flows_ = {};
+  compression_.reset();
+  keep_alive_.reset();
+  closing_.reset();
+  Close();
 }
 
 }  // namespace outrider::websocket

@@ -9,8 +9,10 @@
 #include "proxy/buffer/free_list.h"
 #include "proxy/http/head.h"
 #include "proxy/tunnel/tunnel.h"
+#include "proxy/websocket/closing.h"
 #include "proxy/websocket/frame_allowance.h"
 #include "proxy/websocket/frame_reader.h"
+#include "proxy/websocket/keep_alive.h"
 #include "proxy/websocket/negotiation.h"
 #include "proxy/websocket/stats.h"
 #include "proxy/websocket/transcoder.h"
@@ -30,6 +32,9 @@ class Session final : public Tunnel {
   void OnOptionsChanged() override;
 
  private:
+  friend class Closing;
+  friend class KeepAlive;
+
   // One side's frames, from the first byte of a message or control frame to the last.
   struct Flow final : FreeListed<Flow> {
     enum class Mode : uint8_t { kPass, kDrop, kTranscode };
@@ -46,13 +51,11 @@ class Session final : public Tunnel {
     bool ended = false;   // Behind what is held.
   };
 
-  enum class Ping : uint8_t { kNone, kDue, kSent };
-
+  // How far one end has come in closing.
   struct Peer {
     bool handshake_done() const { return close_sent && said_all; }
     bool gone() const { return ended || handshake_done(); }
 
-    Ping ping : 2 = Ping::kNone;
     bool close_sent : 1 = false;
     bool said_all : 1 = false;  // It has sent Close, or broken a rule. The rest is ignored.
     bool ended : 1 = false;
@@ -68,24 +71,6 @@ class Session final : public Tunnel {
     Timer idle_timer;
   };
 
-  struct KeepAlive {
-    explicit KeepAlive(Session& session);
-
-    Timer timer;
-    std::array<MonotonicTime, 2> quiet_since;
-    // Tells the answers to our pings from those to the other end's, or to another proxy's.
-    MaskingKey payload = NewMaskingKey();
-  };
-
-  struct Closing {
-    explicit Closing(Session& session);
-
-    Timer drain_timer;
-    Timer patience_timer;
-    MonotonicTime drain_deadline = kNever;
-    Farewell farewell = {};
-  };
-
   static constexpr std::array kSides = {Side::kDownstream, Side::kUpstream};
 
   static size_t Index(Side side) { return static_cast<size_t>(side); }
@@ -93,8 +78,8 @@ class Session final : public Tunnel {
   const Options::Websocket& options() const { return io().options.websocket; }
   Peer& peer(Side side) { return peers_[Index(side)]; }
   Flow* flow(Side side) const { return flows_[Index(side)].get(); }
+  bool IsInFrame(Side side) const { return flow(side) != nullptr && flow(side)->in_frame(); }
 
-  // session.cc: the peers' frames.
   size_t WantedFrom(Side side) override;
   uint64_t PipeableFrom(Side side) const override;
   size_t HeldFrom(Side side) const override;
@@ -111,19 +96,11 @@ class Session final : public Tunnel {
   void Send(Side side, Chain& from, size_t size);
   void Settle();
 
-  // session_control.cc: our own frames, and the end.
   bool Owes(Side side);
-  bool OwesClose(Side side);
   void SendOwed(Side side);
   void SendControl(Side side, Opcode opcode, Chain payload);
-  void NoteAlive(Side side);
-  void CheckSilence();
-  void SayGoodbye();
   void Expel(Side side, const Farewell& farewell);
   void ExpelAt(Limit limit, Side side);
-  void Leave(const Farewell& farewell);
-  void SettleClose();
-  void FinishWithin(Duration time);
   void CountClose(std::optional<Side> by, CloseCode code);
   void Finish();
   Closing& closing();
@@ -131,7 +108,6 @@ class Session final : public Tunnel {
   Extensions extensions_;  // Of the application's frames.
   std::array<Peer, 2> peers_;
   bool close_counted_ = false;
-  bool leaving_ = false;  // The close is ours.
   FrameAllowance allowance_;
   std::optional<DeflateTerms> terms_;
   Stats& stats_;
