@@ -23,9 +23,9 @@ bazel_program=$(PATH=/usr/bin:$PATH command -v bazel || echo /usr/bin/bazel)
 
 bazel() { (cd "$root" && exec "$bazel_program" "$@" </dev/null); }
 
-# Sets `config_flags` for Bazel's --config=asan, fuzz or tsan, and makes the precompiled header
-# that they name, with which a file compiles three times faster. Clang refuses one whose flags
-# differ from those in .bazelrc.
+# Sets `config_flags` for Bazel's --config=asan, fuzz or tsan, and `clang_flags` to the same for
+# Clang itself. It makes the precompiled header that they name, with which a file compiles three
+# times faster. Clang refuses one whose flags differ from those in .bazelrc.
 choose_config() {
   local flags=(-std=c++20 -fstack-protector -w) includes header
   case ${1#--config=} in
@@ -42,6 +42,7 @@ choose_config() {
     clang-22 "${flags[@]}" -fpch-instantiate-templates -x c++-header - -o "$header" <<<"$includes"
   fi
   config_flags=("$1" --cxxopt=-include-pch "--cxxopt=$header")
+  clang_flags=("${flags[@]}" -include-pch "$header")
 }
 
 # Sets `files` to the files named, as paths from the root, or else to all that Git does not ignore.

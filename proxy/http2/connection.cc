@@ -146,7 +146,8 @@ bool Connection::ReadFrames() {
       Yield();
       break;
     }
-    switch (reader_.Next(transport_.input(), FieldBlockReader::MaxBlockSize(head_limits()), frame)) {
+    switch (
+        reader_.Next(transport_.input(), FieldBlockReader::MaxBlockSize(head_limits()), frame)) {
       case FrameReader::Result::kFrame:
         OnFrame(frame);
         if (guard_.exceeded() && transport_.open()) Calm();
@@ -285,8 +286,8 @@ void Connection::OnHeaders(const Frame& frame) {
 }
 
 void Connection::ReadPartialBlock() {
-  const size_t decoded = blocks_.ReadPart(reader_.partial_block(),
-                                          BlockKindOf(Find(reader_.partial_stream())), head_limits());
+  const size_t decoded = blocks_.ReadPart(
+      reader_.partial_block(), BlockKindOf(Find(reader_.partial_stream())), head_limits());
   if (const std::optional<Error> error = blocks_.error()) return FailToRead(*error);
   reader_.DropFromBlock(decoded);
 }

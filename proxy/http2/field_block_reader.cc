@@ -11,8 +11,8 @@ constexpr size_t kMaxBlockExpansion = 8;
 }  // namespace
 
 auto FieldBlockReader::SinkFor(HeadBuilder& builder, HeadLimits limits) {
-  return [this, &builder, most = kMaxBlockExpansion * MaxBlockSize(limits)](std::string_view name,
-                                                                        std::string_view value) {
+  return [this, &builder, most = kMaxBlockExpansion * MaxBlockSize(limits)](
+             std::string_view name, std::string_view value) {
     builder.Add(name, value, decoder_.never_indexed());
     if (builder.bytes() <= most) return;
     fault_ = Fault::kTooLarge;
@@ -20,10 +20,12 @@ auto FieldBlockReader::SinkFor(HeadBuilder& builder, HeadLimits limits) {
   };
 }
 
-size_t FieldBlockReader::ReadPart(std::string_view block, HeadBuilder::Kind kind, HeadLimits limits) {
+size_t FieldBlockReader::ReadPart(std::string_view block, HeadBuilder::Kind kind,
+                                  HeadLimits limits) {
   if (!partial_) partial_ = std::make_unique<Partial>(Partial{{kind, limits}});
   if (block.size() < partial_->next_try) return 0;
-  const std::optional<size_t> decoded = decoder_.DecodePart(block, SinkFor(partial_->builder, limits));
+  const std::optional<size_t> decoded =
+      decoder_.DecodePart(block, SinkFor(partial_->builder, limits));
   if (!decoded) {
     fault_ = Fault::kUndecodable;
     return 0;
@@ -33,7 +35,8 @@ size_t FieldBlockReader::ReadPart(std::string_view block, HeadBuilder::Kind kind
   return *decoded;
 }
 
-HeadBuilder FieldBlockReader::Read(std::string_view block, HeadBuilder::Kind kind, HeadLimits limits) {
+HeadBuilder FieldBlockReader::Read(std::string_view block, HeadBuilder::Kind kind,
+                                   HeadLimits limits) {
   HeadBuilder builder = partial_ ? std::move(partial_->builder) : HeadBuilder(kind, limits);
   partial_.reset();
   if (!decoder_.Decode(block, SinkFor(builder, limits))) fault_ = Fault::kUndecodable;
@@ -43,7 +46,8 @@ HeadBuilder FieldBlockReader::Read(std::string_view block, HeadBuilder::Kind kin
 std::optional<Error> FieldBlockReader::error() const {
   if (fault_ == Fault::kNone) return std::nullopt;
   if (fault_ == Fault::kUndecodable) return Error{ErrorCode::kCompressionError, decoder_.error()};
-  return Error{ErrorCode::kEnhanceYourCalm, "a field block decodes to far over http.max_header_bytes"};
+  return Error{ErrorCode::kEnhanceYourCalm,
+               "a field block decodes to far over http.max_header_bytes"};
 }
 
 }  // namespace outrider::http2

@@ -18,7 +18,9 @@ class FieldBlockReader {
  public:
   // The most that a block may be on the wire. A head a little over the limit gets its 431; only one
   // far over it ends the connection.
-  static size_t MaxBlockSize(HeadLimits limits) { return 2 * limits.max_bytes + kDefaultMaxFrameSize; }
+  static size_t MaxBlockSize(HeadLimits limits) {
+    return 2 * limits.max_bytes + kDefaultMaxFrameSize;
+  }
 
   // Whether part of a block has been decoded.
   bool in_block() const { return partial_ != nullptr; }

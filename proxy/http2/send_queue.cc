@@ -16,7 +16,8 @@ constexpr size_t kMinBatchRoom = 256;
 // What one more DATA frame may carry in the write that is being gathered.
 size_t SendQueue::BatchRoom(const Connection& connection) {
   const Transport& transport = connection.transport_;
-  const size_t batch = std::min<size_t>(connection.options().write_coalesce_size, transport.queue_limit());
+  const size_t batch =
+      std::min<size_t>(connection.options().write_coalesce_size, transport.queue_limit());
   return Excess(batch, transport.backlog() + kFrameHeaderSize);
 }
 

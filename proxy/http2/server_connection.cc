@@ -47,8 +47,8 @@ std::unique_ptr<ServerConnection> ServerConnection::Upgrade(Transport& transport
 Stream* ServerConnection::OnStreamBegun(uint32_t id) {
   if (state_ == State::kClosing || counted_streams_ >= settings_.stream_limit()) {
     if (state_ != State::kClosing) transport_.CountHit(Limit::kMaxConcurrentStreams);
-    const bool knew =
-        state_ != State::kClosing && settings_.acknowledged() && open_streams_ >= settings_.stream_limit();
+    const bool knew = state_ != State::kClosing && settings_.acknowledged() &&
+                      open_streams_ >= settings_.stream_limit();
     Count(knew ? FloodGuard::Waste::kReset : FloodGuard::Waste::kRefusal);
     WriteReset(id, ErrorCode::kRefusedStream);
     return nullptr;

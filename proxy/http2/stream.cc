@@ -215,7 +215,8 @@ void Stream::Deliver(bool all) {
 void Stream::GrantWindow() {
   if (handler_ == nullptr || remote_ended_ || reset_ || deliverable() > 0) return;
   if (!head_received_ || held_head_ || handler_->Wanted() == 0) return;
-  const uint32_t increment = account_.Replenish(connection_.budget_, body_left_, connection_.options());
+  const uint32_t increment =
+      account_.Replenish(connection_.budget_, body_left_, connection_.options());
   if (increment == 0) return;
   WriteWindowUpdate(id_, increment, connection_.Output());
   UpdateClaim();
@@ -333,7 +334,8 @@ size_t Stream::room() const {
   const Options& options = connection_.transport_.io().options;
   const uint64_t extra = is_server() ? options.http.response_buffer_size : 0;
   return account_.SendRoom(connection_.budget_, outbox_.size(), extra, options.http2, [this] {
-    return std::min<uint64_t>(std::max<int64_t>(send_window_.size(), 0), queue().SendableNow(connection_));
+    return std::min<uint64_t>(std::max<int64_t>(send_window_.size(), 0),
+                              queue().SendableNow(connection_));
   });
 }
 

@@ -87,7 +87,9 @@ class Stream final : public outrider::Stream,
   bool remote_ended() const { return remote_ended_; }
   bool head_received() const { return head_received_; }
   // What is left of a declared length, as far as there is window for it.
-  uint64_t promised_input() const { return std::min(body_left_.value_or(0), account_.claimed_window()); }
+  uint64_t promised_input() const {
+    return std::min(body_left_.value_or(0), account_.claimed_window());
+  }
   size_t held_by_handler() const { return handler_ != nullptr ? handler_->held() : 0; }
   size_t unsent_size() const { return outbox_.size(); }
   int64_t receive_window() const { return account_.window(); }

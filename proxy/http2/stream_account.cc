@@ -34,7 +34,8 @@ size_t StreamAccount::SendRoom(const BufferBudget& budget, size_t queued, uint64
                             std::max<uint64_t>(queued, budget.own_send_room()) + budget.spare());
   // Many connections that take nothing would each borrow all they may. So once the worker holds
   // much, a stream borrows only what it could send at once.
-  const uint64_t much = std::min<uint64_t>(options.max_connection_buffer_size / 4, lender_.capacity() / 8);
+  const uint64_t much =
+      std::min<uint64_t>(options.max_connection_buffer_size / 4, lender_.capacity() / 8);
   if (std::cmp_greater(BlockPool::Local().usage().in_use_bytes.value(), much)) {
     limit = std::min(limit, budget.own_send_room() + extra + sendable());
   }

@@ -25,7 +25,8 @@ class StreamAccount {
   };
 
   // `lender` is the worker's, which outlives a connection that has been retired.
-  StreamAccount(BufferLender& lender, uint32_t first_window) : lender_(lender), window_(first_window) {}
+  StreamAccount(BufferLender& lender, uint32_t first_window)
+      : lender_(lender), window_(first_window) {}
   StreamAccount(const StreamAccount&) = delete;
   ~StreamAccount();
 

@@ -45,8 +45,10 @@ CertificationPath CertificationPath::Of(const Certificates& chain) {
   return path;
 }
 
-absl::StatusOr<std::shared_ptr<Reloader<const Anchors>>> Anchors::Follow(const std::string& path) {
+absl::StatusOr<std::shared_ptr<Reloader<const Anchors>>> Anchors::Follow(
+    const std::string& path, const PemSupplier& supplier) {
   return Reloader<const Anchors>::Start(path.empty() ? SystemBundle() : std::vector{path},
+                                        path.empty() ? nullptr : supplier,
                                         [path](PemFiles& files) { return Load(files, path); });
 }
 

@@ -27,7 +27,8 @@ class Anchors {
   enum class Role : bool { kClient, kServer };
 
   // Follows the file at `path`, or the system's trust store if that is empty.
-  static absl::StatusOr<std::shared_ptr<Reloader<const Anchors>>> Follow(const std::string& path);
+  static absl::StatusOr<std::shared_ptr<Reloader<const Anchors>>> Follow(
+      const std::string& path, const PemSupplier& supplier = nullptr);
 
   // Has the handshake of `ssl` verify its peer against these. False if OpenSSL fails.
   [[nodiscard]] bool Require(SSL* ssl) const;

@@ -20,7 +20,8 @@ namespace {
 std::atomic<uint64_t> last_serial = 0;
 
 absl::StatusOr<std::shared_ptr<Reloader<SSL_CTX>>> FollowKeyPairs(
-    const std::vector<KeyPairFiles>& pairs, Reloader<SSL_CTX>::Build build) {
+    const std::vector<KeyPairFiles>& pairs, const PemSupplier& supplier,
+    Reloader<SSL_CTX>::Build build) {
   std::vector<std::string> paths;
   for (const KeyPairFiles& pair : pairs) {
     if (pair.certificate.empty() || pair.key.empty()) {
@@ -28,7 +29,7 @@ absl::StatusOr<std::shared_ptr<Reloader<SSL_CTX>>> FollowKeyPairs(
     }
     paths.insert(paths.end(), {pair.certificate, pair.key});
   }
-  return Reloader<SSL_CTX>::Start(std::move(paths), std::move(build));
+  return Reloader<SSL_CTX>::Start(std::move(paths), supplier, std::move(build));
 }
 
 bool ExpectServer(SSL* ssl, std::string& name) {
@@ -106,19 +107,19 @@ std::unique_ptr<Session> Credentials::StartSession(SSL* ssl, const std::string& 
 }
 
 absl::StatusOr<std::shared_ptr<ServerCredentials>> ServerCredentials::Load(
-    const ServerSettings& settings) {
+    const ServerSettings& settings, const PemSupplier& supplier) {
   if (settings.certificates.empty()) {
     return absl::InvalidArgumentError("a TLS listener needs a certificate");
   }
   const auto keys = std::make_shared<TicketKeys>();
   keys->Rotate(std::chrono::steady_clock::now());
-  auto context = FollowKeyPairs(settings.certificates, [settings, keys](PemFiles& files) {
+  auto context = FollowKeyPairs(settings.certificates, supplier, [settings, keys](PemFiles& files) {
     return NewServerContext(settings, files, keys);
   });
   if (!context.ok()) return context.status();
   auto files = std::make_shared<Files>(Files{.context = *std::move(context), .ticket_keys = keys});
   if (!settings.client_ca.empty()) {
-    auto authorities = Anchors::Follow(settings.client_ca);
+    auto authorities = Anchors::Follow(settings.client_ca, supplier);
     if (!authorities.ok()) return authorities.status();
     files->terms.authorities = *std::move(authorities);
   }
@@ -141,13 +142,13 @@ std::unique_ptr<Session> ServerCredentials::NewSession() const {
 }
 
 absl::StatusOr<std::shared_ptr<ClientCredentials>> ClientCredentials::Load(
-    const ClientSettings& settings) {
-  auto authorities = Anchors::Follow(settings.ca);
+    const ClientSettings& settings, const PemSupplier& supplier) {
+  auto authorities = Anchors::Follow(settings.ca, supplier);
   if (!authorities.ok()) return authorities.status();
   std::vector<KeyPairFiles> pairs;
   if (settings.client_certificate != KeyPairFiles()) pairs.push_back(settings.client_certificate);
   auto context = FollowKeyPairs(
-      pairs, [settings](PemFiles& files) { return NewClientContext(settings, files); });
+      pairs, supplier, [settings](PemFiles& files) { return NewClientContext(settings, files); });
   if (!context.ok()) return context.status();
   auto files = std::make_shared<Files>(Files{.context = *std::move(context),
                                              .terms = {.authorities = *std::move(authorities),

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "proxy/config/tls_settings.h"
+#include "proxy/tls/pem_supplier.h"
 #include "proxy/tls/session.h"
 
 namespace outrider::tls {
@@ -71,8 +72,10 @@ class Credentials {
 
 class ServerCredentials final : public Credentials {
  public:
-  // Fails with InvalidArgument, naming the file and the cause.
-  static absl::StatusOr<std::shared_ptr<ServerCredentials>> Load(const ServerSettings& settings);
+  // Fails with InvalidArgument, naming the file and the cause. With a `supplier`, the paths in
+  // `settings` are the names of its texts.
+  static absl::StatusOr<std::shared_ptr<ServerCredentials>> Load(
+      const ServerSettings& settings, const PemSupplier& supplier = nullptr);
 
   // Credentials that share these loaded files. From when they are first used or refreshed, they
   // also decide whether the peers of `predecessor`, which may be null, are still trusted.
@@ -94,10 +97,9 @@ class ClientCredentials final : public Credentials {
  public:
   enum class Offer : uint8_t { kHttp2AndHttp1, kHttp1 };
 
-  // Fails with InvalidArgument, naming the file and the cause.
-  static absl::StatusOr<std::shared_ptr<ClientCredentials>> Load(const ClientSettings& settings);
-
-  // As for a server.
+  // These two are as for a server.
+  static absl::StatusOr<std::shared_ptr<ClientCredentials>> Load(
+      const ClientSettings& settings, const PemSupplier& supplier = nullptr);
   std::shared_ptr<ClientCredentials> Succeeding(const Credentials* predecessor) const;
 
   // It verifies the server's chain, and that the certificate is for `server_name`: a DNS name,

@@ -35,12 +35,17 @@ int DeclinePassphrase(char* /*out*/, int /*size*/, int /*writing*/, void* asked)
 
 }  // namespace
 
+PemFiles::PemFiles(const PemSupplier& supplier) : supplied_(supplier != nullptr) {
+  if (supplied_) contents_ = supplier();
+}
+
 PemFiles::~PemFiles() {
   for (auto& [path, text] : contents_) OPENSSL_cleanse(text.data(), text.size());
 }
 
 absl::Status PemFiles::Read(const std::string& path) {
   if (contents_.contains(path)) return absl::OkStatus();
+  if (supplied_) return Refuse(path, "has not been supplied");
   // O_NONBLOCK, or opening a FIFO would wait for a writer.
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   if (file < 0) return RefuseForErrno(path);

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "proxy/config/tls_settings.h"
 #include "proxy/tls/openssl.h"
+#include "proxy/tls/pem_supplier.h"
 
 namespace outrider::tls {
 
@@ -21,7 +22,8 @@ class PemFiles {
  public:
   static constexpr size_t kMaxFileSize = size_t{4} << 20;
 
-  PemFiles() = default;
+  // With a `supplier`, its texts take the place of the disk.
+  explicit PemFiles(const PemSupplier& supplier);
   PemFiles(const PemFiles&) = delete;
   PemFiles& operator=(const PemFiles&) = delete;
   ~PemFiles();
@@ -40,6 +42,7 @@ class PemFiles {
   Owned<BIO> Open(const std::string& path) const;
   absl::StatusOr<Owned<EVP_PKEY>> ParseKey(const std::string& path) const;
 
+  const bool supplied_;
   std::map<std::string, std::string> contents_;
   std::map<std::string, int64_t> expiries_;
 };

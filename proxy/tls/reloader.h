@@ -26,8 +26,9 @@ class Reloader {
   using Build = std::function<absl::StatusOr<std::shared_ptr<Product>>(PemFiles&)>;
 
   static absl::StatusOr<std::shared_ptr<Reloader>> Start(std::vector<std::string> paths,
-                                                         Build build) {
-    std::shared_ptr<Reloader> reloader(new Reloader(std::move(paths), std::move(build)));
+                                                         PemSupplier supplier, Build build) {
+    std::shared_ptr<Reloader> reloader(
+        new Reloader(std::move(paths), std::move(supplier), std::move(build)));
     if (const absl::StatusOr<bool> loaded = reloader->Load(); !loaded.ok()) return loaded.status();
     return reloader;
   }
@@ -60,12 +61,12 @@ class Reloader {
   }
 
  private:
-  Reloader(std::vector<std::string> paths, Build build)
-      : paths_(std::move(paths)), build_(std::move(build)) {}
+  Reloader(std::vector<std::string> paths, PemSupplier supplier, Build build)
+      : paths_(std::move(paths)), supplier_(std::move(supplier)), build_(std::move(build)) {}
 
   // Returns whether the files differed from those of the current product.
   absl::StatusOr<bool> Load() {
-    PemFiles files;
+    PemFiles files(supplier_);
     std::vector<Sha256> digests;
     for (const std::string& path : paths_) {
       if (absl::Status status = files.Read(path); !status.ok()) return status;
@@ -82,6 +83,7 @@ class Reloader {
   }
 
   const std::vector<std::string> paths_;
+  const PemSupplier supplier_;  // Null for files on the disk.
   const Build build_;
   std::vector<Sha256> digests_;
   absl::Status last_refresh_;

@@ -12,6 +12,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "proxy/log/log.h"
 #include "proxy/tls/chain_bio.h"
 #include "proxy/tls/evidence.h"
 #include "proxy/tls/openssl.h"
@@ -76,6 +77,12 @@ Session::Progress Session::TakeOver() {
     standing_->peer = standing_->trust->Admit(ssl_, standing_->server_name);
     if (standing_->peer == nullptr) return FailAsOpenSslSays();
     standing_->verified_at = std::time(nullptr);
+  }
+  if (!records_.keys().HasSoundCounts(ssl_)) {
+    constexpr const char* kCause =
+        "this OpenSSL reports its records in an order that Outrider does not know";
+    LogThrottled(Severity::kError, kCause, {{"openssl", OpenSSL_version(OPENSSL_VERSION)}});
+    return Fail(Fault::Kind::kProtocol, kCause);
   }
   // OpenSSL reads no further than the record that it needs, so the rest is still in `received_`.
   if (!records_.keys().TakeOver(ssl_)) return Fail(Fault::Kind::kProtocol, TakeOpenSslError());

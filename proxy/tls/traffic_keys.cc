@@ -96,9 +96,21 @@ void OnKeyLogLine(const SSL* ssl, const char* text) {
   keys.sequence = 0;
 }
 
+// RFC 6066 §4.
+uint16_t MaxFragmentOf(const SSL* ssl) {
+  const int code = SSL_SESSION_get_max_fragment_length(SSL_get0_session(ssl));
+  const bool limited =
+      code >= TLSEXT_max_fragment_length_512 && code <= TLSEXT_max_fragment_length_4096;
+  return limited ? 256 << code : SSL3_RT_MAX_PLAIN_LENGTH;
+}
+
 // OpenSSL itself uses the final keys, for session tickets or for TLS 1.2's Finished.
-void OnMessage(int writing, int /*version*/, int kind, const void* bytes, size_t /*size*/, SSL* ssl,
+void OnMessage(int writing, int /*version*/, int kind, const void* bytes, size_t size, SSL* ssl,
                void* /*unused*/) {
+  if (writing != 0 && kind == SSL3_RT_HANDSHAKE &&
+      *static_cast<const uint8_t*>(bytes) == SSL3_MT_NEWSESSION_TICKET) {
+    KeysOf(ssl).ticket_records += (size + MaxFragmentOf(ssl) - 1) / MaxFragmentOf(ssl);
+  }
   if (kind != SSL3_RT_HEADER) return;
   TrafficKeys& keys = writing != 0 ? KeysOf(ssl).write : KeysOf(ssl).read;
   const bool changes_keys = *static_cast<const uint8_t*>(bytes) == SSL3_RT_CHANGE_CIPHER_SPEC &&
@@ -129,6 +141,13 @@ void ConnectionKeys::Follow(SSL* ssl) {
   SSL_set_app_data(ssl, this);
 }
 
+// Under the final keys, TLS 1.3 has sent only the server's tickets, and TLS 1.2 each side's
+// Finished, which a peer may have cut into several records.
+bool ConnectionKeys::HasSoundCounts(const SSL* ssl) const {
+  if (SSL_version(ssl) != TLS1_3_VERSION) return write.sequence == 1 && read.sequence >= 1;
+  return write.sequence == ticket_records && read.sequence == 0;
+}
+
 bool ConnectionKeys::TakeOver(SSL* ssl) {
   switch (SSL_CIPHER_get_cipher_nid(SSL_get_current_cipher(ssl))) {
     case NID_aes_128_gcm:
@@ -143,10 +162,7 @@ bool ConnectionKeys::TakeOver(SSL* ssl) {
     default:
       return false;
   }
-  const int code = SSL_SESSION_get_max_fragment_length(SSL_get0_session(ssl));  // RFC 6066 §4.
-  const bool limited =
-      code >= TLSEXT_max_fragment_length_512 && code <= TLSEXT_max_fragment_length_4096;
-  max_fragment = limited ? 256 << code : SSL3_RT_MAX_PLAIN_LENGTH;
+  max_fragment = MaxFragmentOf(ssl);
   tls13 = SSL_version(ssl) == TLS1_3_VERSION;
   if (tls13) return DeriveFromSecret(cipher, read) && DeriveFromSecret(cipher, write);
   return DeriveFromMasterSecret(ssl, cipher, server ? read : write, server ? write : read);

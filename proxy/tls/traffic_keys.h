@@ -37,12 +37,17 @@ struct ConnectionKeys {
 
   // Notes the secrets of the handshake that `ssl` is about to run, and counts its records.
   void Follow(ssl_st* ssl);
-  // Once that is complete. False if OpenSSL fails.
+  // Once that is complete: whether the counts are those that the protocol calls for. They rest on
+  // the order of OpenSSL's callbacks, which it does not promise, and a count that is too low would
+  // use a nonce twice.
+  bool HasSoundCounts(const ssl_st* ssl) const;
+  // False if OpenSSL fails.
   [[nodiscard]] bool TakeOver(ssl_st* ssl);
 
   TrafficKeys read;
   TrafficKeys write;
-  uint16_t max_fragment = 0;  // The most plaintext that the peer takes in a record.
+  uint16_t max_fragment = 0;    // The most plaintext that the peer takes in a record.
+  uint16_t ticket_records = 0;  // Those that the handshake's tickets need.
   Cipher cipher = Cipher::kAes128Gcm;
   bool tls13 = false;
   bool server = false;

@@ -11,7 +11,8 @@ KeepAlive::KeepAlive(Session& session)
 }
 
 void KeepAlive::SetTimer() {
-  timer_.Set(std::min(ends_[0].quiet_since, ends_[1].quiet_since) + *session_.options().ping_interval);
+  timer_.Set(std::min(ends_[0].quiet_since, ends_[1].quiet_since) +
+             *session_.options().ping_interval);
 }
 
 void KeepAlive::NoteAlive(Side side) {
@@ -38,7 +39,8 @@ void KeepAlive::CheckSilence() {
     } else if (unanswered) {
       // No Close can follow a frame that will never be whole.
       if (session_.IsInFrame(side)) session_.SendEnd(Opposite(side));
-      session_.Expel(side, {CloseCode::kInternalError, "a ping was not answered in websocket.ping_interval"});
+      session_.Expel(
+          side, {CloseCode::kInternalError, "a ping was not answered in websocket.ping_interval"});
     } else {
       ping = Ping::kDue;
     }

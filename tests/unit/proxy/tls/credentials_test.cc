@@ -156,6 +156,38 @@ TEST_F(TlsTest, ReloadsAFileWhoseSizeAndTimeAreUnchanged) {
   EXPECT_TRUE(Serves(*credentials, renewed));
 }
 
+TEST_F(TlsTest, TextsInMemoryServeAndAreRenewedAndWithdrawnAsFilesAre) {
+  std::map<std::string, std::string> texts;
+  const auto supply = [&](const Identity& own, const Identity& authority) {
+    texts = {{"chain", ReadFile(own.files.certificate)},
+             {"key", ReadFile(own.files.key)},
+             {"roots", ReadFile(authority.files.certificate)}};
+  };
+  supply(leaf_, ca_);
+  const auto credentials =
+      ServerCredentials::Load({{{"chain", "key"}}, "roots"}, [&] { return texts; }).value();
+  Peer first;
+  first.Present(Issue());
+  ASSERT_EQ(first.Connect(*credentials), Progress::kDone);
+  EXPECT_TRUE(first.WasServed(leaf_));
+
+  const Identity next_ca = NewAuthority("next");
+  const Identity renewed = Issue({}, &next_ca);
+  supply(renewed, next_ca);
+  for (int reading = 0; reading < 3; ++reading) credentials->Refresh();
+  Peer second;
+  second.Present(renewed);
+  ASSERT_EQ(second.Connect(*credentials), Progress::kDone);
+  EXPECT_TRUE(second.WasServed(renewed));
+  EXPECT_FALSE(first.server().IsStillTrusted());
+}
+
+TEST_F(TlsTest, ANameThatIsNotSuppliedIsNotSoughtOnTheDisk) {
+  const auto nothing = [] { return std::map<std::string, std::string>(); };
+  EXPECT_THAT(std::string(ServerCredentials::Load({{leaf_.files}}, nothing).status().message()),
+              HasSubstr("has not been supplied"));
+}
+
 TEST_F(TlsTest, AFilesExpiryIsThatOfItsFirstCertificateToExpire) {
   const std::time_t before = std::time(nullptr);
   const Identity brief = Issue({.seconds_left = 60, .authority = true});

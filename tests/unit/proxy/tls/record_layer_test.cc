@@ -67,6 +67,19 @@ TEST_P(SuiteTest, KeepsToANegotiatedFragmentLength) {
   ExpectEchoes(peer);
 }
 
+TEST_P(SuiteTest, CountsThatAreOutByOneRecordAreNotSound) {
+  ConnectionKeys keys;
+  Peer peer = NewPeer();
+  ASSERT_EQ(peer.Connect(*credentials_), Progress::kDone);
+  keys.read.sequence = keys.write.sequence = tls13() ? 0 : 1;
+  EXPECT_TRUE(keys.HasSoundCounts(peer.ssl()));
+  for (TrafficKeys* side : {&keys.read, &keys.write}) {
+    side->sequence ^= 1;
+    EXPECT_FALSE(keys.HasSoundCounts(peer.ssl()));
+    side->sequence ^= 1;
+  }
+}
+
 TEST_P(SuiteTest, TakesPaddingAndKeyUpdates) {
   Peer peer = NewPeer();
   SSL_set_block_padding(peer.ssl(), 256);
