@@ -35,14 +35,46 @@ bool IsOurs(const Yaml& hook, const Injection& injection) {
   return get["path"].text == "/drained" && get["port"].number() == injection.admin_port;
 }
 
-// A container has one preStop handler, and `inject` cannot know what programs an image has for a
-// hook to wait with. Returns the longest sleep that the drain stands in for.
-absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
-  Injection& injection = *workload.after;
+// `inject` cannot know what programs an image has for a hook to wait with.
+absl::Status CheckHookWaits(const Workload& workload, const Yaml& container, Notes& notes) {
+  const int64_t admin_port = workload.after->admin_port;
+  if (WaitsForDrainFirst(container["lifecycle"]["preStop"], admin_port)) return absl::OkStatus();
   const bool had_drain = workload.before && workload.before->HasDrain();
+  return RefuseOrWarn(
+      !had_drain,
+      absl::StrCat("the preStop hook of container ", Quoted(container["name"].text),
+                   " does not wait for the drain, so the container would stop with requests in "
+                   "progress. Make the hook an exec that first runs `wget -qO- http://127.0.0.1:",
+                   admin_port, "/drained` (or curl), or delete it"),
+      notes);
+}
+
+bool HasNoHandler(const Yaml& hook) {
+  return std::ranges::all_of(hook.children, [](const Yaml& handler) { return handler.is_null(); });
+}
+
+// Another native sidecar gets SIGTERM only after the application, but its hook runs at once.
+absl::Status CheckOtherSidecars(const Workload& workload, Notes& notes) {
+  const auto is_handed = [&workload](const Yaml& port) {
+    return IsTcp(port) && workload.HandedAfter(port["containerPort"].number()) != nullptr;
+  };
+  absl::Status status;
+  for (const Yaml& container : (*workload.pod)["spec"]["initContainers"].children) {
+    const Yaml& hook = container["lifecycle"]["preStop"];
+    if (HasNoHandler(hook) || SleepOf(hook)) continue;
+    if (std::ranges::any_of(container["ports"].children, is_handed)) {
+      status.Update(CheckHookWaits(workload, container, notes));
+    }
+  }
+  return status;
+}
+
+// A container has one preStop handler. Returns the longest sleep that the drain stands in for.
+absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
+  if (absl::Status status = CheckOtherSidecars(workload, notes); !status.ok()) return status;
+  Injection& injection = *workload.after;
   const Yaml ours =
       Yaml::Literal(absl::StrCat("httpGet: {path: /drained, port: ", injection.admin_port, "}"));
-  const auto is_null = [](const Yaml& handler) { return handler.is_null(); };
   seconds longest(0);
   for (Yaml& container : workload.pod->Ensure("spec").Items("containers")) {
     const std::string name = container["name"].text;
@@ -55,15 +87,10 @@ absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
                                    " now waits for the drain, which lasts at least the ",
                                    sleep->count(), " s that it slept"));
     }
-    if (sleep || std::ranges::all_of(hook.children, is_null)) {
+    if (sleep || HasNoHandler(hook)) {
       container.Ensure("lifecycle").Set("preStop", ours);
-    } else if (!WaitsForDrainFirst(hook, injection.admin_port)) {
-      const std::string fault = absl::StrCat(
-          "the preStop hook of container ", Quoted(name),
-          " does not wait for the drain, so the container would stop with requests in progress. "
-          "Make the hook an exec that first runs `wget -qO- http://127.0.0.1:",
-          injection.admin_port, "/drained` (or curl), or delete it");
-      if (absl::Status status = RefuseOrWarn(!had_drain, fault, notes); !status.ok()) return status;
+    } else if (absl::Status status = CheckHookWaits(workload, container, notes); !status.ok()) {
+      return status;
     }
   }
   return longest;

@@ -41,11 +41,25 @@ const Yaml* WithRule(const std::vector<const Yaml*>& policies, const char* direc
 std::string WayAround(const Workload& workload, const HandedPort& port,
                       const NetworkPolicies& policies) {
   const std::vector<const Yaml*> limiting = Limiting("Ingress", policies.Covering(workload));
-  const Yaml* opening = WithRule(limiting, "ingress", [&port](const Yaml& rule) {
+  // The name of a port in an init container does not pass to the proxy.
+  std::vector<std::string> direct_names = {port.DirectName()};
+  for (const Yaml& container : (*workload.pod)["spec"]["initContainers"].children) {
+    for (const Yaml& declared : container["ports"].children) {
+      if (declared["containerPort"].number() != port.application) continue;
+      direct_names.push_back(declared["name"].text);
+    }
+  }
+  const Yaml* opening = WithRule(limiting, "ingress", [&](const Yaml& rule) {
     const PortRule admitted(rule);
-    return admitted.Admits(port.application) || admitted.Admits(port.DirectName());
+    return admitted.Admits(port.application) ||
+           std::ranges::any_of(direct_names,
+                               [&](const auto& name) { return admitted.Admits(name); });
   });
-  if (!limiting.empty() && opening == nullptr) return "";
+  // Where only one of the two names a namespace, they may well be applied to different ones.
+  const auto surely_covers = [&workload](const Yaml* policy) {
+    return NamespaceOf(*policy) == NamespaceOf(*workload.object);
+  };
+  if (opening == nullptr && std::ranges::any_of(limiting, surely_covers)) return "";
   const std::set<std::string> names = workload.NamesOf(port.application);
   return absl::StrCat(
       "--mutual-tls is no guard while ",
@@ -54,7 +68,8 @@ std::string WayAround(const Workload& workload, const HandedPort& port,
       " itself, where they can forge X-Forwarded-Client-Cert. Have the application listen only on "
       "127.0.0.1 and pass --loopback, or ",
       opening != nullptr ? "make that NetworkPolicy admit"
-                         : "put in the input a NetworkPolicy for these pods that admits",
+                         : "put in the input a NetworkPolicy for these pods, with the same "
+                           "metadata.namespace, that admits",
       " the proxy's port, ", names.empty() ? std::to_string(port.proxy) : Quoted(*names.begin()),
       ", and not ", port.application);
 }

@@ -179,6 +179,18 @@ class TargetMover {
   std::vector<const Workload*> doubtful_;
 };
 
+// A headless Service's name gives the pods' addresses, and each client brings the port itself.
+void WarnOfDirectCallers(const std::vector<Workload*>& selected, Notes& notes) {
+  for (const Workload* workload : selected) {
+    for (const HandedPort& port : PortsIn(workload->after)) {
+      notes.push_back(
+          absl::StrCat("warning: it is headless, so its clients reach the proxy and its "
+                       "drain only if they dial port ",
+                       port.proxy, " in place of ", port.application));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Workload*> Connect(const Yaml& service, const WorkloadIndex& index) {
@@ -204,14 +216,7 @@ absl::Status RetargetService(const std::vector<Workload*>& selected, bool first_
     if (!status.ok()) return status;
   }
   for (const auto& [mark, value] : marks) Annotate(service, mark, value);
-  const auto is_proxied = [](const Workload* workload) {
-    return workload->after && !workload->after->ports.empty();
-  };
-  if (IsHeadless(service) && std::ranges::any_of(selected, is_proxied)) {
-    notes.push_back(
-        "warning: it is headless, so its clients reach the proxy only if they dial the "
-        "proxy's port");
-  }
+  if (IsHeadless(service)) WarnOfDirectCallers(selected, notes);
   return absl::OkStatus();
 }
 

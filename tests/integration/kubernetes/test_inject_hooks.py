@@ -84,3 +84,15 @@ def test_any_hook_suits_a_pod_that_only_calls_out_until_it_hands_over_a_port():
     result = Injected([workload(app)], "--outbound=9000=http://a")
     assert result.app == app
     assert WGET in refusal(result.text, "--port=8080")
+
+
+def test_the_hook_of_another_sidecar_must_wait_if_that_serves_the_port():
+    def objects(hook):
+        nginx = container("nginx", [("http", 80)], restartPolicy="Always",
+                          lifecycle={"preStop": hook})
+        return [workload(initContainers=[nginx])]
+
+    assert 'container "nginx"' in refusal(objects(script("nginx -s quit")), "--port=80")
+    Injected(objects(script("nginx -s quit")), "--port=8080")
+    for hook in (script("sleep 5"), script(f"{WGET}; nginx -s quit")):
+        Injected(objects(hook), "--port=80")

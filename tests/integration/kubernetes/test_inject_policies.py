@@ -1,4 +1,4 @@
-"""NetworkPolicies: `inject` admits the proxy where the application is admitted, and nothing else."""
+"""NetworkPolicies: `inject` admits the proxy where they admit the application, and nothing else."""
 
 import itertools
 import random
@@ -109,7 +109,8 @@ def test_no_order_of_injections_changes_what_a_rule_admits():
 
 
 def test_a_number_that_another_workload_serves_is_not_added():
-    objects = [workload(), named("db", ("sql", 28080)), policy("all", ALL_PODS, ingress=ports(8080))]
+    objects = [workload(), named("db", ("sql", 28080)),
+               policy("all", ALL_PODS, ingress=ports(8080))]
     assert Injected(objects).routes == {28081: ("http", 8080)}
 
 
@@ -195,6 +196,22 @@ def test_mutual_tls_is_refused_while_the_applications_own_port_is_open(policies)
         for words in ("port 8080", "--loopback", "NetworkPolicy", '"http"'):
             assert words in message
     Injected([workload(), *policies], *MUTUAL, "--loopback")
+
+
+@pytest.mark.parametrize("with_namespace", [0, 1])
+def test_a_policy_that_may_be_applied_to_another_namespace_closes_nothing(with_namespace):
+    objects = [workload(), policy(ingress=ports("http"))]
+    objects[with_namespace]["metadata"]["namespace"] = "shop"
+    assert "metadata.namespace" in refusal(objects, *MUTUAL)
+    objects[1 - with_namespace]["metadata"]["namespace"] = "shop"
+    Injected(objects, *MUTUAL)
+
+
+def test_the_name_of_another_sidecars_port_leads_past_the_proxy():
+    nginx = container("nginx", [("front", 80)], restartPolicy="Always")
+    pod = workload(initContainers=[nginx])
+    assert "port 80 itself" in refusal([pod, policy(ingress=ports("front"))], "--port=80", *MUTUAL)
+    Injected([pod, policy(ingress=ports(7680))], "--port=80", *MUTUAL)
 
 
 @pytest.mark.parametrize("selector, entry", itertools.product([None, ALL_PODS], ["http", 7680]))

@@ -115,7 +115,6 @@ def test_a_warning_names_what_is_not_in_the_input():
     notes = Injected([workload()]).notes
     for words in ("no Service in the input", "NetworkPolicy", "health-check port", "8080 to 7680"):
         assert words in notes
-    assert "headless" in Injected([workload(), service({"port": 8080}, clusterIP="None")]).notes
 
 
 def test_a_charts_test_pod_gets_no_port_of_the_service_that_selects_it():

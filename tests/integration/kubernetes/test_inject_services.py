@@ -130,3 +130,8 @@ def test_its_port_counts_for_its_only_workload_and_for_one_that_probes_the_port(
     assert Injected([portless(), service(NUMERIC[0])]).routes == {7680: ("http", 8080)}
     probing = workload(container(ports=(), readinessProbe={"tcpSocket": {"port": 8080}}))
     assert Injected([probing, service(NUMERIC[0]), unnamed()]).routes == {7680: ("http", 8080)}
+
+
+def test_the_clients_of_a_headless_one_are_told_the_proxys_port():
+    notes = Injected([workload(), service(NUMERIC[1], clusterIP="None")]).notes
+    assert "dial port 7680 in place of 8080" in notes
