@@ -97,20 +97,21 @@ def test_a_hook_that_waits_first_as_inject_advises_stops_the_server_after_its_la
     node.run("wait", "--for=delete", "pod/web", "--timeout=20s")
 
 
-def test_tls_comes_from_a_secret_and_options_from_a_config_map(node, tmp_path):
+def test_tls_comes_from_a_secret_and_a_config_map_adds_options_but_no_caller(node, tmp_path):
     authority = Authority(tmp_path)
     identity = authority.issue()
     files = {"tls.crt": identity.certificate, "tls.key": identity.key,
              "ca.crt": authority.certificate}
     node.run("create", "secret", "generic", "tls",
              *(f"--from-file={key}={path}" for key, path in files.items()))
-    node.run("create", "configmap", "proxy",
-             "--from-literal=config.yaml=options: {http: {max_headers: 77}}")
+    config = {"options": {"http": {"max_headers": 77}}, "listeners": [
+        {"name": "http", "routes": [{"name": "all", "path_prefix": "/", "upstream": "http"}]}]}
+    node.run("create", "configmap", "proxy", f"--from-literal=config.yaml={json.dumps(config)}")
     app = container(command=["sh", "-c", SERVER.replace("0.0.0.0", "127.0.0.1")],
                     volumeMounts=[{"name": "t", "mountPath": "/tmp"}])
     objects = [workload(app, kind="Pod", volumes=[{"name": "t", "emptyDir": {}}])]
     pod, address = start(node, objects, "--tls-secret=tls", "--mutual-tls", "--loopback",
-                         "--config-map=proxy")
+                         "--allow-peer=client.example", "--config-map=proxy")
     with node.cluster.network(), pytest.raises(ConnectionRefusedError):
         socket.create_connection((pod["status"]["podIP"], 8080), PATIENCE)
     assert "77" in ctl(node, "get", "http.max_headers")
@@ -120,8 +121,9 @@ def test_tls_comes_from_a_secret_and_options_from_a_config_map(node, tmp_path):
             raw = socket.create_connection(address, PATIENCE)
         context = authority.client_context(identity=client)
         with http1.Connection(context.wrap_socket(raw, server_hostname="localhost")) as connection:
-            return connection.exchange().body
+            return connection.exchange()
 
-    assert fetch(authority.issue("client.example")) == b"page\n"
+    assert fetch(authority.issue("client.example")).body == b"page\n"
+    assert fetch(authority.issue("stranger.example")).status == 403  # On the file's route too.
     with pytest.raises((OSError, http1.Truncated)):
         fetch(None)

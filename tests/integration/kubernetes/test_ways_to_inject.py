@@ -32,7 +32,7 @@ class Way:
         self.create()
 
     def kubectl(self, verb, text):
-        self.namespace.run(verb, "--filename=-", input=text)
+        self.namespace.run(*verb.split(), "--filename=-", input=text)
 
     def create(self):
         self.update(None)
@@ -42,9 +42,15 @@ class Way:
 
 
 class Manifests(Way):
+    VERB = "apply"
+
     def update(self, flags):
         text = dump(self.objects)
-        self.kubectl("apply", text if flags is None else Injected(text, *flags).text)
+        self.kubectl(self.VERB, text if flags is None else Injected(text, *flags).text)
+
+
+class ServerSideManifests(Manifests):
+    VERB = "apply --server-side"
 
 
 class LiveObjects(Way):
@@ -125,7 +131,7 @@ def assert_injected(api, image):
     assert [port["port"] for port in guard["ingress"][0]["ports"]] == [8080, 7680]
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", [*WAYS, ServerSideManifests])
 def test_the_sidecar_is_added_upgraded_and_removed(api, tmp_path, way):
     user = way(api, awkward(api), tmp_path)
     original = specs(api)
@@ -159,7 +165,10 @@ def test_a_release_changes_only_through_helm_whose_next_upgrade_and_rollback_wor
 
 SERVER = r"""
 mkdir /tmp/cgi-bin && cd /tmp
-printf '#!/bin/sh\necho\necho $HTTP_X_FORWARDED_FOR' >cgi-bin/caller
+cat >cgi-bin/caller <<'END'
+#!/bin/sh
+printf 'Content-Type: text/plain\r\n\r\n%s' "$HTTP_X_FORWARDED_FOR"
+END
 chmod +x cgi-bin/caller
 trap exit TERM
 httpd -f -p 0.0.0.0:8080 & wait
@@ -191,6 +200,7 @@ def without_loss(node, address):
 @pytest.mark.parametrize("way, name, adding, removing", [
     *((way, "http", [[]], [None]) for way in WAYS),
     (LiveObjects, None, [[], []], [None, None]),
+    (Manifests, None, [["--first-step"], []], [["--first-step"], None]),
     (Helm, None, [["--first-step"], []], [["--first-step"], None]),
 ])
 def test_running_pods_lose_no_request_on_the_way(node, tmp_path, way, name, adding, removing):
