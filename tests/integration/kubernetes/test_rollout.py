@@ -1,9 +1,10 @@
-"""Every pod of k8s/example, whose application exits at once on SIGTERM, is replaced under load."""
+"""Every pod of an application that exits at once on SIGTERM is replaced under load."""
 
 import contextlib
 import glob
 import json
 import os
+import pathlib
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import sys
 import pytest
 
 from support.cluster import program
-from support.manifests import IMAGE, Injected, load, pod_of, service
+from support.manifests import IMAGE, Injected, container, load, pod_of, service, workload
 from support.outrider import ROOT
 from support.waiting import wait_until
 
@@ -38,14 +39,18 @@ def archive_node(folder):
 
 
 @pytest.fixture
-def example(node, tmp_path):
-    """Gives the objects of a folder of k8s/, with this cluster's images."""
+def node_image(node, tmp_path):
     node.cluster.load_image(NODE_IMAGE, lambda: archive_node(tmp_path))
+    return NODE_IMAGE
 
+
+@pytest.fixture
+def example(node, node_image):
+    """Gives the objects of a folder of k8s/, with this cluster's images."""
     def objects(folder):
         result = load(node.run("kustomize", ROOT / "k8s" / folder).stdout)
         spec = pod_of(result[-1])["spec"]
-        spec["containers"][0]["image"] = NODE_IMAGE
+        spec["containers"][0]["image"] = node_image
         for sidecar in spec.get("initContainers", []):
             sidecar["image"] = IMAGE
         return result
@@ -53,8 +58,12 @@ def example(node, tmp_path):
     return objects
 
 
-def settle(node):
-    node.run("rollout", "status", "deployment/echo", "--timeout=120s")
+def settle(node, name):
+    node.run("rollout", "status", f"deployment/{name}", "--timeout=120s")
+
+
+def pods(node):
+    return {pod["metadata"]["name"] for pod in node.get("pods")["items"]}
 
 
 @contextlib.contextmanager
@@ -70,60 +79,72 @@ def under_load(node, services):
                           env={**os.environ, "PYTHONPATH": ROOT / "tests"}) as clients:
         assert clients.stdout.readline()
         yield outcomes
-        wait_until(lambda: len(node.get("pods")["items"]) == 2, "the old pods to go", timeout=60)
         outcomes.update(json.loads(clients.communicate()[0]))
     print(json.dumps(outcomes, indent=2))
 
 
-def restart(node, objects, times):
+def restart(node, objects, deployments, services, times):
+    """Restarts each of the deployments in turn, and returns what the clients met."""
     node.apply(objects)
-    settle(node)
-    with under_load(node, SERVICES.items()) as outcomes:
-        for _ in range(times):
-            node.run("rollout", "restart", "deployment/echo")
-            settle(node)
+    for name in deployments:
+        settle(node, name)
+    first = pods(node)
+    with under_load(node, services.items()) as outcomes:
+        for name in deployments * times:
+            node.run("rollout", "restart", f"deployment/{name}")
+            settle(node, name)
+        wait_until(lambda: len(pods(node)) == len(first), "the old pods to go", timeout=60)
+    assert first.isdisjoint(pods(node))
     return outcomes
 
 
 @pytest.mark.parametrize("times", RESTARTS)
 def test_with_the_sidecar_no_request_fails_and_each_websocket_gets_1001(node, example, times):
-    outcomes = restart(node, example("example"), times)
+    outcomes = restart(node, example("example"), ["echo"], SERVICES, times)
     assert set(outcomes.pop("ws")) == {"ok", "closed 1001"}
     assert all(set(counts) == {"ok"} for counts in outcomes.values())
 
 
 @pytest.mark.parametrize("times", RESTARTS)
 def test_without_the_sidecar_the_same_run_loses_requests(node, example, times):
-    outcomes = restart(node, example("example/app"), times)
+    outcomes = restart(node, example("example/app"), ["echo"], SERVICES, times)
     assert "closed 1006" in outcomes.pop("ws")
     assert any(set(counts) > {"ok"} for counts in outcomes.values())
 
 
-@pytest.mark.long
-def test_a_live_deployment_takes_the_sidecar_and_gives_it_up_with_no_loss(node, example):
-    """A pod without the sidecar cuts its open connections, so each request here has its own."""
-    *rest, deployment = example("example/app")
-    app = pod_of(deployment)["spec"]["containers"][0]
-    app["lifecycle"] = {"preStop": {"sleep": {"seconds": 4}}}
-    numeric = service({"port": 80, "targetPort": 8080}, name="numeric", selector={"app": "echo"})
-    node.apply([*rest, deployment, numeric])
-    settle(node)
+# A TCP port is not handed over, so the database's sidecar gets its listener from a file.
+DB_CONFIG = """
+listeners: [{name: db, address: ":7680", tcp_upstream: db}]
+upstreams: [{name: db, endpoints: ["tcp://127.0.0.1:8080"]}]
+"""
 
-    def step(*flags):
-        live = node.run("get", "deployments,services", "--output=yaml").stdout
-        node.apply(Injected(live, *flags).text)
-        settle(node)
+# For each link of shop.js, the name of its port and its flags. All but the first are headless.
+SHOP = {
+    "front": ("http", "--outbound=9000=http://api:7680"),
+    "api": ("http", "--outbound=9000=h2c://orders:7680"),
+    "orders": ("grpc", "--outbound=tcp:9000=db:7680"),
+    "db": (None, "--config-map=shop"),
+}
 
-    def is_proxied(name):
-        caller = node.fetch(node.address(name)).get("x-peer").removeprefix("::ffff:")
-        return caller in [pod["status"].get("podIP") for pod in node.get("pods")["items"]]
 
-    with under_load(node, [("h1-once", "echo-http"), ("h1-once", "numeric")]) as outcomes:
-        step("--first-step", "--image", IMAGE)
-        step()
-        for name in ("echo-http", "numeric"):
-            wait_until(lambda: is_proxied(name), f"{name} to lead to the proxy")
-        step("--remove", "--first-step")
-        step("--remove")
-    assert set(outcomes["h1-once"]) == {"ok"}
-    assert not any(pod["spec"].get("initContainers") for pod in node.get("pods")["items"])
+@pytest.mark.parametrize("times", [1, pytest.param(5, marks=pytest.mark.long)])
+def test_a_chain_of_headless_services_loses_no_request_though_dns_has_a_long_ttl(
+        node, node_image, times):
+    source = pathlib.Path(__file__).with_name("shop.js")
+    node.run("create", "configmap", "shop", f"--from-file={source}",
+             f"--from-literal=config.yaml={DB_CONFIG}")
+    objects = []
+    for name, (port, flag) in SHOP.items():
+        app = container(ports=[(port, 8080)] if port else (), image=node_image,
+                        command=["node", "/app/shop.js", name],
+                        volumeMounts=[{"name": "source", "mountPath": "/app"}])
+        link = workload(app, name=name, labels={"app": name}, securityContext={"runAsUser": 1000},
+                        volumes=[{"name": "source", "configMap": {"name": "shop"}}])
+        link["spec"]["replicas"] = 2
+        exposed = service(*([{"port": 8080}] if port else []), name=name, selector={"app": name},
+                          **({} if name == "front" else {"clusterIP": "None"}))
+        objects += Injected([link, exposed], "--image", IMAGE, flag).objects
+    # Callers restart first, so each has just looked up the pods that are replaced next.
+    outcomes = restart(node, objects, list(SHOP), {"h1": "front", "h1-once": "front"}, times)
+    assert all(set(counts) == {"ok"} for counts in outcomes.values()), node.run(
+        "logs", "--selector=app", "--all-containers", "--prefix").stdout

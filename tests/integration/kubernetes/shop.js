@@ -1,0 +1,61 @@
+// `node shop.js ROLE` is one link of a chain that hands a request's body on, and returns it:
+// front (HTTP) calls api (HTTP), which calls orders (gRPC), which calls db (TCP). Each calls the
+// next through its sidecar, repeats nothing, and exits at once on SIGTERM.
+const http = require("node:http");
+const http2 = require("node:http2");
+const net = require("node:net");
+const {once} = require("node:events");
+const {buffer} = require("node:stream/consumers");
+
+const NEXT = {host: "127.0.0.1", port: 9000};
+const GRPC = {"content-type": "application/grpc"};
+
+process.on("SIGTERM", () => process.exit(0));
+
+async function callHttp(body) {
+  const [response] = await once(http.request({...NEXT, method: "POST"}).end(body), "response");
+  const answer = await buffer(response);
+  if (response.statusCode !== 200) throw new Error(response.headers["proxy-status"]);
+  return answer;
+}
+
+let channel;
+
+async function callGrpc(body) {
+  channel ??= http2.connect(`http://${NEXT.host}:${NEXT.port}`);
+  const call = channel.request({":method": "POST", ":path": "/Shop/Get", te: "trailers", ...GRPC});
+  const metadata = {};
+  const keep = (fields) => Object.assign(metadata, fields);
+  call.on("response", keep).on("trailers", keep);
+  const answer = await buffer(call.end(Buffer.from([0, 0, 0, 0, body.length, ...body])));
+  if (metadata["grpc-status"] !== "0") throw new Error(JSON.stringify(metadata));
+  return answer.subarray(5);
+}
+
+const callTcp = (body) => buffer(net.connect(NEXT).end(body));
+
+function passTo(call) {
+  return async (request, response) => {
+    try {
+      const answer = await call(await buffer(request));
+      if (request.httpVersionMajor === 2) {
+        response.writeHead(200, GRPC).addTrailers({"grpc-status": "0"});
+      }
+      response.end(answer);
+    } catch (error) {
+      console.log(new Date(), error.message);
+      response.writeHead(500).end();
+    }
+  };
+}
+
+const servers = {
+  front: () => http.createServer(passTo(callHttp)),
+  api: () => http.createServer(passTo(callGrpc)),
+  orders: () => http2.createServer(passTo(callTcp)),
+  db: () => net.createServer({allowHalfOpen: true}, (socket) => {
+    socket.on("error", () => {});
+    setTimeout(() => socket.pipe(socket), 20);
+  }),
+};
+servers[process.argv[2]]().listen(8080);
