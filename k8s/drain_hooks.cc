@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "control/config/layers.h"
 #include "control/config/option.h"
 #include "control/config/quantity.h"
@@ -25,6 +26,9 @@ constexpr Duration kMaxLbDelay = std::chrono::hours(1);
 // kube-proxy syncs once a second, and connections have arrived 1.8 s after a pod's hooks began.
 constexpr seconds kRoutingLag(2);
 
+// Many clusters have CoreDNS cache its own answers for this long, and then asking again is no help.
+constexpr char kDnsLag[] = "30s";
+
 // A second each for the last connections, for their requests, and for the application to exit.
 constexpr seconds kLeastAfterLag(3);
 constexpr seconds kMostForExit(5);
@@ -39,9 +43,8 @@ bool IsOurs(const Yaml& hook, const Injection& injection) {
 absl::Status CheckHookWaits(const Workload& workload, const Yaml& container, Notes& notes) {
   const int64_t admin_port = workload.after->admin_port;
   if (WaitsForDrainFirst(container["lifecycle"]["preStop"], admin_port)) return absl::OkStatus();
-  const bool had_drain = workload.before && workload.before->HasDrain();
   return RefuseOrWarn(
-      !had_drain,
+      !workload.HadDrain(),
       absl::StrCat("the preStop hook of container ", Quoted(container["name"].text),
                    " does not wait for the drain, so the container would stop with requests in "
                    "progress. Make the hook an exec that first runs `wget -qO- http://127.0.0.1:",
@@ -94,6 +97,26 @@ absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
     }
   }
   return longest;
+}
+
+// The clients of a headless Service come for as long as DNS names the pod. Only a rolling
+// Deployment can serve them that long for free: other kinds start no new pod until the old has
+// gone.
+void AllowForDnsLag(Workload& workload, Notes& notes) {
+  InjectSettings& settings = workload.after->settings;
+  const Yaml& object = *workload.object;
+  const bool rolls =
+      object["kind"].text == "Deployment" && object["spec"]["strategy"]["type"].text != "Recreate";
+  const auto is_drain = [](const std::string& option) {
+    return absl::StartsWith(option, "drain.");
+  };
+  const bool is_chosen = workload.HadDrain() || !settings.lb_delay.empty() ||
+                         std::ranges::any_of(settings.assignments, is_drain);
+  if (is_chosen || !rolls || !workload.after->HasDrain() || !workload.HasHeadlessService()) return;
+  settings.lb_delay = kDnsLag;
+  notes.push_back(absl::StrCat("it has a headless Service, and DNS may name a pod for ", kDnsLag,
+                               " after it is deleted, so its drain and grace period are that much "
+                               "longer; --lb-delay sets another time"));
 }
 
 absl::StatusOr<seconds> LbDelay(const InjectSettings& settings) {
@@ -159,6 +182,7 @@ absl::StatusOr<std::vector<std::string>> AddDrain(Workload& workload, Notes& not
   Injection& injection = *workload.after;
   absl::StatusOr<Assignments> options = ReadOptions(injection.settings);
   if (!options.ok()) return options.status();
+  AllowForDnsLag(workload, notes);
   const absl::StatusOr<seconds> delay = LbDelay(injection.settings);
   if (!delay.ok()) return delay.status();
   if (injection.HasDrain()) {

@@ -13,11 +13,6 @@
 namespace outrider {
 namespace {
 
-bool HasHeadlessService(const Workload& workload) {
-  return std::ranges::any_of(workload.services,
-                             [](const auto& service) { return IsHeadless(*service.object); });
-}
-
 void AddEntry(const Yaml& port, Yaml& rule) {
   Yaml entry = {.flow = rule["ports"].children.begin()->flow};
   entry.Set("port", port);
@@ -39,7 +34,7 @@ absl::Status KeepDirectCallers(const NetworkPolicies::Rule& rule, const Workload
       "it admits port ", port.application, " of ", Describe(*workload.object),
       " by a name that passes to the proxy, and cannot admit the number without opening that on "
       "other pods");
-  if (HasHeadlessService(workload)) {
+  if (workload.HasHeadlessService()) {
     return Invalid(fault, ", so the clients of its headless Service would be shut out; add port ",
                    port.application, " to the rule if that is safe");
   }
@@ -133,7 +128,7 @@ const PolicyEditor::Ports& PolicyEditor::PortsOf(const Audience& audience) {
       const std::string sort = absl::StrCat(
           sort_of(*workload, port), " ", workload->HandedBefore(port.application) != nullptr,
           settings.tls_secret.empty(), settings.NeedsClosingPolicy(),
-          HasHeadlessService(*workload));
+          workload->HasHeadlessService());
       if (sorts.insert(sort).second) ports.taken.push_back({workload, &port});
     }
     for (const HandedPort& port : PortsIn(workload->before)) {

@@ -57,6 +57,11 @@ bool Workload::HasOptedOut() const {
          (*pod)["metadata"]["annotations"][kOptOutAnnotation].is_false();
 }
 
+bool Workload::HasHeadlessService() const {
+  return std::ranges::any_of(services,
+                             [](const Service& each) { return IsHeadless(*each.object); });
+}
+
 bool Workload::RunsToCompletion() const {
   const std::string& restart = (*pod)["spec"]["restartPolicy"].text;
   return absl::EndsWith((*object)["kind"].text, "Job") || restart == "Never" ||

@@ -28,6 +28,10 @@ struct Workload {
   const Yaml& labels() const { return (*pod)["metadata"]["labels"]; }
 
   bool HasOptedOut() const;
+  bool HasHeadlessService() const;
+
+  // Whether its pods have a drain in the input.
+  bool HadDrain() const { return before && before->HasDrain(); }
 
   // A chart's migration or test often has the labels of a Service, and none of its ports.
   bool RunsToCompletion() const;

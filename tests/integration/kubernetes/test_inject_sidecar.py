@@ -147,6 +147,24 @@ def test_the_drain_fits_the_grace_period(grace, flags, total, min_period, deadli
     assert Injected(result.text, "--remove").objects == objects
 
 
+def test_the_pods_of_a_headless_service_serve_for_as_long_as_dns_may_name_them():
+    def min_period(obj, *flags):
+        return Injected([obj, headless], *flags).options["drain.min_period"]
+
+    headless = service({"port": 8080}, clusterIP="None")
+    result = Injected([workload(), headless])
+    assert (result.options["drain.min_period"], result.pod["spec"][GRACE]) == ("32s", 60)
+    assert Injected(result.objects[:1]).objects == result.objects[:1]
+    assert Injected(result.text, "--remove").objects == [workload(), headless]
+    for choice in ("--lb-delay=0s", "--set=drain.deadline=10s"):
+        assert min_period(workload(), choice) == "2s"
+    # These would be without a ready pod meanwhile.
+    recreated = workload()
+    recreated["spec"]["strategy"] = {"type": "Recreate"}
+    for obj in (recreated, workload(kind="StatefulSet")):
+        assert min_period(obj) == "2s"
+
+
 def test_the_applications_own_scraping_stays():
     assert Injected([workload()]).pod["metadata"]["annotations"]["prometheus.io/port"] == "7690"
     own = {"prometheus.io/scrape": "true", "prometheus.io/port": "9090"}

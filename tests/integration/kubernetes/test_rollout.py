@@ -89,11 +89,14 @@ def restart(node, objects, deployments, services, times):
     for name in deployments:
         settle(node, name)
     first = pods(node)
+    entry = node.address(services["h1"])
+    node.wait_until_routed(entry)
+    wait_until(lambda: node.fetch(entry).status == 200, "the first answer")
     with under_load(node, services.items()) as outcomes:
         for name in deployments * times:
             node.run("rollout", "restart", f"deployment/{name}")
             settle(node, name)
-        wait_until(lambda: len(pods(node)) == len(first), "the old pods to go", timeout=60)
+        wait_until(lambda: len(pods(node)) == len(first), "the old pods to go", timeout=120)
     assert first.isdisjoint(pods(node))
     return outcomes
 
@@ -127,9 +130,14 @@ SHOP = {
 }
 
 
-@pytest.mark.parametrize("times", [1, pytest.param(5, marks=pytest.mark.long)])
+# By default the old pods outlast the TTL. Without that delay, the callers must ask DNS again.
+@pytest.mark.parametrize("times, flags", [
+    pytest.param(1, ["--lb-delay=0s"], id="hasty"),
+    pytest.param(5, ["--lb-delay=0s"], id="hasty-5", marks=pytest.mark.long),
+    pytest.param(1, [], id="default", marks=pytest.mark.long),
+])
 def test_a_chain_of_headless_services_loses_no_request_though_dns_has_a_long_ttl(
-        node, node_image, times):
+        node, node_image, times, flags):
     source = pathlib.Path(__file__).with_name("shop.js")
     node.run("create", "configmap", "shop", f"--from-file={source}",
              f"--from-literal=config.yaml={DB_CONFIG}")
@@ -143,7 +151,7 @@ def test_a_chain_of_headless_services_loses_no_request_though_dns_has_a_long_ttl
         link["spec"]["replicas"] = 2
         exposed = service(*([{"port": 8080}] if port else []), name=name, selector={"app": name},
                           **({} if name == "front" else {"clusterIP": "None"}))
-        objects += Injected([link, exposed], "--image", IMAGE, flag).objects
+        objects += Injected([link, exposed], "--image", IMAGE, flag, *flags).objects
     # Callers restart first, so each has just looked up the pods that are replaced next.
     outcomes = restart(node, objects, list(SHOP), {"h1": "front", "h1-once": "front"}, times)
     assert all(set(counts) == {"ok"} for counts in outcomes.values()), node.run(
