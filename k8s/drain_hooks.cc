@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "control/config/layers.h"
 #include "control/config/option.h"
 #include "control/config/quantity.h"
@@ -25,6 +26,9 @@ constexpr Duration kMaxLbDelay = std::chrono::hours(1);
 // kube-proxy syncs once a second, and connections have arrived 1.8 s after a pod's hooks began.
 constexpr seconds kRoutingLag(2);
 
+// Many clusters have CoreDNS cache its own answers for this long, and then asking again is no help.
+constexpr char kDnsLag[] = "30s";
+
 // A second each for the last connections, for their requests, and for the application to exit.
 constexpr seconds kLeastAfterLag(3);
 constexpr seconds kMostForExit(5);
@@ -35,14 +39,45 @@ bool IsOurs(const Yaml& hook, const Injection& injection) {
   return get["path"].text == "/drained" && get["port"].number() == injection.admin_port;
 }
 
-// A container has one preStop handler, and `inject` cannot know what programs an image has for a
-// hook to wait with. Returns the longest sleep that the drain stands in for.
+// `inject` cannot know what programs an image has for a hook to wait with.
+absl::Status CheckHookWaits(const Workload& workload, const Yaml& container, Notes& notes) {
+  const int64_t admin_port = workload.after->admin_port;
+  if (WaitsForDrainFirst(container["lifecycle"]["preStop"], admin_port)) return absl::OkStatus();
+  return RefuseOrWarn(
+      !workload.HadDrain(),
+      absl::StrCat("the preStop hook of container ", Quoted(container["name"].text),
+                   " does not wait for the drain, so the container would stop with requests in "
+                   "progress. Make the hook an exec that first runs `wget -qO- http://127.0.0.1:",
+                   admin_port, "/drained` (or curl), or delete it"),
+      notes);
+}
+
+bool HasNoHandler(const Yaml& hook) {
+  return std::ranges::all_of(hook.children, [](const Yaml& handler) { return handler.is_null(); });
+}
+
+// Another native sidecar gets SIGTERM only after the application, but its hook runs at once.
+absl::Status CheckOtherSidecars(const Workload& workload, Notes& notes) {
+  const auto is_handed = [&workload](const Yaml& port) {
+    return IsTcp(port) && workload.HandedAfter(port["containerPort"].number()) != nullptr;
+  };
+  absl::Status status;
+  for (const Yaml& container : (*workload.pod)["spec"]["initContainers"].children) {
+    const Yaml& hook = container["lifecycle"]["preStop"];
+    if (HasNoHandler(hook) || SleepOf(hook)) continue;
+    if (std::ranges::any_of(container["ports"].children, is_handed)) {
+      status.Update(CheckHookWaits(workload, container, notes));
+    }
+  }
+  return status;
+}
+
+// A container has one preStop handler. Returns the longest sleep that the drain stands in for.
 absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
+  if (absl::Status status = CheckOtherSidecars(workload, notes); !status.ok()) return status;
   Injection& injection = *workload.after;
-  const bool had_drain = workload.before && workload.before->HasDrain();
   const Yaml ours =
       Yaml::Literal(absl::StrCat("httpGet: {path: /drained, port: ", injection.admin_port, "}"));
-  const auto is_null = [](const Yaml& handler) { return handler.is_null(); };
   seconds longest(0);
   for (Yaml& container : workload.pod->Ensure("spec").Items("containers")) {
     const std::string name = container["name"].text;
@@ -55,18 +90,33 @@ absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
                                    " now waits for the drain, which lasts at least the ",
                                    sleep->count(), " s that it slept"));
     }
-    if (sleep || std::ranges::all_of(hook.children, is_null)) {
+    if (sleep || HasNoHandler(hook)) {
       container.Ensure("lifecycle").Set("preStop", ours);
-    } else if (!WaitsForDrainFirst(hook, injection.admin_port)) {
-      const std::string fault = absl::StrCat(
-          "the preStop hook of container ", Quoted(name),
-          " does not wait for the drain, so the container would stop with requests in progress. "
-          "Make the hook an exec that first runs `wget -qO- http://127.0.0.1:",
-          injection.admin_port, "/drained` (or curl), or delete it");
-      if (absl::Status status = RefuseOrWarn(!had_drain, fault, notes); !status.ok()) return status;
+    } else if (absl::Status status = CheckHookWaits(workload, container, notes); !status.ok()) {
+      return status;
     }
   }
   return longest;
+}
+
+// The clients of a headless Service come for as long as DNS names the pod. Only a rolling
+// Deployment can serve them that long for free: other kinds start no new pod until the old has
+// gone.
+void AllowForDnsLag(Workload& workload, Notes& notes) {
+  InjectSettings& settings = workload.after->settings;
+  const Yaml& object = *workload.object;
+  const bool rolls =
+      object["kind"].text == "Deployment" && object["spec"]["strategy"]["type"].text != "Recreate";
+  const auto is_drain = [](const std::string& option) {
+    return absl::StartsWith(option, "drain.");
+  };
+  const bool is_chosen = workload.HadDrain() || !settings.lb_delay.empty() ||
+                         std::ranges::any_of(settings.assignments, is_drain);
+  if (is_chosen || !rolls || !workload.after->HasDrain() || !workload.HasHeadlessService()) return;
+  settings.lb_delay = kDnsLag;
+  notes.push_back(absl::StrCat("it has a headless Service, and DNS may name a pod for ", kDnsLag,
+                               " after it is deleted, so its drain and grace period are that much "
+                               "longer; --lb-delay sets another time"));
 }
 
 absl::StatusOr<seconds> LbDelay(const InjectSettings& settings) {
@@ -132,6 +182,7 @@ absl::StatusOr<std::vector<std::string>> AddDrain(Workload& workload, Notes& not
   Injection& injection = *workload.after;
   absl::StatusOr<Assignments> options = ReadOptions(injection.settings);
   if (!options.ok()) return options.status();
+  AllowForDnsLag(workload, notes);
   const absl::StatusOr<seconds> delay = LbDelay(injection.settings);
   if (!delay.ok()) return delay.status();
   if (injection.HasDrain()) {
