@@ -132,6 +132,7 @@ def test_time_is_split_between_the_application_and_the_proxy(proxy, client, app)
     time.sleep(0.2)
     incoming.respond(fields={"Content-Length": 4}, body=None)
     client.read_head()
+    proxy.wait_for_metric("outrider_proxy_delay_seconds_count", 1)  # Noted after the write.
     until_head = time.monotonic() - began
     time.sleep(0.2)
     incoming.connection.send(b"body")
