@@ -56,6 +56,17 @@ constexpr std::array<uint8_t, kSlots> kFieldBySlot = [] {
 static_assert(std::ranges::count(kFieldBySlot, 0) == kSlots - kKnownFields.size(),
               "two names share a slot");
 
+constexpr std::array<char, 256> kLowerCase = [] {
+  std::array<char, 256> table{};
+  for (int c = 0; c < 256; ++c) table[c] = static_cast<char>(c >= 'A' && c <= 'Z' ? c + 32 : c);
+  return table;
+}();
+constexpr std::array<char, 256> kLowerCaseAndDashes = [] {
+  std::array<char, 256> table = kLowerCase;
+  table['_'] = '-';
+  return table;
+}();
+
 // CGI, WSGI and Rack give "X_Forwarded_For" to the application under the same key as
 // "X-Forwarded-For", so a client could forge what we vouch for by that spelling.
 bool IsVouchedFor(FieldId id) {
@@ -88,10 +99,9 @@ FieldId IdentifyField(std::string_view name) {
   if (index == 0) return FieldId::kOther;
   const KnownField& known = kKnownFields[index - 1];
   if (name == known.name) return known.id;
-  const auto same = [&](char given, char wanted) {
-    return ToLower(given) == wanted || (given == '_' && wanted == '-' && IsVouchedFor(known.id));
-  };
-  return std::ranges::equal(name, known.name, same) ? known.id : FieldId::kOther;
+  const auto& folded = IsVouchedFor(known.id) ? kLowerCaseAndDashes : kLowerCase;
+  const auto fold = [&](unsigned char c) { return folded[c]; };
+  return std::ranges::equal(name, known.name, {}, fold) ? known.id : FieldId::kOther;
 }
 
 bool IsHopByHop(FieldId id) {
@@ -169,12 +179,6 @@ bool IsAddressList(std::string_view text) {
     if (!IsAuthority(each) || !(numeric || each.starts_with('['))) return false;
   }
   return true;
-}
-
-std::string_view TrimBlanks(std::string_view text) {
-  while (!text.empty() && IsBlank(text.front())) text.remove_prefix(1);
-  while (!text.empty() && IsBlank(text.back())) text.remove_suffix(1);
-  return text;
 }
 
 std::string_view TakeListElement(std::string_view& list) {

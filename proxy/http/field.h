@@ -72,7 +72,11 @@ std::string_view HostOf(std::string_view authority);
 // Several IP addresses with ports, which is what gRPC sends for a target that lists them.
 bool IsAddressList(std::string_view text);
 
-std::string_view TrimBlanks(std::string_view text);
+inline std::string_view TrimBlanks(std::string_view text) {
+  while (!text.empty() && IsBlank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && IsBlank(text.back())) text.remove_suffix(1);
+  return text;
+}
 
 // Removes and returns the first element of a comma-separated list, trimmed. It may be empty.
 std::string_view TakeListElement(std::string_view& list);

@@ -31,16 +31,20 @@ std::array<char, 36> NewRequestId() {
     std::seed_seq seed = {device(), device(), device(), device(), device(), device()};
     return std::mt19937_64(seed);
   }();
-  constexpr std::string_view kPattern = "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx";
   constexpr std::string_view kHex = "0123456789abcdef";
-  std::array<char, kPattern.size()> id;
-  uint64_t bits = 0;
-  for (size_t i = 0; i < id.size(); ++i, bits >>= 4) {
-    if (i % 16 == 0) bits = random();
-    id[i] = kPattern[i];
-    if (id[i] == 'x') id[i] = kHex[bits & 15];
-    if (id[i] == 'y') id[i] = kHex[8 | (bits & 3)];
-  }
+  std::array<char, 36> id;
+  const auto fill = [&](uint64_t bits, char* out) {
+#pragma GCC unroll 16
+    for (int i = 0; i < 16; ++i) out[i] = kHex[(bits >> 4 * i) & 15];
+  };
+  // Digits first, and then over them what is fixed: 8-4-4-4-12, the version and the variant.
+  fill(random(), &id[0]);
+  fill(random(), &id[16]);
+  const uint64_t rest = random();
+  for (int i = 0; i < 4; ++i) id[32 + i] = kHex[(rest >> 4 * i) & 15];
+  id[8] = id[13] = id[18] = id[23] = '-';
+  id[14] = '4';
+  id[19] = kHex[8 | rest >> 62];
   return id;
 }
 
