@@ -42,7 +42,7 @@ def may_be_absent(field: Any) -> bool:
 def cpp_type(field: Any) -> str:
     scalars = {field.TYPE_STRING: "std::string", field.TYPE_BOOL: "bool",
                field.TYPE_UINT32: "uint32_t", field.TYPE_UINT64: "uint64_t"}
-    name = field.message_type.name if field.message_type else scalars[field.type]
+    name: str = field.message_type.name if field.message_type else scalars[field.type]
     if is_list(field):
         return f"std::vector<{name}>"
     return f"std::optional<{name}>" if may_be_absent(field) else name
@@ -57,7 +57,8 @@ def assignment(field: Any) -> str:
     name = field.name
     convert = "ToPlain({})" if field.message_type else "{}"
     if is_list(field):
-        return f"  for (const auto& each : from.{name}()) to.{name}.push_back({convert.format('each')});"
+        value = convert.format("each")
+        return f"  for (const auto& each : from.{name}()) to.{name}.push_back({value});"
     guard = f"if (from.has_{name}()) " if may_be_absent(field) else ""
     return f"  {guard}to.{name} = {convert.format(f'from.{name}()')};"
 

@@ -67,7 +67,8 @@ class _ByteEnd(_End):
 
     def events(self):
         reads = self.in_head or not self.reads
-        return reads * selectors.EVENT_READ | bool(self.output or self.more()) * selectors.EVENT_WRITE
+        writes = bool(self.output or self.more())
+        return reads * selectors.EVENT_READ | writes * selectors.EVENT_WRITE
 
     def more(self):
         return _ZEROS if not self.reads and not self.in_head else b""
@@ -201,7 +202,8 @@ class SlowTransfers(Endpoint):
 
     def taken(self):
         """The bytes read so far, of each transfer that has begun."""
-        return {(end, key): size for end in self._ends.copy() for key, size in end.taken.copy().items()}
+        ends = self._ends.copy()
+        return {(end, key): size for end in ends for key, size in end.taken.copy().items()}
 
     def _new_end(self, sock, protocol, is_client, streams=0):
         reads = is_client != self._upload

@@ -77,7 +77,10 @@ def test_abandoned_long_polls_lock_nobody_out(start_outrider, start_application,
         else:
             incoming.connection.read_to_end()
 
-    app = cleanup.enter_context(Http2Application(poll)) if version == "h2" else start_application(poll)
+    if version == "h2":
+        app = cleanup.enter_context(Http2Application(poll))
+    else:
+        app = start_application(poll)
     proxy = start_outrider(upstream=app, options={"server.max_connections": 20})
     for _ in range(20):
         with proxy.connect() as client:

@@ -85,7 +85,7 @@ def test_250_fit_in_16_mib(run, pairing, upload):
 
 @pytest.fixture
 def pod_cgroup():
-    """A cgroup v1 of 256 MiB. That version counts sockets apart, and only once they have a limit."""
+    """A cgroup v1 of 256 MiB. It counts sockets apart, and only once they have a limit."""
     own = [line for line in open("/proc/self/cgroup") if ":memory:" in line]
     if os.geteuid() != 0 or not own:
         pytest.skip("needs root and cgroup v1")
