@@ -9,9 +9,9 @@
 #include "absl/status/statusor.h"
 #include "metrics/exposition.h"
 #include "proxy/config/proxy_config.h"
+#include "proxy/discovery/endpoint_info.h"
 #include "proxy/listener/drain.h"
 #include "proxy/server/reports.h"
-#include "proxy/upstream/endpoint_info.h"
 
 namespace outrider {
 

@@ -9,13 +9,13 @@
 
 #include "absl/status/statusor.h"
 #include "proxy/config/proxy_config.h"
+#include "proxy/discovery/endpoint_info.h"
+#include "proxy/discovery/source.h"
 #include "proxy/listener/identity.h"
 #include "proxy/pipeline/route_table.h"
 #include "proxy/server/credentials_by_name.h"
 #include "proxy/tls/credentials.h"
 #include "proxy/upstream/cluster.h"
-#include "proxy/upstream/endpoint_info.h"
-#include "proxy/upstream/origin.h"
 
 namespace outrider {
 

@@ -12,7 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "metrics/cells.h"
 #include "proxy/config/upstream_settings.h"
-#include "proxy/upstream/origin.h"
+#include "proxy/discovery/source.h"
 #include "proxy/upstream/pace.h"
 #include "proxy/upstream/pool.h"
 #include "proxy/upstream/retry_budget.h"

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "proxy/config/upstream_settings.h"
+#include "proxy/discovery/endpoint.h"
+#include "proxy/discovery/source.h"
 #include "proxy/http/stream.h"
-#include "proxy/upstream/endpoint.h"
-#include "proxy/upstream/origin.h"
 #include "proxy/upstream/pool.h"
 
 namespace outrider::upstream {

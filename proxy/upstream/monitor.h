@@ -5,10 +5,10 @@
 #include <optional>
 
 #include "proxy/config/upstream_settings.h"
-#include "proxy/net/name_lookup.h"
-#include "proxy/net/name_record.h"
+#include "proxy/discovery/name_lookup.h"
+#include "proxy/discovery/name_record.h"
+#include "proxy/discovery/source.h"
 #include "proxy/upstream/health_checker.h"
-#include "proxy/upstream/origin.h"
 
 namespace outrider::upstream {
 

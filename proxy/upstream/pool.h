@@ -6,11 +6,11 @@
 #include <memory>
 #include <vector>
 
+#include "proxy/discovery/endpoint.h"
 #include "proxy/event/list.h"
 #include "proxy/http/client_connection.h"
 #include "proxy/http1/reuse_record.h"
 #include "proxy/net/io_context.h"
-#include "proxy/upstream/endpoint.h"
 
 namespace outrider::upstream {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "proxy/net/name_record.h"
+#include "proxy/discovery/name_record.h"
 #include "proxy/upstream/grpc.h"
 #include "proxy/upstream/pace.h"
 #include "proxy/upstream/retry_budget.h"

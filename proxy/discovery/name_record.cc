@@ -1,4 +1,4 @@
-#include "proxy/net/name_record.h"
+#include "proxy/discovery/name_record.h"
 
 #include <algorithm>
 #include <chrono>

@@ -1,4 +1,4 @@
-#include "proxy/upstream/origin.h"
+#include "proxy/discovery/source.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "proxy/upstream/endpoint.h"
+#include "proxy/discovery/endpoint.h"
 
 #include <utility>
 

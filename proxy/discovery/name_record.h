@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "proxy/config/address.h"
+#include "proxy/discovery/name_lookup.h"
 #include "proxy/event/time.h"
-#include "proxy/net/name_lookup.h"
 
 namespace outrider {
 

@@ -1,4 +1,4 @@
-#include "proxy/net/name_lookup.h"
+#include "proxy/discovery/name_lookup.h"
 
 #include <algorithm>
 

@@ -12,9 +12,9 @@
 #include "metrics/cells.h"
 #include "proxy/config/address.h"
 #include "proxy/config/endpoint_url.h"
+#include "proxy/discovery/endpoint_info.h"
 #include "proxy/event/time.h"
 #include "proxy/tls/credentials.h"
-#include "proxy/upstream/endpoint_info.h"
 
 namespace outrider::upstream {
 

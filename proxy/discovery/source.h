@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "proxy/config/confinement.h"
-#include "proxy/upstream/endpoint.h"
+#include "proxy/discovery/endpoint.h"
 
 namespace outrider::upstream {
 

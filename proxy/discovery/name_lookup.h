@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "proxy/config/address.h"
+#include "proxy/discovery/name_query.h"
 #include "proxy/event/loop.h"
-#include "proxy/net/name_query.h"
 
 namespace outrider {
 

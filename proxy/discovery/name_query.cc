@@ -1,4 +1,4 @@
-#include "proxy/net/name_query.h"
+#include "proxy/discovery/name_query.h"
 
 #include <ares.h>
 #include <poll.h>
