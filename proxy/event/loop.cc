@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <memory>
 #include <utility>
 
 namespace outrider {
@@ -87,22 +88,35 @@ void Loop::FreeRetired() {
   }
 }
 
+Loop::~Loop() {
+  FreeRetired();
+  for (Letter* letter = mailbox_; letter != nullptr;) {
+    const std::unique_ptr<Letter> unread(letter);
+    letter = unread->next;
+  }
+}
+
 void Loop::Post(Message message) {
-  const std::lock_guard lock(mailbox_mutex_);
-  mailbox_.push_back(std::move(message));
+  auto* letter = new Letter{std::move(message), nullptr};
+  Letter* newest = nullptr;
+  while (!mailbox_.compare_exchange_weak(newest, letter)) letter->next = newest;
   // Every write is a new edge, so the count is never read back.
-  if (mailbox_.size() == 1) eventfd_write(doorbell_.get(), 1);
+  if (newest == nullptr) eventfd_write(doorbell_.get(), 1);
 }
 
 void Loop::OnEvents(uint32_t /*events*/) { Schedule(mailbox_task_, TaskClass::kUrgent); }
 
 void Loop::ReadMailbox() {
-  std::vector<Message> messages;
-  {
-    const std::lock_guard lock(mailbox_mutex_);
-    messages.swap(mailbox_);
+  Letter* oldest = nullptr;
+  for (Letter* letter = mailbox_.exchange(nullptr); letter != nullptr;) {
+    Letter* older = std::exchange(letter->next, oldest);
+    oldest = std::exchange(letter, older);
   }
-  for (Message& message : messages) std::exchange(message, nullptr)();
+  while (oldest != nullptr) {
+    const std::unique_ptr<Letter> letter(oldest);
+    oldest = letter->next;
+    letter->message();
+  }
 }
 
 // Besides the heavy queue.

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -39,7 +39,7 @@ class Loop final : private Pollable {
 
   Loop(const Loop&) = delete;
   Loop& operator=(const Loop&) = delete;
-  ~Loop() { FreeRetired(); }
+  ~Loop();
 
   // Turns until `Stop` is called.
   void Run();
@@ -82,7 +82,7 @@ class Loop final : private Pollable {
   }
   void FreeRetired();
 
-  // Has the loop's thread run `message`, in the order posted.
+  // Has the loop's thread run `message`, in the order posted. It takes no lock.
   void Post(Message message);
 
   const TaskStats& stats() const { return stats_; }
@@ -90,6 +90,12 @@ class Loop final : private Pollable {
 
  private:
   using Retired = std::unique_ptr<void, void (*)(void*)>;
+
+  // A message in the mailbox.
+  struct Letter {
+    Message message;
+    Letter* next;
+  };
 
   static constexpr Duration kAnswerPatience = std::chrono::microseconds(500);
 
@@ -136,8 +142,7 @@ class Loop final : private Pollable {
   TurnStats turn_stats_;
 
   Task mailbox_task_{TaskName::kMailbox, Callback::To<&Loop::ReadMailbox>(this)};
-  std::mutex mailbox_mutex_;
-  std::vector<Message> mailbox_;
+  std::atomic<Letter*> mailbox_ = nullptr;  // Owned, and the newest first.
 };
 
 }  // namespace outrider
