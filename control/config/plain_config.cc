@@ -103,8 +103,8 @@ upstream::HealthCheck ToHealthCheck(const v1::HealthCheck& check) {
   return plain;
 }
 
-upstream::Policy ToPolicy(const v1::Upstream& from) {
-  upstream::Policy plain = {.round_robin = from.balancing() == v1::BALANCING_ROUND_ROBIN};
+upstream::ClusterSettings ToClusterSettings(const v1::Upstream& from) {
+  upstream::ClusterSettings plain = {.round_robin = from.balancing() == v1::BALANCING_ROUND_ROBIN};
   if (from.has_connect_timeout()) plain.connect_timeout = ToPlain(from.connect_timeout());
   if (from.has_health_check()) plain.health_check = ToHealthCheck(from.health_check());
   const v1::Ejection& ejection = from.ejection();
@@ -128,7 +128,7 @@ UpstreamConfig ToUpstream(const v1::Upstream& upstream) {
                   .client_certificate = ToFiles(upstream.tls().client_certificate()),
                   .allowed_peers = ToVector(upstream.tls().allowed_peers())},
           .server_name = upstream.tls().server_name(),
-          .policy = ToPolicy(upstream)};
+          .settings = ToClusterSettings(upstream)};
 }
 
 }  // namespace

@@ -31,8 +31,15 @@ struct UpstreamConfig {
   std::vector<std::string> endpoints;  // See EndpointUrl. At least one.
   tls::ClientSettings tls;             // For https endpoints.
   std::string server_name;             // Verified and sent as SNI in place of the URL's host.
-  upstream::Policy policy;
+  upstream::ClusterSettings settings;
   std::map<std::string, Confinement> confinements;  // By URL, for names that a fleet policy uses.
+};
+
+// A new list of endpoints for an upstream, whose other settings stay as they are.
+struct EndpointsConfig {
+  std::string upstream;
+  std::vector<std::string> endpoints;               // At least one, of the schemes that it has now.
+  std::map<std::string, Confinement> confinements;  // As in UpstreamConfig.
 };
 
 struct ProxyConfig {

@@ -36,7 +36,8 @@ struct RetryAllowance {
   uint32_t min_per_second = 10;
 };
 
-struct Policy {
+// How an upstream's requests are spread over its endpoints, and when one of those is set aside.
+struct ClusterSettings {
   bool round_robin = false;
   Duration connect_timeout = std::chrono::seconds(10);
   std::optional<HealthCheck> health_check;
@@ -46,7 +47,7 @@ struct Policy {
   uint32_t max_pending_requests = 1024;
 };
 
-// A route's part.
+// When a route's requests are sent again.
 struct RetryPolicy {
   bool asked_for = false;  // If not, a retry needs an endpoint that has not been tried.
   uint32_t attempts = 2;

@@ -1,8 +1,10 @@
 #include "proxy/discovery/endpoint.h"
 
+#include <memory>
+#include <mutex>
 #include <utility>
 
-namespace outrider::upstream {
+namespace outrider::discovery {
 
 Endpoint::Endpoint(const Destination& destination, std::vector<Address> its_addresses,
                    size_t workers, Check first_check)
@@ -13,22 +15,15 @@ Endpoint::Endpoint(const Destination& destination, std::vector<Address> its_addr
       check(first_check) {}
 
 void Endpoint::SetLastError(std::string_view error) {
-  const std::lock_guard lock(mutex_);
-  last_error_ = error;
+  delete unread_error_.exchange(new std::string(error));
 }
 
-EndpointInfo Endpoint::Describe() const {
-  EndpointInfo info = {.url = text, .address = name, .health = "healthy"};
-  if (ejected(MonotonicClock::now())) info.health = "ejected";
-  if (!passing()) info.health = check == Check::kAwaited ? "unchecked" : "unhealthy";
-  for (const Load& load : loads) {
-    info.active_requests += load.active.value();
-    info.requests += load.requests.value();
-    info.failures += load.failures.value();
-  }
-  const std::lock_guard lock(mutex_);
-  info.last_error = last_error_;
-  return info;
+std::string Endpoint::LastError() const {
+  static std::mutex readers_mutex;
+  const std::lock_guard lock(readers_mutex);
+  const std::unique_ptr<std::string> unread(unread_error_.exchange(nullptr));
+  if (unread) last_read_error_ = std::move(*unread);
+  return last_read_error_;
 }
 
-}  // namespace outrider::upstream
+}  // namespace outrider::discovery

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,11 +11,10 @@
 #include "metrics/cells.h"
 #include "proxy/config/address.h"
 #include "proxy/config/endpoint_url.h"
-#include "proxy/discovery/endpoint_info.h"
 #include "proxy/event/time.h"
 #include "proxy/tls/credentials.h"
 
-namespace outrider::upstream {
+namespace outrider::discovery {
 
 // One of an upstream's URLs, and how to speak to what it names.
 struct Destination {
@@ -26,13 +24,14 @@ struct Destination {
   std::string server_name;
 };
 
-// One place where an application listens, and what is known of its health. All workers share it.
+// One place where an application listens, and what is known of its health. All workers share it,
+// and change it only through atomics.
 class Endpoint : public Destination {
  public:
-  // What active checks say. Without them it is `kPassing`.
+  // What active health checks say. Without them it is `kPassing`.
   enum class Check : uint8_t { kPassing, kAwaited, kFailing };
 
-  // One worker's cells, on a cache line of their own.
+  // One worker's counts of its requests to the endpoint, on a cache line of their own.
   struct alignas(64) Load {
     metrics::Gauge active;
     metrics::Counter requests;
@@ -41,34 +40,37 @@ class Endpoint : public Destination {
 
   Endpoint(const Destination& destination, std::vector<Address> addresses, size_t workers,
            Check check);
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  ~Endpoint() { delete unread_error_.load(); }
 
   bool passing() const { return check.load(std::memory_order_relaxed) == Check::kPassing; }
-  bool ejected(MonotonicTime now) const {
-    return now < ejected_until.load(std::memory_order_relaxed) || silent();
-  }
+  bool ejected(MonotonicTime now) const { return now < ejected_until.load() || silent(); }
+  // Whether it has stopped answering some worker's connections.
   bool silent() const { return silent_pools.load(std::memory_order_relaxed) > 0; }
   bool usable(MonotonicTime now) const { return passing() && !ejected(now); }
 
+  // Why it last failed, for people to read. Workers set it, which takes no lock. Reading takes one.
   void SetLastError(std::string_view error);
-  // All but the upstream's name.
-  EndpointInfo Describe() const;
+  std::string LastError() const;
 
   const std::vector<Address> addresses;  // Tried in turn. Only localhost has more than one.
   const std::string name;
-  std::vector<Load> loads;
+  std::vector<Load> loads;  // By worker.
 
   std::atomic<Check> check;
   std::atomic<MonotonicTime> ejected_until = MonotonicTime();
   std::atomic<uint32_t> failures_in_a_row = 0;
   std::atomic<uint32_t> ejections_in_a_row = 0;
-  std::atomic<uint32_t> silent_pools = 0;  // Those that get no answer from it, and keep trying.
+  std::atomic<uint32_t> silent_pools = 0;  // Pools that get no answer from it, and keep dialing.
   // Learned from its answers: it has refused HTTP/1, or has required it.
   std::atomic<bool> refuses_http1 = false;
   std::atomic<bool> requires_http1 = false;
 
  private:
-  mutable std::mutex mutex_;
-  std::string last_error_;
+  // Owned. Whoever exchanges the pointer out has the string to itself.
+  mutable std::atomic<std::string*> unread_error_ = nullptr;
+  mutable std::string last_read_error_;
 };
 
-}  // namespace outrider::upstream
+}  // namespace outrider::discovery

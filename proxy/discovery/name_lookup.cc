@@ -4,7 +4,7 @@
 
 #include "proxy/net/socket.h"
 
-namespace outrider {
+namespace outrider::discovery {
 
 using Kind = NameQuery::Result::Kind;
 
@@ -47,7 +47,7 @@ void NameLookup::OnResult() {
 }
 
 void NameLookup::Take(const NameQuery::Result& result, int family) {
-  // The first failure says more than any denial.
+  // Report the first query that failed, rather than a later "no such name".
   if (answer_.unknown.empty()) answer_.error = result.error;
   if (result.kind == Kind::kFailed || result.kind == Kind::kTimedOut) {
     answer_.unknown.emplace(asked_, family);
@@ -60,7 +60,8 @@ void NameLookup::Take(const NameQuery::Result& result, int family) {
   }
 }
 
-// Each would cost the same wait, so only the name as it was given is still tried.
+// After a timeout. Every search domain would time out too, so only the name as given is still
+// tried.
 void NameLookup::SkipSearchDomains() {
   std::erase_if(unasked_, [this](const std::string& name) {
     if (name == host_) return false;
@@ -69,4 +70,4 @@ void NameLookup::SkipSearchDomains() {
   });
 }
 
-}  // namespace outrider
+}  // namespace outrider::discovery

@@ -13,13 +13,13 @@
 #include "proxy/discovery/name_query.h"
 #include "proxy/event/loop.h"
 
-namespace outrider {
+namespace outrider::discovery {
 
 struct NameAnswer {
-  std::string name;                // The one of the search list that had addresses.
+  std::string name;                // The search list's entry that had addresses.
   std::vector<Address> addresses;  // None if the look-up failed.
   Duration ttl{};
-  // Each name and family of which nothing was learned, so that it may still have addresses.
+  // Each name and address family whose query failed or was skipped. It may still have addresses.
   std::set<std::pair<std::string, int>> unknown;
   std::string error;
 };
@@ -54,4 +54,4 @@ class NameLookup {
   NameAnswer answer_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::discovery

@@ -10,7 +10,7 @@
 #include <span>
 #include <string_view>
 
-namespace outrider {
+namespace outrider::discovery {
 namespace {
 
 // c-ares doubles the wait for the second try, so one silent server costs three seconds.
@@ -137,4 +137,4 @@ void NameQuery::Process() {
              std::chrono::microseconds(wait->tv_usec));
 }
 
-}  // namespace outrider
+}  // namespace outrider::discovery

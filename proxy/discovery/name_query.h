@@ -11,7 +11,7 @@
 struct ares_addrinfo;
 struct ares_channeldata;
 
-namespace outrider {
+namespace outrider::discovery {
 
 // Asks for one family of addresses of exactly one name, through c-ares, on a loop. Destroying it
 // cancels it.
@@ -55,4 +55,4 @@ class NameQuery final : private Pollable {
   std::optional<Result> result_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::discovery

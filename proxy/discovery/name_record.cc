@@ -4,20 +4,20 @@
 #include <chrono>
 #include <iterator>
 
-namespace outrider {
+namespace outrider::discovery {
 namespace {
 
 constexpr Duration kShortestWait = std::chrono::seconds(1);
 constexpr Duration kLongestWait = std::chrono::seconds(60);
 constexpr int kMaxBackOffSteps = 5;
 
-// A server that is starting may deny a name for a moment. One that keeps on means it, and the old
-// addresses may by then be other pods'.
+// How long a name keeps its addresses while DNS says that it does not exist. A DNS server that is
+// starting says so for a moment. After longer, the addresses may belong to other pods.
 constexpr Duration kDenialPatience = std::chrono::seconds(60);
 
 }  // namespace
 
-// Whether `answer` leaves open that our addresses of that family are still right.
+// Whether the query for that family of addresses failed, so that those we have may still be right.
 bool NameRecord::IsInDoubt(const NameAnswer& answer, int family) const {
   return answer.unknown.contains({name_.empty() ? answer.name : name_, family});
 }
@@ -45,4 +45,4 @@ Duration NameRecord::Update(const NameAnswer& answer, MonotonicTime now) {
   return in_doubt ? kShortestWait : std::clamp(answer.ttl, kShortestWait, kLongestWait);
 }
 
-}  // namespace outrider
+}  // namespace outrider::discovery

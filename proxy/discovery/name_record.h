@@ -8,9 +8,10 @@
 #include "proxy/discovery/name_lookup.h"
 #include "proxy/event/time.h"
 
-namespace outrider {
+namespace outrider::discovery {
 
-// What is believed about a name, from one look-up to the next. The caller supplies the time.
+// Decides which addresses a DNS name has, from a series of look-ups of which some may fail, and
+// when to look it up next. It does no I/O, and the caller supplies the time.
 class NameRecord {
  public:
   explicit NameRecord(std::vector<Address> addresses = {}) : addresses_(std::move(addresses)) {}
@@ -25,9 +26,9 @@ class NameRecord {
   bool IsInDoubt(const NameAnswer& answer, int family) const;
 
   std::vector<Address> addresses_;
-  std::string name_;  // The one of the search list that gave them. Empty until a look-up has.
+  std::string name_;  // The search list's entry that gave the addresses. Empty at first.
   MonotonicTime denied_since_ = kNever;
   int failures_ = 0;
 };
 
-}  // namespace outrider
+}  // namespace outrider::discovery

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
-namespace outrider::upstream {
+namespace outrider::discovery {
 namespace {
 
 bool IsDnsName(const AddressText& address) {
@@ -12,49 +13,45 @@ bool IsDnsName(const AddressText& address) {
 
 }  // namespace
 
-Origin::Origin(Destination destination, size_t workers, std::optional<Confinement> confinement)
+Source::Source(Destination destination, size_t workers, std::optional<Confinement> confinement)
     : destination_(std::move(destination)),
       confinement_(std::move(confinement)),
       workers_(workers),
       follows_dns_(IsDnsName(destination_.url.address)) {}
 
-void Origin::AskAgain() {
-  if (!follows_dns_ || asked_.exchange(true)) return;
-  const std::lock_guard lock(mutex_);
-  if (on_asked_) on_asked_();
+void Source::RequestLookUp() {
+  if (!follows_dns_ || requested_.exchange(true)) return;
+  // With no watcher yet, the first look-up is still to come, and serves this request.
+  Loop* loop = watchers_loop_;
+  if (loop == nullptr) return;
+  loop->Post([source = shared_from_this()] {
+    if (source->on_request_) source->on_request_();
+  });
 }
 
-void Origin::WatchAsks(std::function<void()> on_asked) {
-  const std::lock_guard lock(mutex_);
-  on_asked_ = std::move(on_asked);
+void Source::WatchRequests(Loop& loop, std::function<void()> on_request) {
+  on_request_ = std::move(on_request);
+  watchers_loop_ = &loop;
 }
 
-Origin::State Origin::state() const {
-  const std::lock_guard lock(mutex_);
-  return state_;
-}
-
-void Origin::Update(const std::vector<Address>& addresses, Endpoint::Check check,
-                    std::string error) {
-  const State old = state();
-  State next = {.error = std::move(error)};
-  if (follows_dns()) {
-    std::map<Address, std::shared_ptr<Endpoint>> known;
-    for (const auto& endpoint : old.endpoints) known[endpoint->addresses[0]] = endpoint;
-    for (const Address& address : addresses) {
-      std::shared_ptr<Endpoint>& kept = known[address];
-      if (!kept)
-        kept = std::make_shared<Endpoint>(destination_, std::vector{address}, workers_, check);
-      // A hosts file may list an address twice.
-      if (std::ranges::count(next.endpoints, kept) == 0) next.endpoints.push_back(kept);
-    }
-  } else {
-    next.endpoints = {std::make_shared<Endpoint>(destination_, addresses, workers_, check)};
+void Resolution::SetAddresses(const std::vector<Address>& addresses, Endpoint::Check first_check) {
+  const auto make = [&](std::vector<Address> its_addresses) {
+    return std::make_shared<Endpoint>(source->destination(), std::move(its_addresses),
+                                      source->workers(), first_check);
+  };
+  if (!source->follows_dns()) {
+    endpoints = {make(addresses)};
+    return;
   }
-  if (next.endpoints == old.endpoints && next.error == old.error) return;
-  const std::lock_guard lock(mutex_);
-  state_ = std::move(next);
-  ++changes_;
+  std::map<Address, std::shared_ptr<Endpoint>> known;
+  for (const auto& endpoint : endpoints) known[endpoint->addresses[0]] = endpoint;
+  endpoints.clear();
+  for (const Address& address : addresses) {
+    std::shared_ptr<Endpoint>& kept = known[address];
+    if (!kept) kept = make({address});
+    // A hosts file may list an address twice.
+    if (std::ranges::count(endpoints, kept) == 0) endpoints.push_back(kept);
+  }
 }
 
-}  // namespace outrider::upstream
+}  // namespace outrider::discovery

@@ -60,7 +60,7 @@ Forwarder::Forwarder(const Origin& origin, Head& request, size_t gather, Stream:
   }
 }
 
-void Forwarder::OnDispatching(const upstream::Endpoint& endpoint, bool http2) {
+void Forwarder::OnDispatching(const discovery::Endpoint& endpoint, bool http2) {
   // HTTP/2 has no way to name an empty host (RFC 9113 §8.3.1).
   takes_endpoints_host_ = takes_endpoints_host_ || (http2 && request_.authority().empty());
   if (takes_endpoints_host_) request_.control().authority = request_.Store(endpoint.url.authority);

@@ -47,7 +47,7 @@ class Forwarder final : private upstream::Call::Sender {
   Forwarder(const Origin& origin, Head& request, size_t gather, Stream::Handler& handler,
             upstream::Affinity* affinity);
 
-  void OnDispatching(const upstream::Endpoint& endpoint, bool http2) override;
+  void OnDispatching(const discovery::Endpoint& endpoint, bool http2) override;
   void OnDispatched() override { delay_.OnRequestQueued(); }
 
   Head& request_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "metrics/exposition.h"
 #include "proxy/log/access_log.h"
@@ -17,7 +18,7 @@ void AddWorkerMetrics(Worker& worker, size_t index, metrics::Exposition& out);
 void AddTrafficMetrics(const Snapshot& snapshot, metrics::Exposition& out);
 
 // Of the config, policies, TLS files, drains, the access log and the CPU limit.
-void AddServerMetrics(const Snapshot& snapshot, DrainPhase phase, bool awaits_policies,
-                      const AccessLog& access_log, metrics::Exposition& out);
+void AddServerMetrics(const Snapshot& snapshot, uint64_t config_version, DrainPhase phase,
+                      bool awaits_policies, const AccessLog& access_log, metrics::Exposition& out);
 
 }  // namespace outrider

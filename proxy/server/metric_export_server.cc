@@ -44,14 +44,14 @@ void AddTls(const Snapshot& snapshot, Exposition& out) {
 
 }  // namespace
 
-void AddServerMetrics(const Snapshot& snapshot, DrainPhase phase, bool awaits_policies,
-                      const AccessLog& access_log, Exposition& out) {
+void AddServerMetrics(const Snapshot& snapshot, uint64_t config_version, DrainPhase phase,
+                      bool awaits_policies, const AccessLog& access_log, Exposition& out) {
   AddTls(snapshot, out);
   for (const DrainPhase each :
        {DrainPhase::kServing, DrainPhase::kLameDuck, DrainPhase::kClosing, DrainPhase::kDrained}) {
     out.AddGauge(kDrainPhase, {{"phase", Name(each)}}, each == phase ? 1 : 0);
   }
-  out.AddGauge(kConfigVersion, {}, snapshot.version);
+  out.AddGauge(kConfigVersion, {}, config_version);
   out.AddGauge(kAwaitingPolicies, {}, awaits_policies ? 1 : 0);
   out.AddCounter(kAccessLogDropped, {}, access_log.dropped());
   if (const std::optional<CpuThrottling> throttling = ReadCpuThrottling()) {

@@ -1,3 +1,4 @@
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
@@ -37,6 +38,17 @@ constexpr Family kEjections = {"outrider_upstream_ejections_total",
                                "Times that an endpoint was set aside for its failures."};
 constexpr Family kEndpoints = {"outrider_upstream_endpoints", "Endpoints' addresses, by health."};
 
+// A config with at most this many routes shows their series at zero from the start, so that rate()
+// sees each route's first requests. In a larger one, a route's series appear with its first
+// request.
+constexpr size_t kMaxRoutesShownUnused = 32;
+
+bool HasRequests(const pipeline::RouteStats& stats) {
+  bool any = false;
+  stats.requests.ForEach([&](uint32_t /*key*/, uint64_t /*count*/) { any = true; });
+  return any;
+}
+
 void AddRoute(const std::string& listener, const std::string& route,
               const pipeline::RouteStats& stats, Exposition& out) {
   const Labels labels = {{"listener", listener}, {"route", route}};
@@ -56,21 +68,30 @@ void AddRoute(const std::string& listener, const std::string& route,
   });
 }
 
-void AddListener(const Snapshot::Listener& listener, Exposition& out) {
+void AddListener(const Snapshot::Listener& listener, bool shows_unused, Exposition& out) {
   const std::string& name = listener.identity->name;
   for (const auto& stats : listener.stats) {
     out.AddGauge(kRequestsActive, {{"listener", name}}, stats->active_requests.value());
-    out.AddHistogram(kProxyDelay, {{"listener", name}}, stats->proxy_delay);
+    if (shows_unused || stats->proxy_delay.total() > 0) {
+      out.AddHistogram(kProxyDelay, {{"listener", name}}, stats->proxy_delay);
+    }
     if (stats->unrouted.duration.total() > 0) AddRoute(name, "", stats->unrouted, out);
   }
   for (const Snapshot::Route& route : listener.routes) {
-    for (const auto& stats : route.stats) AddRoute(name, route.config.name, *stats, out);
+    for (const auto& stats : route.stats) {
+      if (shows_unused || HasRequests(*stats)) AddRoute(name, route.config.name, *stats, out);
+    }
   }
 }
 
 void AddUpstream(const Snapshot::Upstream& upstream, Exposition& out) {
-  const Labels labels = {{"upstream", upstream.name}};
-  for (const auto& stats : upstream.stats) {
+  const upstream::ClusterSpec& spec = *upstream.spec;
+  bool called = false;
+  for (size_t worker = 0; worker < spec.stats->workers(); ++worker) {
+    const upstream::ClusterStats* stats = spec.stats->Find(worker);
+    if (stats == nullptr) continue;
+    called = true;
+    const Labels labels = {{"upstream", spec.name}};
     out.AddHistogram(kUpstreamResponse, labels, stats->response_time);
     out.AddCounters(kUpstreamErrors, labels, "reason", kErrorTypeNames, stats->errors,
                     Exposition::Zeros::kOmit);
@@ -78,16 +99,22 @@ void AddUpstream(const Snapshot::Upstream& upstream, Exposition& out) {
     out.AddCounter(kRetriesOverBudget, labels, stats->retries_over_budget.value());
     out.AddCounter(kEjections, labels, stats->ejections.value());
   }
+  // Health checks and look-ups can find an upstream down before any request does.
+  if (!called && !spec.settings.health_check && !upstream.feed->current()->follows_dns()) return;
+  for (const EndpointInfo& endpoint : upstream.Endpoints()) {
+    out.AddGauge(kEndpoints, {{"upstream", spec.name}, {"health", endpoint.health}}, 1);
+  }
 }
 
 }  // namespace
 
 void AddTrafficMetrics(const Snapshot& snapshot, Exposition& out) {
-  for (const Snapshot::Listener& listener : snapshot.listeners) AddListener(listener, out);
-  for (const Snapshot::Upstream& upstream : snapshot.upstreams) AddUpstream(upstream, out);
-  for (const EndpointInfo& endpoint : snapshot.Endpoints()) {
-    out.AddGauge(kEndpoints, {{"upstream", endpoint.upstream}, {"health", endpoint.health}}, 1);
+  size_t routes = 0;
+  for (const Snapshot::Listener& listener : snapshot.listeners) routes += listener.routes.size();
+  for (const Snapshot::Listener& listener : snapshot.listeners) {
+    AddListener(listener, /*shows_unused=*/routes <= kMaxRoutesShownUnused, out);
   }
+  for (const Snapshot::Upstream& upstream : snapshot.upstreams) AddUpstream(upstream, out);
 }
 
 }  // namespace outrider

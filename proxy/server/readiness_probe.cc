@@ -49,12 +49,10 @@ ReadinessProbe::ReadinessProbe(IoContext& io, const Snapshot& snapshot, Done don
       reached_(snapshot.upstreams.size()),
       timer_(io.loop.timers(), Callback::To<&ReadinessProbe::Conclude>(this)) {
   for (size_t upstream = 0; upstream < reached_.size(); ++upstream) {
-    reached_[upstream] = snapshot.upstreams[upstream].outbound;
+    reached_[upstream] = snapshot.upstreams[upstream].spec->outbound;
     if (reached_[upstream]) continue;
-    for (const auto& origin : snapshot.upstreams[upstream].origins) {
-      for (const auto& endpoint : origin->state().endpoints) {
-        for (const Address& address : endpoint->addresses) Try(upstream, address);
-      }
+    for (const auto& endpoint : snapshot.upstreams[upstream].feed->current()->Endpoints()) {
+      for (const Address& address : endpoint->addresses) Try(upstream, address);
     }
   }
   pending_ = attempts_.size();

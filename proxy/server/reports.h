@@ -33,6 +33,18 @@ struct ServerStatus {
   std::vector<ListenerStatus> listeners;
 };
 
+// One endpoint as people see it, summed over the workers.
+struct EndpointInfo {
+  std::string upstream;
+  std::string url;          // As configured.
+  std::string address;      // Empty while the URL's name has none.
+  std::string_view health;  // "healthy", "unchecked", "unhealthy", "ejected" or "unresolved".
+  uint64_t active_requests = 0;
+  uint64_t requests = 0;
+  uint64_t failures = 0;
+  std::string last_error;
+};
+
 // Requests that have ended.
 struct Traffic {
   // As `metrics` counts them.

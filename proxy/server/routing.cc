@@ -1,6 +1,5 @@
 #include "proxy/server/routing.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "proxy/pipeline/tcp_listeners.h"
@@ -9,31 +8,41 @@
 namespace outrider {
 
 void Routing::Adopt(const Snapshot& snapshot) {
-  auto old_clusters = std::exchange(by_name_, {});
-  auto old_monitors = std::exchange(monitors_, {});
-  outbound_.clear();
-  for (const Snapshot::Upstream& upstream : snapshot.upstreams) {
-    if (!by_name_.insert(old_clusters.extract(upstream.name)).inserted) {
-      by_name_[upstream.name] = clusters_.emplace_back(std::make_shared<upstream::Cluster>(
-          io_, upstream.name, upstream.stats[worker_], worker_, upstream.stats.size()));
-    }
-    by_name_[upstream.name]->Configure(upstream.policy, upstream.origins);
-    if (upstream.outbound) outbound_.insert(upstream.name);
-    if (worker_ != 0) continue;
-    for (const std::shared_ptr<upstream::Origin>& origin : upstream.origins) {
-      if (!monitors_.insert(old_monitors.extract(origin.get())).inserted) {
-        monitors_[origin.get()] = std::make_unique<upstream::Monitor>(io_, origin);
-      }
-      monitors_[origin.get()]->SetHealthCheck(upstream.policy.health_check);
-    }
+  auto old = std::exchange(upstreams_, {});
+  for (const Snapshot::Upstream& given : snapshot.upstreams) {
+    upstreams_.insert(old.extract(given.spec->name));
+    Upstream& upstream = upstreams_[given.spec->name];
+    if (!upstream.cluster) upstream.cluster = std::make_shared<upstream::Cluster>(context_);
+    upstream.feed = given.feed;
+    upstream.cluster->Configure(given.spec, given.feed->current());
+    UpdateMonitor(upstream);
   }
+  for (auto& [name, gone] : old) removed_.push_back(std::move(gone.cluster));
   auto tcp_listeners = std::make_shared<pipeline::TcpListeners>();
   for (const Snapshot::Listener& listener : snapshot.listeners) {
     if (!listener.identity->tcp) continue;
     const BackendRef& backend = listener.routes.front().config.backends.front();
-    tcp_listeners->Add(listener.identity->bound, by_name_.at(backend.upstream));
+    tcp_listeners->Add(listener.identity->bound, upstreams_.at(backend.upstream).cluster);
   }
   tcp_listeners_ = std::move(tcp_listeners);
+}
+
+void Routing::AdoptEndpoints(const discovery::Update& update) {
+  const auto found = upstreams_.find(update.feed->upstream());
+  if (found == upstreams_.end() || found->second.feed != update.feed) return;
+  found->second.cluster->SetEndpoints(update.endpoints);
+  UpdateMonitor(found->second);
+}
+
+void Routing::UpdateMonitor(Upstream& upstream) {
+  if (context_.worker != 0) return;
+  const auto& check = upstream.cluster->settings().health_check;
+  if (!upstream.monitor) {
+    if (!check && !upstream.cluster->endpoints().follows_dns()) return;
+    upstream.monitor = std::make_unique<upstream::Monitor>(context_.io, publish_);
+  }
+  upstream.monitor->Watch(upstream.feed, check);
+  if (upstream.monitor->idle()) upstream.monitor.reset();
 }
 
 std::shared_ptr<const pipeline::RouteTable> Routing::TableFor(
@@ -43,47 +52,48 @@ std::shared_ptr<const pipeline::RouteTable> Routing::TableFor(
       .pseudonym = listener.identity->pseudonym,
       .allowed_peers = listener.allowed_peers,
       .requires_certificate = listener.tls && !listener.tls->settings().client_ca.empty(),
-      .stats = listener.stats[worker_],
+      .stats = listener.stats[context_.worker],
       .index = listener.index,
       .tcp_listeners = listener.identity->tcp ? tcp_listeners_ : nullptr};
   table.routes.reserve(listener.routes.size());
   for (const auto& [config, stats] : listener.routes) {
     pipeline::Route& route = table.routes.emplace_back(pipeline::Route{
-        .config = config, .stats = stats[worker_], .stages = stages::StagesOf(config)});
+        .config = config, .stats = stats[context_.worker], .stages = stages::StagesOf(config)});
     if (!config.stages.allowed_peers.empty()) table.guarded_routes[route.stats.get()] = &config;
     for (const auto& [name, weight] : config.backends) {
-      if (weight > 0) route.backends.push_back({by_name_.at(name), weight});
+      if (weight > 0) route.backends.push_back({upstreams_.at(name).cluster, weight});
     }
   }
   return std::make_shared<const pipeline::RouteTable>(std::move(table));
 }
 
-bool Routing::Sending(bool with_outbound) const {
-  return std::ranges::any_of(clusters_, [&](const auto& cluster) {
-    return (with_outbound || !outbound_.contains(cluster->name())) && cluster->Sending();
-  });
+bool Routing::Sending(bool with_outbound) {
+  for (upstream::Cluster& cluster : context_.called) {
+    if ((with_outbound || !cluster.spec().outbound) && cluster.Sending()) return true;
+  }
+  return false;
 }
 
 void Routing::OnOptionsChanged() {
-  for (const auto& cluster : clusters_) cluster->OnOptionsChanged();
+  for (upstream::Cluster& cluster : context_.called) cluster.OnOptionsChanged();
 }
 
 void Routing::ReviewTrust() {
-  for (const auto& cluster : clusters_) cluster->ReviewTrust();
+  for (upstream::Cluster& cluster : context_.called) cluster.ReviewTrust();
 }
 
 void Routing::Tidy() {
-  std::erase_if(clusters_,
+  std::erase_if(removed_,
                 [](const auto& cluster) { return cluster.use_count() == 1 && !cluster->InUse(); });
-  for (const auto& cluster : clusters_) cluster->Tidy();
+  for (upstream::Cluster& cluster : context_.called) cluster.Tidy();
 }
 
 void Routing::Clear() {
-  monitors_.clear();
-  io_.loop.FreeRetired();
+  for (auto& [name, upstream] : upstreams_) upstream.monitor.reset();
+  context_.io.loop.FreeRetired();
   tcp_listeners_.reset();
-  by_name_.clear();
-  clusters_.clear();
+  upstreams_.clear();
+  removed_.clear();
 }
 
 }  // namespace outrider

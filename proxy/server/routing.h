@@ -3,10 +3,11 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "proxy/discovery/feed.h"
 #include "proxy/net/io_context.h"
 #include "proxy/pipeline/route_table.h"
 #include "proxy/server/snapshot.h"
@@ -19,14 +20,18 @@ namespace outrider {
 // look-ups and health checks for all.
 class Routing {
  public:
-  Routing(IoContext& io, size_t worker) : io_(io), worker_(worker) {}
+  Routing(IoContext& io, size_t worker, upstream::Monitor::Publish publish)
+      : context_{.io = io, .worker = worker}, publish_(std::move(publish)) {}
 
   void Adopt(const Snapshot& snapshot);
+  // Touches only that upstream. An update for a feed that the snapshot does not have is ignored:
+  // the feed is either out of use, or will be read when its snapshot is adopted.
+  void AdoptEndpoints(const discovery::Update& update);
   // For a listener of the snapshot that was adopted last.
   std::shared_ptr<const pipeline::RouteTable> TableFor(const Snapshot::Listener& listener) const;
 
   // Whether any bytes have yet to be delivered to the application, or to what it calls.
-  bool Sending(bool with_outbound) const;
+  bool Sending(bool with_outbound);
   void OnOptionsChanged();
   // Resets the connections whose peer's certificate is no longer trusted.
   void ReviewTrust();
@@ -37,12 +42,19 @@ class Routing {
   void Clear();
 
  private:
-  IoContext& io_;
-  const size_t worker_;
-  std::map<std::string, std::shared_ptr<upstream::Cluster>> by_name_;
-  std::vector<std::shared_ptr<upstream::Cluster>> clusters_;  // Those, and any that have gone.
-  std::set<std::string> outbound_;  // The names of those that only outbound listeners lead to.
-  std::map<const upstream::Origin*, std::unique_ptr<upstream::Monitor>> monitors_;
+  struct Upstream {
+    std::shared_ptr<upstream::Cluster> cluster;
+    std::shared_ptr<discovery::Feed> feed;
+    std::unique_ptr<upstream::Monitor> monitor;  // Null unless it has work to do.
+  };
+
+  void UpdateMonitor(Upstream& upstream);
+
+  upstream::ClusterContext context_;
+  const upstream::Monitor::Publish publish_;
+  std::map<std::string, Upstream> upstreams_;
+  // The clusters of upstreams that the config no longer has, while requests still use them.
+  std::vector<std::shared_ptr<upstream::Cluster>> removed_;
   std::shared_ptr<const pipeline::TcpListeners> tcp_listeners_;
 };
 

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
@@ -57,12 +58,24 @@ Severity SeverityOf(LogLevel level) {
   return Severity::kError;
 }
 
+absl::StatusOr<std::vector<std::vector<discovery::Resolution>>> ResolveEach(
+    const std::vector<EndpointsConfig>& lists, const Snapshot& snapshot) {
+  std::vector<std::vector<discovery::Resolution>> all;
+  for (const EndpointsConfig& list : lists) {
+    auto resolutions = snapshot.Resolve(list);
+    if (!resolutions.ok()) return resolutions.status();
+    all.push_back(*std::move(resolutions));
+  }
+  return all;
+}
+
 }  // namespace
 
 struct Server::Parts final : Admin::Source {
   struct Change {
     std::shared_ptr<const Snapshot> snapshot;
     Ports::Change ports;
+    uint64_t config_version;
   };
 
   Parts(std::unique_ptr<AccessLog> log, std::unique_ptr<Workers> all)
@@ -82,7 +95,7 @@ struct Server::Parts final : Admin::Source {
     for (size_t i = 0; i < workers->all().size(); ++i) AddWorkerMetrics(*workers->all()[i], i, out);
     const std::shared_ptr<const Snapshot> config = snapshot();
     AddTrafficMetrics(*config, out);
-    AddServerMetrics(*config, phase(), awaits_policies(), *access_log, out);
+    AddServerMetrics(*config, config_version, phase(), awaits_policies(), *access_log, out);
     metrics::AddProcess(release, out);
     return out;
   }
@@ -92,7 +105,7 @@ struct Server::Parts final : Admin::Source {
     if (!next.ok()) return next.status();
     auto bound = ports.Bind(**next, [&](const ListenerIdentity& l) { return drains.IsOpen(l); });
     if (!bound.ok()) return bound.status();
-    return Change{*std::move(next), *std::move(bound)};
+    return Change{*std::move(next), *std::move(bound), config.version};
   }
 
   void Commit(Change change) {
@@ -106,6 +119,7 @@ struct Server::Parts final : Admin::Source {
     workers->OnEach([&](Worker& worker) { worker.WithdrawListenersNotIn(next); });
     const std::lock_guard lock(snapshot_mutex);
     current.swap(change.snapshot);
+    config_version = change.config_version;
   }
 
   std::string release;
@@ -118,6 +132,8 @@ struct Server::Parts final : Admin::Source {
   Drains drains;
   std::condition_variable wake_housekeeper;
   bool stopping = false;
+
+  std::atomic<uint64_t> config_version = 0;
 
   mutable std::mutex snapshot_mutex;
   std::shared_ptr<const Snapshot> current = std::make_shared<const Snapshot>();
@@ -148,6 +164,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerSettings& sett
   if (!change.ok()) return change.status();
   // So that the admin endpoint, from its first answer, speaks of this config.
   parts->current = change->snapshot;
+  parts->config_version = config.version;
   auto admin = Admin::Start(settings.admin_address, *parts);
   if (!admin.ok()) return admin.status();
   parts->admin = *std::move(admin);
@@ -184,6 +201,32 @@ absl::Status Server::Apply(const ProxyConfig& config) {
   absl::StatusOr<Parts::Change> change = parts_->Prepare(config);
   if (!change.ok()) return change.status();
   parts_->Commit(*std::move(change));
+  return absl::OkStatus();
+}
+
+absl::Status Server::ValidateEndpoints(const std::vector<EndpointsConfig>& lists) {
+  const std::lock_guard lock(parts_->mutex);
+  return ResolveEach(lists, *parts_->snapshot()).status();
+}
+
+absl::Status Server::ApplyEndpoints(const std::vector<EndpointsConfig>& lists,
+                                    uint64_t config_version) {
+  const std::lock_guard lock(parts_->mutex);
+  const std::shared_ptr<const Snapshot> snapshot = parts_->snapshot();
+  auto resolved = ResolveEach(lists, *snapshot);
+  if (!resolved.ok()) return resolved.status();
+  std::vector<discovery::Update> updates;
+  for (size_t i = 0; i < lists.size(); ++i) {
+    const std::shared_ptr<discovery::Feed>& feed = snapshot->FindUpstream(lists[i].upstream)->feed;
+    updates.push_back({feed, feed->Push(std::move((*resolved)[i]))});
+    Log(Severity::kDebug, "endpoints pushed",
+        {{"upstream", feed->upstream()},
+         {"version", std::to_string(updates.back().endpoints->version)}});
+  }
+  parts_->workers->OnEach([&](Worker& worker) {
+    for (const discovery::Update& update : updates) worker.AdoptEndpoints(update);
+  });
+  parts_->config_version = config_version;
   return absl::OkStatus();
 }
 
@@ -265,7 +308,14 @@ std::vector<ConnectionInfo> Server::Connections() {
   return all;
 }
 
-std::vector<EndpointInfo> Server::Endpoints() { return parts_->snapshot()->Endpoints(); }
+std::vector<EndpointInfo> Server::Endpoints() {
+  std::vector<EndpointInfo> all;
+  const std::shared_ptr<const Snapshot> snapshot = parts_->snapshot();
+  for (const Snapshot::Upstream& upstream : snapshot->upstreams) {
+    std::ranges::move(upstream.Endpoints(), std::back_inserter(all));
+  }
+  return all;
+}
 
 metrics::Exposition Server::Metrics() { return parts_->Metrics(); }
 

@@ -9,7 +9,6 @@
 #include "absl/status/statusor.h"
 #include "metrics/exposition.h"
 #include "proxy/config/proxy_config.h"
-#include "proxy/discovery/endpoint_info.h"
 #include "proxy/listener/drain.h"
 #include "proxy/server/reports.h"
 
@@ -54,6 +53,11 @@ class Server {
   // Takes effect on every worker or on none, and returns once it has. The connections of a listener
   // that is removed or moved close gently.
   absl::Status Apply(const ProxyConfig& config);
+
+  // The same two for a config that differs from the one in force only in these upstreams'
+  // endpoints. They make no snapshot, and their cost does not grow with the rest of the config.
+  absl::Status ValidateEndpoints(const std::vector<EndpointsConfig>& lists);
+  absl::Status ApplyEndpoints(const std::vector<EndpointsConfig>& lists, uint64_t config_version);
 
   // Joins a drain of the same scope, if there is one.
   absl::StatusOr<std::shared_ptr<const Drain>> StartDrain(const DrainRequest& request);

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <optional>
 #include <set>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "proxy/config/endpoint_url.h"
 #include "proxy/config/file_settings.h"
 #include "proxy/pipeline/forwarding.h"
 #include "proxy/route/route_index.h"
@@ -17,13 +17,6 @@ namespace {
 
 absl::Status Within(const char* kind, const std::string& name, const absl::Status& status) {
   return {status.code(), absl::StrCat(kind, " \"", name, "\": ", status.message())};
-}
-
-template <typename Item, typename Name>
-std::map<std::string_view, const Item*> ByName(const std::vector<Item>& items, Name name_of) {
-  std::map<std::string_view, const Item*> map;
-  for (const Item& item : items) map[name_of(item)] = &item;
-  return map;
 }
 
 // The names of the upstreams that outbound listeners lead to, and no others do.
@@ -41,18 +34,27 @@ std::set<std::string_view> OutboundUpstreams(const ProxyConfig& config) {
   return outbound;
 }
 
-std::optional<Confinement> ConfinementOf(const std::string& url, const UpstreamConfig& config) {
-  const auto found = config.confinements.find(url);
-  return found != config.confinements.end() ? std::optional(found->second) : std::nullopt;
+bool IsHttps(const std::string& text) {
+  const absl::StatusOr<EndpointUrl> url = EndpointUrl::Parse(text);
+  return url.ok() && url->scheme == EndpointUrl::Scheme::kHttps;
 }
 
-absl::StatusOr<std::vector<Address>> Resolve(const upstream::Origin& origin) {
-  const upstream::Destination& destination = origin.destination();
-  absl::StatusOr<std::vector<Address>> addresses = Address::Resolve(destination.url.address);
-  if (!addresses.ok() || !origin.confinement()) return addresses;
-  const absl::Status status = origin.confinement()->Filter(*addresses);
-  if (!status.ok()) return Within("endpoint", destination.text, status);
-  return addresses;
+EndpointInfo DescribeEndpoint(const discovery::Endpoint& endpoint) {
+  EndpointInfo info = {.url = endpoint.text,
+                       .address = endpoint.name,
+                       .health = "healthy",
+                       .last_error = endpoint.LastError()};
+  if (endpoint.ejected(MonotonicClock::now())) info.health = "ejected";
+  if (!endpoint.passing()) {
+    info.health =
+        endpoint.check == discovery::Endpoint::Check::kAwaited ? "unchecked" : "unhealthy";
+  }
+  for (const discovery::Endpoint::Load& load : endpoint.loads) {
+    info.active_requests += load.active.value();
+    info.requests += load.requests.value();
+    info.failures += load.failures.value();
+  }
+  return info;
 }
 
 // What `previous` called the listener. One that is renamed has the same address.
@@ -76,37 +78,36 @@ class Builder {
  public:
   Builder(const Snapshot& previous, size_t workers) : previous_(previous), workers_(workers) {}
 
-  absl::Status AddUpstream(const UpstreamConfig& config, bool outbound,
-                           const Snapshot::Upstream* old) {
-    Snapshot::Upstream upstream = {.name = config.name,
-                                   .policy = config.policy,
-                                   .outbound = outbound,
-                                   .stats = StatsOf<upstream::ClusterStats>(old)};
-    // An unchanged origin stays the same object, and so keeps its pools and its health.
-    std::multimap<std::string_view, std::shared_ptr<upstream::Origin>> unclaimed;
-    if (old != nullptr) {
-      for (const auto& origin : old->origins) unclaimed.emplace(origin->destination().text, origin);
+  absl::Status AddUpstream(const UpstreamConfig& config, bool outbound) {
+    using Check = discovery::Endpoint::Check;
+    // What the application calls may not be up yet, and must not keep the application from
+    // starting. So an outbound upstream's names may resolve later.
+    discovery::UrlTerms terms = {
+        .server_name = config.server_name,
+        .workers = workers_,
+        .first_check = config.settings.health_check ? Check::kAwaited : Check::kPassing,
+        .names_may_wait = outbound};
+    if (std::ranges::any_of(config.endpoints, IsHttps)) {
+      auto tls = next_.client_credentials.Add(config.name, config.tls, previous_.client_credentials,
+                                              config.name);
+      if (!tls.ok()) return tls.status();
+      terms.tls = *std::move(tls);
     }
-    for (const std::string& url : config.endpoints) {
-      absl::StatusOr<upstream::Destination> destination = MakeDestination(url, config);
-      if (!destination.ok()) return destination.status();
-      const std::optional<Confinement> confinement = ConfinementOf(url, config);
-      const auto kept = unclaimed.extract(url);
-      if (kept && kept.mapped()->destination().tls == destination->tls &&
-          kept.mapped()->destination().server_name == destination->server_name &&
-          kept.mapped()->confinement() == confinement) {
-        // A name that only the application called has not had to resolve so far.
-        if (old->outbound && !outbound) {
-          const auto addresses = Resolve(*kept.mapped());
-          if (!addresses.ok()) return addresses.status();
-        }
-        upstream.origins.push_back(kept.mapped());
-        continue;
-      }
-      absl::Status status = AddOrigin(*std::move(destination), confinement, upstream);
-      if (!status.ok()) return status;
-    }
-    next_.upstreams.push_back(std::move(upstream));
+    const Snapshot::Upstream* old = previous_.FindUpstream(config.name);
+    const auto before = old != nullptr ? old->feed->current() : no_endpoints_;
+    const bool becomes_inbound = old != nullptr && old->spec->outbound && !outbound;
+    auto resolutions = discovery::ResolveUrls(config.endpoints, config.confinements, terms, *before,
+                                              /*recheck=*/becomes_inbound);
+    if (!resolutions.ok()) return resolutions.status();
+    // The old feed is in use, and must not change unless this snapshot is adopted.
+    const bool same_urls = old != nullptr && *resolutions == before->resolutions;
+    auto feed = same_urls ? old->feed
+                          : std::make_shared<discovery::Feed>(config.name, *std::move(resolutions));
+    auto spec = std::make_shared<const upstream::ClusterSpec>(upstream::ClusterSpec{
+        config.name, config.settings, outbound,
+        old != nullptr ? old->spec->stats : std::make_shared<upstream::StatsByWorker>(workers_)});
+    next_.upstream_indexes[spec->name] = next_.upstreams.size();
+    next_.upstreams.push_back({std::move(spec), std::move(feed), std::move(terms)});
     return absl::OkStatus();
   }
 
@@ -151,7 +152,6 @@ class Builder {
   }
 
   std::shared_ptr<const Snapshot> Finish(const ProxyConfig& config) {
-    next_.version = config.version;
     next_.options = config.options;
     next_.server_credentials.KeepRemnantsOf(previous_.server_credentials);
     next_.client_credentials.KeepRemnantsOf(previous_.client_credentials);
@@ -167,39 +167,10 @@ class Builder {
     return stats;
   }
 
-  absl::StatusOr<upstream::Destination> MakeDestination(const std::string& text,
-                                                        const UpstreamConfig& config) {
-    absl::StatusOr<EndpointUrl> url = EndpointUrl::Parse(text);
-    if (!url.ok()) return url.status();
-    upstream::Destination destination = {.text = text, .url = *std::move(url)};
-    if (destination.url.scheme == EndpointUrl::Scheme::kHttps) {
-      auto tls = next_.client_credentials.Add(config.name, config.tls, previous_.client_credentials,
-                                              config.name);
-      if (!tls.ok()) return tls.status();
-      destination.tls = *std::move(tls);
-      destination.server_name =
-          config.server_name.empty() ? destination.url.address.host : config.server_name;
-    }
-    return destination;
-  }
-
-  absl::Status AddOrigin(upstream::Destination destination,
-                         const std::optional<Confinement>& confinement,
-                         Snapshot::Upstream& to) const {
-    upstream::Origin& origin = *to.origins.emplace_back(
-        std::make_shared<upstream::Origin>(std::move(destination), workers_, confinement));
-    // What the application calls may not be up yet, and must not keep the application from
-    // starting.
-    if (to.outbound && origin.follows_dns()) return absl::OkStatus();
-    const auto addresses = Resolve(origin);
-    if (!addresses.ok()) return addresses.status();
-    using Check = upstream::Endpoint::Check;
-    origin.Update(*addresses, to.policy.health_check ? Check::kAwaited : Check::kPassing);
-    return absl::OkStatus();
-  }
-
   const Snapshot& previous_;
   const size_t workers_;
+  const std::shared_ptr<const discovery::EndpointSet> no_endpoints_ =
+      std::make_shared<const discovery::EndpointSet>();
   Snapshot next_;
 };
 
@@ -210,13 +181,10 @@ absl::StatusOr<std::shared_ptr<const Snapshot>> Snapshot::Build(const ProxyConfi
                                                                 size_t workers) {
   Builder builder(previous, workers);
   const std::set<std::string_view> outbound = OutboundUpstreams(config);
-  auto old_upstreams =
-      ByName(previous.upstreams, [](const Upstream& u) -> auto& { return u.name; });
-  auto old_listeners =
-      ByName(previous.listeners, [](const Listener& l) -> auto& { return l.identity->name; });
+  std::map<std::string_view, const Listener*> old_listeners;
+  for (const Listener& old : previous.listeners) old_listeners[old.identity->name] = &old;
   for (const UpstreamConfig& upstream : config.upstreams) {
-    const absl::Status status = builder.AddUpstream(upstream, outbound.contains(upstream.name),
-                                                    old_upstreams[upstream.name]);
+    const absl::Status status = builder.AddUpstream(upstream, outbound.contains(upstream.name));
     if (!status.ok()) return Within("upstream", upstream.name, status);
   }
   for (const ListenerConfig& listener : config.listeners) {
@@ -233,22 +201,37 @@ std::vector<tls::Credentials*> Snapshot::credentials() const {
   return all;
 }
 
-std::vector<EndpointInfo> Snapshot::Endpoints() const {
+const Snapshot::Upstream* Snapshot::FindUpstream(std::string_view name) const {
+  const auto found = upstream_indexes.find(name);
+  return found != upstream_indexes.end() ? &upstreams[found->second] : nullptr;
+}
+
+absl::StatusOr<std::vector<discovery::Resolution>> Snapshot::Resolve(
+    const EndpointsConfig& config) const {
+  const Upstream* upstream = FindUpstream(config.upstream);
+  if (upstream == nullptr) {
+    return absl::NotFoundError(absl::StrCat("no upstream is named \"", config.upstream, "\""));
+  }
+  auto resolutions = discovery::ResolveUrls(config.endpoints, config.confinements,
+                                            upstream->url_terms, *upstream->feed->current());
+  if (!resolutions.ok()) return Within("upstream", config.upstream, resolutions.status());
+  return resolutions;
+}
+
+std::vector<EndpointInfo> Snapshot::Upstream::Endpoints() const {
   std::vector<EndpointInfo> all;
-  for (const Upstream& upstream : upstreams) {
-    for (const auto& origin : upstream.origins) {
-      const upstream::Origin::State state = origin->state();
-      if (state.endpoints.empty()) {
-        all.push_back({.upstream = upstream.name,
-                       .url = origin->destination().text,
-                       .health = "unresolved",
-                       .last_error = state.error});
-      }
-      for (const auto& endpoint : state.endpoints) {
-        EndpointInfo& info = all.emplace_back(endpoint->Describe());
-        info.upstream = upstream.name;
-        if (!state.error.empty()) info.last_error = state.error;
-      }
+  const std::shared_ptr<const discovery::EndpointSet> set = feed->current();
+  for (const discovery::Resolution& resolution : set->resolutions) {
+    if (resolution.endpoints.empty()) {
+      all.push_back({.upstream = spec->name,
+                     .url = resolution.source->destination().text,
+                     .health = "unresolved",
+                     .last_error = resolution.error});
+    }
+    for (const auto& endpoint : resolution.endpoints) {
+      EndpointInfo& info = all.emplace_back(DescribeEndpoint(*endpoint));
+      info.upstream = spec->name;
+      if (!resolution.error.empty()) info.last_error = resolution.error;
     }
   }
   return all;

@@ -1,19 +1,20 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
-#include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "proxy/config/proxy_config.h"
-#include "proxy/discovery/endpoint_info.h"
-#include "proxy/discovery/source.h"
+#include "proxy/discovery/endpoint_set.h"
+#include "proxy/discovery/feed.h"
 #include "proxy/listener/identity.h"
 #include "proxy/pipeline/route_table.h"
 #include "proxy/server/credentials_by_name.h"
+#include "proxy/server/reports.h"
 #include "proxy/tls/credentials.h"
 #include "proxy/upstream/cluster.h"
 
@@ -23,14 +24,16 @@ namespace outrider {
 template <typename Stats>
 using PerWorker = std::vector<std::shared_ptr<Stats>>;
 
-// A config with its files loaded. All threads share it, and only its origins' endpoints change.
+// A config with its files loaded. All threads share it, and it never changes. Endpoints are not
+// part of it: each upstream points to the feed that has its newest ones.
 struct Snapshot {
   struct Upstream {
-    std::string name;
-    upstream::Policy policy;
-    bool outbound = false;  // Only outbound listeners lead to it.
-    std::vector<std::shared_ptr<upstream::Origin>> origins;
-    PerWorker<upstream::ClusterStats> stats;
+    // Its endpoints as they are now, for people.
+    std::vector<EndpointInfo> Endpoints() const;
+
+    std::shared_ptr<const upstream::ClusterSpec> spec;
+    std::shared_ptr<discovery::Feed> feed;
+    discovery::UrlTerms url_terms;  // For URLs that are pushed later.
   };
 
   struct Route {
@@ -53,18 +56,22 @@ struct Snapshot {
                                                                const Snapshot& previous,
                                                                size_t workers);
 
-  uint64_t version = 0;
   Options options;
   std::vector<Listener> listeners;
   std::vector<Upstream> upstreams;
+  std::map<std::string_view, size_t> upstream_indexes;  // By name.
   CredentialsByName<tls::ServerCredentials> server_credentials;
   CredentialsByName<tls::ClientCredentials> client_credentials;
 
   // Both kinds.
   std::vector<tls::Credentials*> credentials() const;
 
-  // As they are now.
-  std::vector<EndpointInfo> Endpoints() const;
+  // Null if there is none of that name.
+  const Upstream* FindUpstream(std::string_view name) const;
+
+  // Makes what `Feed::Push` takes, and changes nothing. It refuses what `Build` would, in the same
+  // words. May block on look-ups.
+  absl::StatusOr<std::vector<discovery::Resolution>> Resolve(const EndpointsConfig& config) const;
 };
 
 }  // namespace outrider

@@ -39,16 +39,18 @@ std::vector<std::string> PeersAfter(const ListenerIdentity& gone, const Snapshot
 }  // namespace
 
 Worker::Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log,
-               ProcessMemory& memory)
+               ProcessMemory& memory, upstream::Monitor::Publish publish)
     : index_(index),
       loop_(std::move(loop)),
       io_{.loop = *loop_},
       access_lines_(io_.options.log, access_log, index),
+      routing_(io_, index, std::move(publish)),
       memory_guard_(io_, memory, [this](auto visit) { ForEachProtocol(visit); }),
       tidy_timer_(loop_->timers(), Callback::To<&Worker::Tidy>(this)),
       thread_(&Worker::Run, this) {}
 
-Worker::~Worker() {
+void Worker::Stop() {
+  if (!thread_.joinable()) return;
   loop_->Post([this] { loop_->Stop(); });
   thread_.join();
 }

@@ -26,10 +26,13 @@ namespace outrider {
 // A thread with its own loop, connections, pools and counters.
 class Worker {
  public:
-  // Starts the thread.
-  Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log, ProcessMemory& memory);
-  // Closes what is still open, and joins it.
-  ~Worker();
+  // Starts the thread. The first worker calls `publish` with the results of its DNS look-ups.
+  Worker(size_t index, std::unique_ptr<Loop> loop, AccessLog& access_log, ProcessMemory& memory,
+         upstream::Monitor::Publish publish);
+  ~Worker() { Stop(); }
+
+  // Closes what is still open, and joins the thread. Its loop can still be posted to, to no effect.
+  void Stop();
 
   // For any thread.
   Loop& loop() { return *loop_; }
@@ -51,6 +54,7 @@ class Worker {
   // Listeners that `snapshot` lacks go on as they were, until `WithdrawListenersNotIn`.
   void Adopt(const Snapshot& snapshot);
   void WithdrawListenersNotIn(const Snapshot& snapshot);
+  void AdoptEndpoints(const discovery::Update& update) { routing_.AdoptEndpoints(update); }
 
   void AddConnection(const ListenerIdentity& listener, Fd fd, const PeerAddress& peer, uint64_t id);
 
@@ -76,7 +80,7 @@ class Worker {
   observe::AccessLines access_lines_;
   pipeline::Context pipeline_{.io = io_, .observers = {&request_counts_, &access_lines_}};
   websocket::Stats websockets_;
-  Routing routing_{io_, index_};
+  Routing routing_;
   Occupancy occupancy_;
   MemoryGuard memory_guard_;
   std::map<const ListenerIdentity*, Frontend> frontends_;

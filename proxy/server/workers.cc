@@ -58,8 +58,9 @@ absl::StatusOr<std::unique_ptr<Workers>> Workers::Start(size_t count, int64_t ma
   for (size_t index = 0; index < count; ++index) {
     absl::StatusOr<std::unique_ptr<Loop>> loop = Loop::Create();
     if (!loop.ok()) return loop.status();
-    workers->workers_.push_back(
-        std::make_unique<Worker>(index, *std::move(loop), access_log, workers->memory_));
+    workers->workers_.push_back(std::make_unique<Worker>(
+        index, *std::move(loop), access_log, workers->memory_,
+        [all = workers.get()](const discovery::Update& update) { all->PostToEach(update); }));
   }
   return workers;
 }
@@ -70,6 +71,14 @@ Workers::Workers(size_t count, int64_t max_connections)
 
 Workers::~Workers() {
   if (!workers_.empty()) RunOn(*workers_.front(), [this](Worker&) { gates_.clear(); }).wait();
+  // Workers post to each other, so all must stop before any loop is destroyed.
+  for (const auto& worker : workers_) worker->Stop();
+}
+
+void Workers::PostToEach(const discovery::Update& update) {
+  for (const auto& worker : workers_) {
+    worker->loop().Post([&to = *worker, update] { to.AdoptEndpoints(update); });
+  }
 }
 
 void Workers::OnEach(absl::FunctionRef<void(Worker&)> work) {

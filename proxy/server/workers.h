@@ -50,6 +50,7 @@ class Workers {
 
   Workers(size_t count, int64_t max_connections);
 
+  void PostToEach(const discovery::Update& update);
   bool MakeRoom(int listening_fd);
   bool EvictLongestIdle();
   void Assign(const std::shared_ptr<ListenerIdentity>& listener, Fd fd, const PeerAddress& peer);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "proxy/http/upgrade.h"
+#include "proxy/upstream/ejector.h"
 #include "proxy/upstream/grpc.h"
 
 namespace outrider::upstream {
@@ -216,7 +217,7 @@ void Call::JudgeGrpcStatus(uint8_t status) {
 
 // For an answer that shows no fault of the endpoint's.
 void Call::Acquit(bool succeeded) {
-  cluster_.OnSuccess(*member_);
+  Ejector::OnSuccess(member_->endpoint, now());
   succeeded ? member_->pace.OnSuccess(took_, now()) : member_->pace.OnRefusal();
 }
 
@@ -246,7 +247,7 @@ void Call::OnFailure(const Failure& failure) {
 
 // Sends the request again if the endpoint has turned down the version of HTTP that carried it.
 bool Call::TryAnotherWay(const Failure& failure) {
-  Endpoint& endpoint = member_->endpoint;
+  discovery::Endpoint& endpoint = member_->endpoint;
   const bool needs_http1 = failure.reach == Failure::Reach::kNeedsHttp1;
   // An application that has only HTTP/2 says so in its handshake, or answers HTTP/1 with frames.
   const bool needs_http2 = pool_->kind() == Pool::Kind::kPrivateHttp1 && whole_ &&

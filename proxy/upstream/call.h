@@ -18,7 +18,7 @@ class Call final : public Stream, public Dispatcher, private Stream::Handler {
   class Sender {
    public:
     // The head is about to be given to a connection, for the first time or again.
-    virtual void OnDispatching(const Endpoint& endpoint, bool http2) = 0;
+    virtual void OnDispatching(const discovery::Endpoint& endpoint, bool http2) = 0;
     // It has been.
     virtual void OnDispatched() = 0;
 

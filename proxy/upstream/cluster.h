@@ -1,138 +1,149 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
+#include <random>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
-#include "metrics/cells.h"
+#include "proxy/config/address.h"
 #include "proxy/config/upstream_settings.h"
-#include "proxy/discovery/source.h"
-#include "proxy/upstream/pace.h"
+#include "proxy/discovery/endpoint_set.h"
+#include "proxy/event/list.h"
+#include "proxy/net/io_context.h"
+#include "proxy/upstream/balancer.h"
+#include "proxy/upstream/cluster_stats.h"
 #include "proxy/upstream/pool.h"
 #include "proxy/upstream/retry_budget.h"
 
 namespace outrider::upstream {
 
-struct ClusterStats {
-  metrics::LongTimeHistogram response_time;
-  std::array<metrics::Counter, kErrorTypeNames.size()> errors;  // Failed tries.
-  metrics::Counter retries;
-  metrics::Counter retries_over_budget;
-  metrics::Counter ejections;
+class Cluster;
+
+// What all workers' clusters of one upstream share. A new config brings a new one.
+struct ClusterSpec {
+  std::string name;
+  ClusterSettings settings;
+  bool outbound = false;  // Only outbound listeners lead to it.
+  std::shared_ptr<StatsByWorker> stats;
 };
 
-// An endpoint that a request was taken away from.
-struct FailedTry {
-  std::string endpoint;
-  std::string cause;  // An error type of RFC 9209, or a status.
+// What all of one worker's clusters share. It outlives them.
+struct ClusterContext {
+  IoContext& io;
+  size_t worker = 0;
+  // The clusters that have had a request. No other has a pool, or needs any upkeep.
+  List<Cluster> called;
+  std::minstd_rand random{
+      static_cast<std::minstd_rand::result_type>(MonotonicClock::now().time_since_epoch().count())};
 };
 
-// One worker's view of a named upstream: it chooses among the endpoints, and keeps their pools.
-class Cluster {
+// One worker's way to a named upstream: a member, with a pool of connections, for each endpoint.
+// It has neither members nor stats until its first request. Only that worker's thread may call.
+class Cluster : public ListNode<Cluster> {
  public:
-  // It lasts at least as long as `load.active` is above zero.
-  struct Member final : Pool::Observer {
-    Member(Cluster& of, const std::shared_ptr<Endpoint>& shared)
-        : cluster(of),
-          endpoint(*shared),
-          load(shared->loads[of.worker_]),
+  // One endpoint and this worker's connections to it. It lasts at least as long as `load.active` is
+  // above zero, even if the endpoint is removed.
+  struct Member final : Balancer::Candidate, Pool::Observer {
+    Member(Cluster& of, const std::shared_ptr<discovery::Endpoint>& shared)
+        : Candidate{*shared, shared->loads[of.context_.worker]},
+          cluster(of),
           pool(of.io_, shared, this) {}
     ~Member();
 
-    void OnMayHaveMoved() override { cluster.AskAgain(); }
+    void OnMayHaveMoved() override { cluster.RequestLookUps(); }
     void OnSilenceChanged() override;
 
     Cluster& cluster;
-    Endpoint& endpoint;
-    Endpoint::Load& load;
     Pool pool;
-    Pace pace;
     // When connecting first failed, unless it has taken a request since.
     MonotonicTime down_since = kNever;
-    bool gone = false;  // It is no longer one of the upstream's.
+    bool gone = false;  // The endpoint is no longer one of the upstream's.
   };
 
-  Cluster(IoContext& io, std::string name, std::shared_ptr<ClusterStats> stats, size_t worker,
-          size_t workers);
+  explicit Cluster(ClusterContext& context)
+      : io_(context.io), context_(context), balancer_(context.worker, context.random()) {}
 
-  // Requests in progress stay where they are, and their retries follow the change.
-  void Configure(const Policy& policy, std::vector<std::shared_ptr<Origin>> origins);
+  // Before the first request, and at any time after. Requests in progress stay where they are, and
+  // their retries follow the change.
+  void Configure(std::shared_ptr<const ClusterSpec> spec,
+                 std::shared_ptr<const discovery::EndpointSet> endpoints);
+  // The same for the endpoints alone. It ignores a set that is no newer than the one it has.
+  void SetEndpoints(std::shared_ptr<const discovery::EndpointSet> endpoints);
 
-  // An endpoint that is not among `tried`. Null if there is none.
-  Member* Pick(std::span<const FailedTry> tried);
+  // Every request calls this before anything else below.
+  void OnRequest() {
+    if (stats_ == nullptr) OnFirstRequest();
+    budget_.OnRequest(now());
+  }
 
-  // Whether one more request would be beyond the caps.
+  // A member whose endpoint is not among `tried`. Null if there is none.
+  Member* Pick(std::span<const FailedTry> tried) {
+    return only_ != nullptr && tried.empty() ? only_ : Balance(tried);
+  }
+
+  // Whether one more request would be beyond `max_connections` and `max_pending_requests`.
   bool IsFull(const Member& member) const;
 
   // Whether any endpoint is not silent.
   bool AnyAnswers() const;
 
+  // Asks for the upstream's DNS names to be looked up again. Returns false if it has none.
+  bool RequestLookUps();
+
+  // Counts a failed try against its endpoint, which may eject it. `reachable` is false if the
+  // endpoint did not take the connection.
+  void OnFailure(Member& member, std::string_view error, bool reachable);
+
+  // Takes one retry from the upstream's budget. Returns false if none is left.
+  [[nodiscard]] bool SpendRetry();
+  // A random time from `wait` to twice that.
+  Duration WithJitter(Duration wait);
+
+  ClusterStats& stats() const { return *stats_; }
+  // The number of endpoints, and why that is zero if a look-up has failed.
+  size_t size() const { return current_.size(); }
+  const std::string& lookup_error() const { return endpoints_->resolutions.back().error; }
+
+  // The rest needs no request to have come.
+
   // Of all its endpoints.
   std::vector<Address> Addresses() const;
 
-  // Has the upstream's names looked up again. False if it has none.
-  bool AskAgain();
-  // Whether each has been, by a look-up that began no earlier than `time`.
-  bool IsFreshAsOf(MonotonicTime time) const;
-
-  void OnSuccess(Member& member);
-  // `reachable` is false if it did not take the connection.
-  void OnFailure(Member& member, std::string_view error, bool reachable);
-
-  void OnRequest() { budget_.OnRequest(now()); }
-  [[nodiscard]] bool SpendRetry();
-  // From `wait` to twice that.
-  Duration WithJitter(Duration wait);
-
-  // Frees the pools of endpoints that have gone, once their last request has.
+  // Frees the pools of endpoints that have gone, once their last request has ended.
   void Tidy();
-  // The same as a pool's, for all of them.
+  // Each does what Pool's method of that name does, for all the pools.
   bool Sending();
   bool InUse();
   void OnOptionsChanged();
   void ReviewTrust();
 
   IoContext& io() const { return io_; }
-  const std::string& name() const { return name_; }
-  const Policy& policy() const { return policy_; }
-  ClusterStats& stats() const { return *stats_; }
-  size_t size() const { return size_; }
-  // Both explain a size of zero.
-  bool awaits_lookup() const { return awaits_lookup_; }
-  const std::string& lookup_error() const { return lookup_error_; }
+  const ClusterSpec& spec() const { return *spec_; }
+  const std::string& name() const { return spec_->name; }
+  const ClusterSettings& settings() const { return spec_->settings; }
+  const discovery::EndpointSet& endpoints() const { return *endpoints_; }
 
  private:
   MonotonicTime now() const { return io_.loop.now(); }
-  std::span<const std::unique_ptr<Member>> current() const { return {members_.data(), size_}; }
   size_t ShareOf(size_t total) const;
-  uint64_t Random();
-  void Refresh();
-  Member* Choose(absl::FunctionRef<bool(const Member&)> eligible);
-  Member* LessLoaded(Member* first, Member* second);
-  void Eject(Endpoint& endpoint, std::string_view error, bool reachable);
-  void NoteEjection(Endpoint& endpoint, std::string_view error);
+  void OnFirstRequest();
+  void MatchMembersToEndpoints();
+  Member* Balance(std::span<const FailedTry> tried);
+  void NoteEjection(discovery::Endpoint& endpoint, std::string_view error);
 
   IoContext& io_;
-  const std::string name_;
-  const std::shared_ptr<ClusterStats> stats_;
-  const size_t worker_;
-  const size_t workers_;
-  Policy policy_;
-  std::vector<std::shared_ptr<Origin>> origins_;
-  std::vector<std::unique_ptr<Member>> members_;  // The first `size_`; then those that have gone.
-  size_t size_ = 0;
-  size_t turn_;
-  uint64_t random_;
-  uint64_t changes_seen_ = 0;
+  ClusterContext& context_;
+  std::shared_ptr<const ClusterSpec> spec_;
+  std::shared_ptr<const discovery::EndpointSet> endpoints_;
+  ClusterStats* stats_ = nullptr;                 // Null until the first request.
+  std::vector<std::unique_ptr<Member>> members_;  // With those that have gone and are still busy.
+  std::vector<Balancer::Candidate*> current_;     // The members that have not gone.
+  Member* only_ = nullptr;                        // If there is exactly one of those.
+  Balancer balancer_;
   RetryBudget budget_;
-  std::string lookup_error_;
-  bool awaits_lookup_ = false;
 };
 
 }  // namespace outrider::upstream

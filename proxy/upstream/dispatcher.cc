@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "proxy/log/log.h"
+#include "proxy/upstream/ejector.h"
 #include "proxy/upstream/grpc.h"
 
 namespace outrider::upstream {
@@ -40,8 +41,9 @@ void Dispatcher::Dispatch() {
   }
   if (member == nullptr) member = cluster_.Pick({});
   if (member != nullptr) return DispatchTo(*member);
-  const bool patient = cluster_.awaits_lookup() ? now() < since_ + cluster_.policy().connect_timeout
-                                                : AwaitsLookUp();
+  const bool patient = cluster_.endpoints().awaits_lookup()
+                           ? now() < since_ + cluster_.settings().connect_timeout
+                           : AwaitsLookUp();
   Await(patient ? Wait::kAddresses : Wait::kRefusal,
         patient ? now() + kAddressPollInterval : now());
 }
@@ -50,11 +52,11 @@ void Dispatcher::Dispatch() {
 // One look-up is, and so are more while the endpoint has only just gone down, since DNS hears of a
 // pod's successor a moment late.
 bool Dispatcher::AwaitsLookUp() {
-  const Duration patience = std::min(kLookUpPatience, cluster_.policy().connect_timeout);
+  const Duration patience = std::min(kLookUpPatience, cluster_.settings().connect_timeout);
   asked_dns_ = std::min(asked_dns_, now());
   if (now() >= asked_dns_ + patience) return false;
   const bool just_down = member_ != nullptr && now() - patience < member_->down_since;
-  return (just_down || !cluster_.IsFreshAsOf(asked_dns_)) && cluster_.AskAgain();
+  return (just_down || !cluster_.endpoints().IsFreshAsOf(asked_dns_)) && cluster_.RequestLookUps();
 }
 
 void Dispatcher::DispatchTo(Cluster::Member& member) {
@@ -72,7 +74,7 @@ void Dispatcher::AcquireFrom(Pool& pool) {
   if (ClientConnection* connection = pool_->Acquire(*this, fresh_)) return Use(*connection);
   // A dial has its own deadline, and a place in the queue has none.
   const bool queued = pool_->Overflows();
-  connection_deadline_ = queued ? now() + cluster_.policy().connect_timeout : kNever;
+  connection_deadline_ = queued ? now() + cluster_.settings().connect_timeout : kNever;
   AwaitConnection();
 }
 
@@ -94,7 +96,7 @@ void Dispatcher::OpenStream(ClientConnection& connection, Stream::Handler& handl
 }
 
 Stream& Dispatcher::Release() {
-  cluster_.OnSuccess(*member_);
+  Ejector::OnSuccess(member_->endpoint, now());
   Leave();
   return *std::exchange(stream_, nullptr);
 }
@@ -149,7 +151,7 @@ void Dispatcher::OnTimeout() {
                          ? "the upstream's max_connections stayed in use for too long"
                          : "the upstream is at max_connections and max_pending_requests"};
   if (wait_ == Wait::kRefusal && cluster_.size() == 0) {
-    failure = cluster_.awaits_lookup()
+    failure = cluster_.endpoints().awaits_lookup()
                   ? Failure{ErrorType::kDnsTimeout, 504, "the upstream's name is yet to resolve"}
                   : Failure{ErrorType::kDnsError, 502, cluster_.lookup_error()};
   }
@@ -174,7 +176,6 @@ void Dispatcher::OnConnectFailed(const Failure& failure) {
 // Goes to an endpoint that has not been tried, as soon as there is one.
 void Dispatcher::AwaitNewAddresses() {
   std::unique_ptr<const KeptFailure> failure = std::move(connect_failure_);
-  // First, so that the addresses of a look-up that has just ended are seen below.
   const bool patient = failure->type != ErrorType::kConnectionLimitReached &&
                        now() < try_deadline_ && AwaitsLookUp();
   if (FailOver(*failure, /*same_will_do=*/false)) return;

@@ -35,10 +35,11 @@ bool SaysServing(std::string_view body) {
 
 }  // namespace
 
-HealthChecker::HealthChecker(IoContext& io, Origin& origin, std::shared_ptr<Endpoint> endpoint,
+HealthChecker::HealthChecker(IoContext& io, std::shared_ptr<discovery::Source> source,
+                             std::shared_ptr<discovery::Endpoint> endpoint,
                              const HealthCheck& check)
     : io_(io),
-      origin_(origin),
+      source_(std::move(source)),
       endpoint_(std::move(endpoint)),
       check_(check),
       timer_(io.loop.timers(), Callback::To<&HealthChecker::OnTimer>(this),
@@ -117,15 +118,17 @@ void HealthChecker::Conclude(const std::string& error) {
   timer_.Set(io_.loop.now() + check_.interval);
   if (!passed) endpoint_->SetLastError("health check: " + error);
 
-  const Endpoint::Check result = passed ? Endpoint::Check::kPassing : Endpoint::Check::kFailing;
-  const Endpoint::Check state = endpoint_->check;
+  const discovery::Endpoint::Check result =
+      passed ? discovery::Endpoint::Check::kPassing : discovery::Endpoint::Check::kFailing;
+  const discovery::Endpoint::Check state = endpoint_->check;
   dissent_ = result == state ? 0 : dissent_ + 1;
-  const bool first = state == Endpoint::Check::kAwaited;
+  const bool first = state == discovery::Endpoint::Check::kAwaited;
   if (!first && dissent_ < (passed ? check_.healthy_threshold : check_.unhealthy_threshold)) return;
   dissent_ = 0;
   endpoint_->check = result;
   if (!passed) {
-    origin_.AskAgain();  // It gets no more requests, so none will find that it has moved.
+    // The endpoint gets no more requests, so no request will notice if its name has moved.
+    source_->RequestLookUp();
     LogThrottled(Severity::kWarning, "endpoint unhealthy",
                  {{"endpoint", endpoint_->name}, {"error", error}});
   } else if (!first) {

@@ -16,9 +16,9 @@ namespace outrider::upstream {
 // Checks one endpoint at intervals, over a connection of its own, and keeps its `check` up to date.
 class HealthChecker final : private Pool::Waiter, private Stream::Handler {
  public:
-  // `origin`, which is the endpoint's, and `check` outlive it.
-  HealthChecker(IoContext& io, Origin& origin, std::shared_ptr<Endpoint> endpoint,
-                const HealthCheck& check);
+  // `source` is the one that gave the endpoint. `check` outlives the checker.
+  HealthChecker(IoContext& io, std::shared_ptr<discovery::Source> source,
+                std::shared_ptr<discovery::Endpoint> endpoint, const HealthCheck& check);
   ~HealthChecker() override { Stop(/*keep_connection=*/false); }
 
  private:
@@ -38,8 +38,8 @@ class HealthChecker final : private Pool::Waiter, private Stream::Handler {
   void OnFailure(const Failure& failure) override { Conclude(std::string(failure.detail)); }
 
   IoContext& io_;
-  Origin& origin_;
-  const std::shared_ptr<Endpoint> endpoint_;
+  const std::shared_ptr<discovery::Source> source_;
+  const std::shared_ptr<discovery::Endpoint> endpoint_;
   const HealthCheck& check_;
   std::unique_ptr<Pool> pool_;
   Stream* stream_ = nullptr;

@@ -225,7 +225,7 @@ void Link::OnOpen() {
     OnAvailable();
     return timer_.Set(pool_.io_.loop.now() + kUnclaimedTimeout);
   }
-  const Endpoint& endpoint = pool_.endpoint();
+  const discovery::Endpoint& endpoint = pool_.endpoint();
   if (!std::exchange(connected_, true) && endpoint.tls) {
     using Offer = tls::ClientCredentials::Offer;
     return transport_->StartTls(endpoint.tls->NewSession(

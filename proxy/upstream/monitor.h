@@ -1,43 +1,46 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 
 #include "proxy/config/upstream_settings.h"
-#include "proxy/discovery/name_lookup.h"
-#include "proxy/discovery/name_record.h"
-#include "proxy/discovery/source.h"
+#include "proxy/discovery/feed.h"
+#include "proxy/discovery/name_follower.h"
+#include "proxy/net/io_context.h"
 #include "proxy/upstream/health_checker.h"
 
 namespace outrider::upstream {
 
-// Keeps one origin up to date for all workers: follows its name, and checks its endpoints.
+// Does one upstream's background work, on one worker for all: it follows the DNS names, and runs
+// the health checks. That goes on whether or not the upstream is called.
 class Monitor {
  public:
-  Monitor(IoContext& io, std::shared_ptr<Origin> origin);
-  ~Monitor() { origin_->WatchAsks(nullptr); }
+  // Posts an update to every worker.
+  using Publish = std::function<void(const discovery::Update&)>;
 
-  void SetHealthCheck(const std::optional<HealthCheck>& check);
+  // `publish` outlives it.
+  Monitor(IoContext& io, const Publish& publish) : io_(io), publish_(publish) {}
+
+  // Starts and stops look-ups and checks to match what `feed` holds now. Call it again whenever the
+  // feed has a new set. Work on the sources and endpoints that stay is not disturbed.
+  void Watch(const std::shared_ptr<discovery::Feed>& feed, const std::optional<HealthCheck>& check);
+
+  // Whether there is neither a name to follow nor a health check.
+  bool idle() const { return followers_.empty() && !check_; }
 
  private:
-  void OnAsked();
-  void LookUp();
-  void OnAnswer();
-  void MatchCheckersToEndpoints();
+  void MatchFollowers(bool feed_is_new);
+  void MatchCheckers();
+  void Report(const discovery::Resolution& resolution);
 
   IoContext& io_;
-  const std::shared_ptr<Origin> origin_;
+  const Publish& publish_;
+  std::shared_ptr<discovery::Feed> feed_;
   std::optional<HealthCheck> check_;
-  std::map<const Endpoint*, std::unique_ptr<HealthChecker>> checkers_;
-  std::unique_ptr<NameLookup> lookup_;
-  NameRecord record_;
-  Timer timer_;
-  MonotonicTime lookup_began_;
-  Duration follow_up_ = Duration::max();  // The longest wait for the next look-up, after an ask.
-  bool asked_ = false;                    // Since the last look-up began.
-  // Lets a posted ask find out whether this still exists.
-  const std::shared_ptr<Monitor*> self_ = std::make_shared<Monitor*>(this);
+  std::map<const discovery::Source*, std::unique_ptr<discovery::NameFollower>> followers_;
+  std::map<const discovery::Endpoint*, std::unique_ptr<HealthChecker>> checkers_;
 };
 
 }  // namespace outrider::upstream

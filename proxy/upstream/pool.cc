@@ -16,7 +16,7 @@ constexpr Duration kRedialInterval = std::chrono::seconds(1);
 
 }  // namespace
 
-Pool::Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint, Observer* observer)
+Pool::Pool(IoContext& io, std::shared_ptr<const discovery::Endpoint> endpoint, Observer* observer)
     : io_(io),
       endpoint_(std::move(endpoint)),
       root_(*this),

@@ -68,7 +68,7 @@ class Pool {
   };
 
   // `observer` may be null.
-  Pool(IoContext& io, std::shared_ptr<const Endpoint> endpoint, Observer* observer);
+  Pool(IoContext& io, std::shared_ptr<const discovery::Endpoint> endpoint, Observer* observer);
   ~Pool();
 
   // Before the first `Acquire`, and at any time after.
@@ -108,7 +108,7 @@ class Pool {
   void ReviewTrust();
 
   Kind kind() const { return kind_; }
-  const Endpoint& endpoint() const { return *endpoint_; }
+  const discovery::Endpoint& endpoint() const { return *endpoint_; }
 
  private:
   friend class Link;
@@ -133,7 +133,7 @@ class Pool {
   void DialSilentEndpoint();
 
   IoContext& io_;
-  std::shared_ptr<const Endpoint> endpoint_;
+  std::shared_ptr<const discovery::Endpoint> endpoint_;
   Pool& root_;  // The kShared one, which owns those of other kinds.
   Observer* const observer_;
   const Kind kind_;

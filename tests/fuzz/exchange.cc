@@ -82,7 +82,7 @@ std::vector<Message> Converse(size_t choice, std::string_view input, const std::
   const auto snapshot = Snapshot::Build(ConfigFor(application, choice), {}, 1).value();
   const auto log = AccessLog::Open(log_path, 1).value();
   ProcessMemory memory = {kMemoryLimit, 1};
-  Worker worker(0, Loop::Create().value(), *log, memory);
+  Worker worker(0, Loop::Create().value(), *log, memory, [](const discovery::Update&) {});
   std::pair<Fd, Fd> ends = SocketPair();
   Fd& client = ends.first;
   worker.loop().Post([&] {

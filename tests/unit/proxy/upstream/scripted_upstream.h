@@ -5,41 +5,62 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <cstddef>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "proxy/discovery/endpoint_set.h"
+#include "proxy/discovery/feed.h"
 #include "proxy/net/socket.h"
 #include "proxy/upstream/cluster.h"
 #include "tests/unit/proxy/event/turns.h"
 
 namespace outrider::upstream {
 
-// A cluster whose one endpoint is an HTTP/1 application on loopback. The test plays its part.
+// A cluster whose endpoints are HTTP/1 applications on loopback. The test plays their parts, and
+// names each by its index.
 class ScriptedUpstream {
  public:
-  explicit ScriptedUpstream(IoContext& io)
-      : loop_(io.loop),
-        cluster_(std::make_shared<Cluster>(io, "app", std::make_shared<ClusterStats>(), 0, 1)) {
-    sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    EXPECT_EQ(bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
-    EXPECT_EQ(listen(listener_.get(), SOMAXCONN), 0);
-    const Address bound = LocalAddress(listener_.get());
-    const std::string url = "http://" + bound.ToString();
-    auto origin = std::make_shared<Origin>(Destination{url, EndpointUrl::Parse(url).value()}, 1);
-    origin->Update({bound}, Endpoint::Check::kPassing);
-    cluster_->Configure({}, {origin});
+  explicit ScriptedUpstream(IoContext& io, size_t applications = 1,
+                            const ClusterSettings& settings = {})
+      : context_{.io = io}, applications_(applications) {
+    std::vector<size_t> all;
+    for (Application& each : applications_) {
+      sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+      const int fd = each.listener.get();
+      EXPECT_EQ(bind(fd, reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
+      EXPECT_EQ(listen(fd, SOMAXCONN), 0);
+      each.name = LocalAddress(fd).ToString();
+      all.push_back(all.size());
+    }
+    cluster_->Configure(std::make_shared<ClusterSpec>(ClusterSpec{
+                            "app", settings, false, std::make_shared<StatsByWorker>(1)}),
+                        NewSetOf(all));
   }
 
   const std::shared_ptr<Cluster>& cluster() const { return cluster_; }
+  const std::string& name(size_t index) const { return applications_[index].name; }
+
+  // The upstream's next set, which has only these applications. The cluster is not told.
+  std::shared_ptr<const discovery::EndpointSet> NewSetOf(const std::vector<size_t>& indexes) {
+    std::vector<std::string> urls;
+    urls.reserve(indexes.size());
+    for (const size_t index : indexes) urls.push_back("http://" + name(index));
+    return feed_.Push(discovery::ResolveUrls(urls, {}, {.workers = 1}, *feed_.current()).value());
+  }
 
   // Accepts a connection if none is open, and returns what it brings up to the end of `text`.
-  std::string ReadThrough(std::string_view text) {
+  std::string ReadThrough(std::string_view text, size_t index = 0) {
+    Application& from = applications_[index];
     std::string received;
-    EXPECT_TRUE(TurnUntil(loop_, [&] {
-      if (!connection_.valid())
-        connection_ = Fd(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK));
-      for (char byte = 0; !received.ends_with(text) && read(connection_.get(), &byte, 1) == 1;) {
+    EXPECT_TRUE(TurnUntil(context_.io.loop, [&] {
+      if (!from.connection.valid()) {
+        from.connection = Fd(accept4(from.listener.get(), nullptr, nullptr, SOCK_NONBLOCK));
+      }
+      char byte = 0;
+      while (!received.ends_with(text) && read(from.connection.get(), &byte, 1) == 1) {
         received += byte;
       }
       return received.ends_with(text);
@@ -47,15 +68,25 @@ class ScriptedUpstream {
     return received;
   }
 
-  void Send(std::string_view bytes) {
-    EXPECT_EQ(write(connection_.get(), bytes.data(), bytes.size()), std::ssize(bytes));
+  void Send(std::string_view bytes, size_t index = 0) {
+    EXPECT_EQ(write(applications_[index].connection.get(), bytes.data(), bytes.size()),
+              std::ssize(bytes));
   }
 
+  void HangUp(size_t index = 0) { applications_[index].connection.Close(); }
+  void StopListening(size_t index = 0) { shutdown(applications_[index].listener.get(), SHUT_RD); }
+
  private:
-  Loop& loop_;
-  const Fd listener_{socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0)};
-  Fd connection_;
-  const std::shared_ptr<Cluster> cluster_;
+  struct Application {
+    Fd listener{socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0)};
+    Fd connection;
+    std::string name;
+  };
+
+  ClusterContext context_;
+  std::vector<Application> applications_;
+  discovery::Feed feed_{"app", {}};
+  const std::shared_ptr<Cluster> cluster_ = std::make_shared<Cluster>(context_);
 };
 
 }  // namespace outrider::upstream
