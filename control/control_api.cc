@@ -93,15 +93,14 @@ absl::StatusOr<std::vector<const Option*>> OptionsToUpdate(
   return options;
 }
 
-// Makes the change that `request` asks for, unless `checked` is already an error.
+// Has `change` make the change that `request` asks for, on its terms, and logs a refusal.
 template <typename Response, typename Request>
-absl::StatusOr<Response> MakeChange(LiveConfig& config, const Request& request,
-                                    const Author& author, const absl::Status& checked,
-                                    absl::FunctionRef<void(Layers&)> edit) {
+absl::StatusOr<Response> MakeChange(
+    const Request& request, const Author& author,
+    absl::FunctionRef<absl::StatusOr<LiveConfig::Outcome>(const LiveConfig::Terms&)> change) {
   LiveConfig::Terms terms = {.validate_only = request.validate_only()};
   if (request.has_expected_version()) terms.expected_version = request.expected_version();
-  const absl::StatusOr<LiveConfig::Outcome> outcome =
-      checked.ok() ? config.Change(edit, terms, author) : checked;
+  const absl::StatusOr<LiveConfig::Outcome> outcome = change(terms);
   if (!outcome.ok()) {
     if (!terms.validate_only) {
       Log(Severity::kWarning, "config refused",
@@ -163,9 +162,9 @@ v1::GetConfigResponse ControlApi::GetConfig() {
 
 absl::StatusOr<v1::ApplyConfigResponse> ControlApi::ApplyConfig(
     const v1::ApplyConfigRequest& request, const Author& author) {
-  return MakeChange<v1::ApplyConfigResponse>(
-      config_, request, author, ValidateLayer(request.config()),
-      [&](Layers& layers) { layers.control = request.config(); });
+  return MakeChange<v1::ApplyConfigResponse>(request, author, [&](const LiveConfig::Terms& terms) {
+    return config_.ReplaceControlLayer(request.config(), terms, author);
+  });
 }
 
 absl::StatusOr<v1::UpdateOptionsResponse> ControlApi::UpdateOptions(
@@ -173,12 +172,15 @@ absl::StatusOr<v1::UpdateOptionsResponse> ControlApi::UpdateOptions(
   v1::Config given;
   *given.mutable_options() = request.options();
   const absl::StatusOr<std::vector<const Option*>> options = OptionsToUpdate(request);
+  const absl::Status checked = options.ok() ? ValidateLayer(given) : options.status();
+  const auto edit = [&](Layers& layers) {
+    v1::Options& layer = *layers.control.mutable_options();
+    for (const Option* option : *options) option->Copy(request.options(), layer);
+    if (layer.ByteSizeLong() == 0) layers.control.clear_options();
+  };
   return MakeChange<v1::UpdateOptionsResponse>(
-      config_, request, author, options.ok() ? ValidateLayer(given) : options.status(),
-      [&](Layers& layers) {
-        v1::Options& layer = *layers.control.mutable_options();
-        for (const Option* option : *options) option->Copy(request.options(), layer);
-        if (layer.ByteSizeLong() == 0) layers.control.clear_options();
+      request, author, [&](const LiveConfig::Terms& terms) {
+        return checked.ok() ? config_.Change(edit, terms, author) : checked;
       });
 }
 

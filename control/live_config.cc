@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "control/config/settings.h"
+#include "control/config/validate.h"
 #include "proxy/log/log.h"
 
 namespace outrider {
@@ -34,6 +35,15 @@ std::string Summary(const std::vector<v1::Change>& changes) {
   return absl::StrJoin(parts, "; ");
 }
 
+void LogOutcome(const LiveConfig::Outcome& outcome, uint64_t version_before, const Author& author) {
+  Log(Severity::kInfo, outcome.version == version_before ? "config unchanged" : "config changed",
+      {{"version", std::to_string(outcome.version)},
+       {"source", author.source},
+       {"by", author.by},
+       {"user", author.user},
+       {"changes", Summary(outcome.changes)}});
+}
+
 }  // namespace
 
 LiveConfig::LiveConfig(Server& server, Snapshot initial)
@@ -42,16 +52,14 @@ LiveConfig::LiveConfig(Server& server, Snapshot initial)
 absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(Layers&)> edit,
                                                        const Terms& terms, const Author& author) {
   const std::lock_guard change_lock(change_mutex_);
+  if (absl::Status status = CheckVersion(terms); !status.ok()) return status;
   const Snapshot before = snapshot();
-  if (terms.expected_version && *terms.expected_version != before.version) {
-    return absl::AbortedError(absl::StrCat("the config is at version ", before.version, ", not ",
-                                           *terms.expected_version, "; look at it again"));
-  }
   Snapshot after = {.version = before.version, .layers = before.layers};
   edit(after.layers);
   if (Fingerprint(after.layers) != Fingerprint(before.layers)) ++after.version;
   Confinements confinements;
-  absl::StatusOr<v1::Config> merged = after.layers.Resolve(&confinements);
+  Confinements of_policies;
+  absl::StatusOr<v1::Config> merged = after.layers.Resolve(&confinements, &of_policies);
   if (!merged.ok()) return merged.status();
   after.merged = *std::move(merged);
 
@@ -71,14 +79,55 @@ absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(La
   {
     const std::lock_guard lock(mutex_);
     current_ = std::move(after);
+    upstreams_are_stale_ = false;
   }
-  Log(Severity::kInfo, outcome.version == before.version ? "config unchanged" : "config changed",
-      {{"version", std::to_string(outcome.version)},
-       {"source", author.source},
-       {"by", author.by},
-       {"user", author.user},
-       {"changes", Summary(outcome.changes)}});
+  edit_finder_ = EndpointEditFinder(current_.layers, std::move(of_policies));
+  LogOutcome(outcome, before.version, author);
   return outcome;
+}
+
+absl::StatusOr<LiveConfig::Outcome> LiveConfig::ReplaceControlLayer(const v1::Config& layer,
+                                                                    const Terms& terms,
+                                                                    const Author& author) {
+  {
+    const std::lock_guard change_lock(change_mutex_);
+    if (std::optional<EndpointEdits> edits = edit_finder_.Find(current_.layers.control, layer)) {
+      return PushEndpoints(layer, *std::move(edits), terms, author);
+    }
+  }
+  if (absl::Status status = ValidateLayer(layer); !status.ok()) return status;
+  return Change([&](Layers& layers) { layers.control = layer; }, terms, author);
+}
+
+// A restart loses the control layer, so `CheckRestart` has nothing to say about this change.
+absl::StatusOr<LiveConfig::Outcome> LiveConfig::PushEndpoints(const v1::Config& layer,
+                                                              EndpointEdits edits,
+                                                              const Terms& terms,
+                                                              const Author& author) {
+  if (absl::Status status = CheckVersion(terms); !status.ok()) return status;
+  const uint64_t before = current_.version;
+  const Outcome outcome = {terms.validate_only ? before : before + 1, std::move(edits.changes)};
+  const absl::Status status = terms.validate_only
+                                  ? server_.ValidateEndpoints(edits.lists)
+                                  : server_.ApplyEndpoints(edits.lists, outcome.version);
+  if (!status.ok()) return status;
+  if (terms.validate_only) return outcome;
+  {
+    const std::lock_guard lock(mutex_);
+    current_.version = outcome.version;
+    current_.layers.control = layer;
+    upstreams_are_stale_ = true;
+  }
+  LogOutcome(outcome, before, author);
+  return outcome;
+}
+
+absl::Status LiveConfig::CheckVersion(const Terms& terms) const {
+  if (!terms.expected_version || *terms.expected_version == current_.version) {
+    return absl::OkStatus();
+  }
+  return absl::AbortedError(absl::StrCat("the config is at version ", current_.version, ", not ",
+                                         *terms.expected_version, "; look at it again"));
 }
 
 // A process starts with its file and flags, is then sent its policies, and has lost the control
@@ -107,7 +156,9 @@ absl::Status LiveConfig::CheckRestart(Layers before, Layers after) const {
 
 LiveConfig::Snapshot LiveConfig::snapshot() const {
   const std::lock_guard lock(mutex_);
-  return current_;
+  Snapshot copy = current_;
+  if (upstreams_are_stale_) copy.layers.MergeUpstreamsInto(copy.merged);
+  return copy;
 }
 
 std::string LiveConfig::file_error() const {

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "api/control.pb.h"
 #include "control/author.h"
+#include "control/config/endpoint_edits.h"
 #include "control/config/layers.h"
 #include "proxy/server/server.h"
 
@@ -46,6 +47,11 @@ class LiveConfig {
   absl::StatusOr<Outcome> Change(absl::FunctionRef<void(Layers&)> edit, const Terms& terms,
                                  const Author& author);
 
+  // Validates `layer`, and makes it the control API's, with the result that `Change` would have. If
+  // only endpoints change, they are pushed to the workers and the rest of the config is not read.
+  absl::StatusOr<Outcome> ReplaceControlLayer(const v1::Config& layer, const Terms& terms,
+                                              const Author& author);
+
   Snapshot snapshot() const;
 
   // Why the config file is not the one in force; empty if it is.
@@ -53,6 +59,9 @@ class LiveConfig {
   void set_file_error(std::string error);
 
  private:
+  absl::Status CheckVersion(const Terms& terms) const;
+  absl::StatusOr<Outcome> PushEndpoints(const v1::Config& layer, EndpointEdits edits,
+                                        const Terms& terms, const Author& author);
   absl::Status CheckRestart(Layers before, Layers after) const;
 
   Server& server_;
@@ -61,7 +70,9 @@ class LiveConfig {
   std::mutex change_mutex_;
 
   mutable std::mutex mutex_;
-  Snapshot current_;
+  Snapshot current_;                  // Written under both mutexes, so either lets one read it.
+  bool upstreams_are_stale_ = false;  // Those of `current_.merged`, since endpoints were pushed.
+  EndpointEditFinder edit_finder_{current_.layers};
   std::string file_error_;
 };
 

@@ -93,7 +93,8 @@ std::vector<std::pair<v1::Layer, const v1::Config*>> Layers::LowestFirst() const
   return all;
 }
 
-absl::StatusOr<v1::Config> Layers::Resolve(Confinements* confinements) const {
+absl::StatusOr<v1::Config> Layers::Resolve(Confinements* confinements,
+                                           Confinements* of_policies) const {
   v1::Config merged;
   for (v1::Config layer : {defaults, file, flags}) Merge(layer, merged);
   const std::string grants = merged.grants().SerializeAsString();
@@ -118,12 +119,22 @@ absl::StatusOr<v1::Config> Layers::Resolve(Confinements* confinements) const {
   status.Update(ValidateMerged(merged));
   status.Update(confined.status());
   if (!status.ok()) return status;
+  if (of_policies != nullptr) *of_policies = *confined;
   // Whoever reaches the control API is trusted as the pod is.
   for (const v1::Upstream& upstream : control.upstreams()) {
     if (!upstream.endpoints().empty()) confined->erase(upstream.name());
   }
   if (confinements != nullptr) *confinements = *std::move(confined);
   return merged;
+}
+
+void Layers::MergeUpstreamsInto(v1::Config& merged) const {
+  merged.clear_upstreams();
+  for (const auto& [layer, config] : LowestFirst()) {
+    v1::Config upper;
+    *upper.mutable_upstreams() = config->upstreams();
+    Merge(upper, merged);
+  }
 }
 
 }  // namespace outrider

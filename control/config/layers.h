@@ -23,7 +23,12 @@ struct Layers {
   // Merges them as api/config.proto describes, and checks that the result is whole, that no layer
   // admits more callers than those below it, and that the policies keep to what the pod grants.
   // Whoever runs a config that has policies must also pass on its `confinements`.
-  absl::StatusOr<v1::Config> Resolve(Confinements* confinements = nullptr) const;
+  // `of_policies` also has those that the control layer lifts by giving endpoints of its own.
+  absl::StatusOr<v1::Config> Resolve(Confinements* confinements = nullptr,
+                                     Confinements* of_policies = nullptr) const;
+
+  // Replaces the upstreams of `merged` with those that `Resolve` would give, and checks nothing.
+  void MergeUpstreamsInto(v1::Config& merged) const;
 
   v1::Config defaults = DefaultConfig();
   v1::Config file;

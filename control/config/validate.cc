@@ -23,7 +23,6 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::RepeatedPtrField;
 
-constexpr int kMaxListEntries = 10'000;
 constexpr size_t kMaxTextBytes = 4096;
 
 absl::Status CheckText(absl::string_view text, bool many_lines = false) {

@@ -6,10 +6,13 @@
 
 namespace outrider {
 
+inline constexpr int kMaxListEntries = 10'000;
+
 // Checks what one layer holds. It may leave out whatever another layer could give.
 absl::Status ValidateLayer(const v1::Config& layer);
 
-// Checks that layers which have passed ValidateLayer make a whole once merged.
+// Checks that layers which have passed ValidateLayer make a whole once merged. A new rule about
+// endpoints, other than about their schemes, must also be added to EndpointEditFinder.
 absl::Status ValidateMerged(const v1::Config& config);
 
 }  // namespace outrider

@@ -1,5 +1,7 @@
 """A policy may use only the directories, TLS files and local sockets that its pod grants."""
 
+import json
+
 import pytest
 
 from support.fleet import policy
@@ -178,3 +180,32 @@ class TestInAPod:
         assert client.exchange().status in (502, 503)
         node.publish("peers.shop", [neighbour.address])
         wait_until(lambda: sidecar.connect("new").exchange().body == b"neighbour", "the way back")
+
+
+def test_pushed_endpoints_lie_over_a_policy_whose_name_is_confined_again_after(
+    controller, start_pod, private, start_application, tmp_path
+):
+    granted = start_application(lambda request: request.respond(body=b"granted"))
+    sidecar = start_pod("--grant-socket", "%s:%d" % granted.address, "--set", "log.level=debug")
+    controller.apply(policy(calling(granted.url)))
+
+    def push(*upstreams):
+        (tmp_path / "layer.json").write_text(json.dumps({"upstreams": upstreams}))
+        return sidecar.ctl("apply", tmp_path / "layer.json", check=False)
+
+    push({"name": "new", "endpoints": [private.url]})
+    assert sidecar.fetch("GET", "/new").body == b"private"
+    push()
+    assert sidecar.fetch("GET", "/new").body == b"granted"
+    assert len(sidecar.log(msg="endpoints pushed")) == 2
+
+    # A new revision goes under what was pushed. Its name resolves to the granted address alone.
+    push({"name": "new", "endpoints": [private.url]})
+    controller.apply(policy(calling("http://localhost:%d" % granted.address[1])))
+    assert sidecar.fetch("GET", "/new").body == b"private"
+    push()
+    assert sidecar.fetch("GET", "/new").body == b"granted"
+    endpoints = sidecar.ctl_json("endpoints")["endpoints"]
+    addresses = [each["address"] for each in endpoints if each["upstream"] == "new"]
+    assert addresses == ["%s:%d" % granted.address]
+    assert len(sidecar.log(msg="endpoints pushed")) == 4
