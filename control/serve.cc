@@ -12,7 +12,6 @@
 #include "control/file_follower.h"
 #include "control/live_config.h"
 #include "control/release.h"
-#include "control/startup_pages.h"
 #include "proxy/log/log.h"
 
 namespace outrider {
@@ -90,7 +89,6 @@ absl::Status RunProxy(const ServeSettings& settings, v1::Config merged,
   std::optional<fleet::Subscription> subscription;
   if (settings.fleet) subscription.emplace(*settings.fleet, **server, config, api);
   on_serving(status, (*control)->address());
-  ReleaseStartupPages();
   return DrainToExit(**server, api, FollowFileUntilStop(settings, **server, config));
 }
 

@@ -16,7 +16,6 @@
 #include "control/random_id.h"
 #include "control/release.h"
 #include "control/signals.h"
-#include "control/tls_buffers.h"
 #include "metrics/exposition.h"
 #include "metrics/process.h"
 #include "proxy/admin/local_server.h"
@@ -84,7 +83,6 @@ size_t RaiseDescriptorLimit() {
 }
 
 absl::Status RunReplica(const ControllerSettings& settings) {
-  ShrinkTlsBuffers();
   absl::Status checked = About("--listen", fleet::FleetServer::Check(settings.port));
   const absl::StatusOr<AddressText> admin_address = AddressText::Parse(settings.admin_address);
   checked.Update(About("--admin", admin_address.status()));
