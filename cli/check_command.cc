@@ -8,7 +8,7 @@
 #include "control/config/config_file.h"
 #include "control/config/layers.h"
 #include "control/config/settings.h"
-#include "control/live_config.h"
+#include "control/sidecar/live_config.h"
 #include "proxy/server/server.h"
 
 namespace outrider {

@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "cli/command.h"
-#include "control/control_client.h"
+#include "control/rpc/control_client.h"
 #include "google/protobuf/duration.pb.h"
 
 namespace outrider {

@@ -5,11 +5,11 @@
 #include "absl/strings/match.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
+#include "control/config/fleet/policy.h"
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
-#include "control/fleet/fleet_client.h"
-#include "control/fleet/policy.h"
-#include "control/serve_controller.h"
+#include "control/controller/serve.h"
+#include "control/rpc/fleet_client.h"
 
 namespace outrider {
 namespace {

@@ -17,7 +17,7 @@
 #include "control/config/option.h"
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
-#include "control/control_client.h"
+#include "control/rpc/control_client.h"
 
 namespace outrider {
 namespace {

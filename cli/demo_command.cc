@@ -12,7 +12,7 @@
 #include "cli/config_flags.h"
 #include "cli/demo_application.h"
 #include "cli/terminal.h"
-#include "control/serve.h"
+#include "control/sidecar/serve.h"
 
 namespace outrider {
 namespace {

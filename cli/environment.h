@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "control/control_server.h"
+#include "control/sidecar/control_server.h"
 
 namespace outrider {
 

@@ -6,8 +6,8 @@
 #include <climits>
 
 #include "cli/client_flags.h"
+#include "control/config/fleet/policy.h"
 #include "control/config/wording.h"
-#include "control/fleet/policy.h"
 #include "proxy/config/address.h"
 
 namespace outrider {

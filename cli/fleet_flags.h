@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "cli/command.h"
-#include "control/fleet/subscription.h"
+#include "control/sidecar/subscription.h"
 
 namespace outrider {
 

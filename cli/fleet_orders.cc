@@ -11,7 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "cli/fleet_output.h"
 #include "cli/terminal.h"
-#include "control/random_id.h"
+#include "control/process/random_id.h"
 
 namespace outrider {
 namespace {

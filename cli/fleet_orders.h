@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "api/fleet.pb.h"
-#include "control/fleet/fleet_client.h"
+#include "control/rpc/fleet_client.h"
 
 namespace outrider {
 

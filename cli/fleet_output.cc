@@ -10,13 +10,13 @@
 #include "cli/message_text.h"
 #include "cli/terminal.h"
 #include "control/config/enum_word.h"
+#include "control/config/fleet/message_json.h"
+#include "control/config/fleet/policy.h"
+#include "control/config/fleet/selector.h"
 #include "control/config/paths.h"
 #include "control/config/quantity.h"
 #include "control/config/settings.h"
-#include "control/fleet/assignment.h"
-#include "control/fleet/json.h"
-#include "control/fleet/policy.h"
-#include "control/fleet/selector.h"
+#include "control/controller/rollout/assignment.h"
 
 namespace outrider {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "api/fleet.pb.h"
-#include "control/fleet/store.h"
+#include "control/controller/store.h"
 
 namespace outrider {
 

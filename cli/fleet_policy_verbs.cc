@@ -11,9 +11,9 @@
 #include "cli/message_text.h"
 #include "cli/terminal.h"
 #include "control/config/config_file.h"
+#include "control/config/fleet/policy_file.h"
+#include "control/config/fleet/selector.h"
 #include "control/config/wording.h"
-#include "control/fleet/policy_file.h"
-#include "control/fleet/selector.h"
 
 namespace outrider {
 namespace {

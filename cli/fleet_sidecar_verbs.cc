@@ -10,8 +10,8 @@
 #include "cli/fleet_verbs.h"
 #include "cli/message_text.h"
 #include "cli/terminal.h"
+#include "control/config/fleet/selector.h"
 #include "control/config/wording.h"
-#include "control/fleet/selector.h"
 
 namespace outrider {
 namespace {

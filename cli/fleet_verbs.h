@@ -6,9 +6,9 @@
 
 #include "absl/status/statusor.h"
 #include "cli/environment.h"
-#include "control/fleet/fleet_client.h"
-#include "control/fleet/policy.h"
-#include "control/fleet/store.h"
+#include "control/config/fleet/policy.h"
+#include "control/controller/store.h"
+#include "control/rpc/fleet_client.h"
 
 namespace outrider {
 

@@ -4,10 +4,10 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "control/config/fleet/policy.h"
 #include "control/config/wording.h"
-#include "control/fleet/policy.h"
+#include "control/controller/manifests.h"
 #include "control/release.h"
-#include "k8s/controller/manifests.h"
 
 namespace outrider {
 namespace {

@@ -10,7 +10,7 @@
 #include "control/config/config_file.h"
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
-#include "control/serve.h"
+#include "control/sidecar/serve.h"
 #include "proxy/config/address.h"
 
 namespace outrider {

@@ -1,0 +1,192 @@
+#include "control/config/fleet/policy_file.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "control/config/config_file.h"
+#include "control/config/fleet/message_json.h"
+#include "control/config/fleet/policy.h"
+#include "control/config/paths.h"
+#include "control/config/quantity.h"
+#include "control/config/wording.h"
+#include "control/controller/store.h"
+
+namespace outrider::fleet {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+using Kind = YamlNode::Kind;
+
+// What `kubectl get -o yaml` shows, and is the server's to set.
+constexpr std::array<absl::string_view, 6> kServerPaths = {
+    "status",       "metadata.creationTimestamp", "metadata.managedFields",
+    "metadata.uid", "metadata.resourceVersion",   "metadata.generation"};
+
+// The most digits that a JSON number holds exactly.
+constexpr size_t kMaxDigits = 15;
+
+// `node` is the value of `field`, or of a whole config if that is null, and has been checked.
+Json ToValue(const YamlNode& node, const FieldDescriptor* field) {
+  Json value;
+  if (node.kind == Kind::kMapping) {
+    auto& fields = *value.mutable_struct_value()->mutable_fields();
+    const Descriptor& type = field != nullptr ? *field->message_type() : *v1::Config::descriptor();
+    for (const auto& [key, child] : node.entries) {
+      const FieldDescriptor* its = FindField(type, key->text);
+      if (its != nullptr && child->kind != Kind::kNull) fields[its->name()] = ToValue(*child, its);
+    }
+  } else if (node.kind == Kind::kList) {
+    google::protobuf::ListValue& list = *value.mutable_list_value();
+    for (const YamlNode::Pointer& item : node.items) *list.add_values() = ToValue(*item, field);
+  } else if (field->type() == FieldDescriptor::TYPE_BOOL) {
+    bool truth = false;
+    value.set_bool_value(absl::SimpleAtob(node.text, &truth) ? truth : *ParseBool(node.text));
+  } else if (double number = 0; field->type() != FieldDescriptor::TYPE_STRING &&
+                                node.text.size() <= kMaxDigits &&
+                                std::ranges::all_of(node.text, absl::ascii_isdigit) &&
+                                absl::SimpleAtod(node.text, &number)) {
+    value.set_number_value(number);
+  } else {
+    value.set_string_value(node.text);
+  }
+  return value;
+}
+
+// Fills a Policy from a document, as the schema directs.
+class Reader {
+ public:
+  explicit Reader(const std::string& path) : path_(path) {}
+
+  absl::StatusOr<v1::Policy> Read(const YamlNode& root, const std::string& its_namespace) {
+    v1::Policy policy;
+    nodes_[""] = &root;
+    absl::Status status = ReadMessage(root, "", policy);
+    if (!status.ok()) return InFile(status);
+    if (const YamlNode* config = nodes_["spec.config"]) {
+      status = ConfigFile::Read(path_, *config).status();
+      if (!status.ok()) return status;
+      *policy.mutable_spec()->mutable_config() = ToValue(*config, nullptr).struct_value();
+    }
+    std::string& named = *policy.mutable_metadata()->mutable_namespace_();
+    if (named.empty()) named = its_namespace.empty() ? kDefaultNamespace : its_namespace;
+    status = ValidatePolicy(policy);
+    if (!its_namespace.empty() && named != its_namespace) {
+      status.Update(Invalid("metadata.namespace: is ", Quoted(named), ", but --namespace is ",
+                            Quoted(its_namespace)));
+    }
+    if (status.ok()) return policy;
+    const YamlNode* node =
+        nodes_[std::string(status.message().substr(0, status.message().find(':')))];
+    return InFile(At(node != nullptr ? *node : root, status));
+  }
+
+  absl::Status InFile(const absl::Status& status) const {
+    return Invalid(ShownName(path_), ":", status.message());
+  }
+
+ private:
+  absl::Status ReadMessage(const YamlNode& node, const std::string& path, Message& message) {
+    absl::Status status = Expect(Kind::kMapping, node, path);
+    const Descriptor& type = *message.GetDescriptor();
+    std::set<const FieldDescriptor*> seen;
+    for (const auto& [key, value] : node.entries) {
+      if (std::ranges::count(kServerPaths, FieldPath(path, key->text)) > 0) continue;
+      const FieldDescriptor* field = FindField(type, key->text);
+      if (field == nullptr) {
+        std::vector<std::string> names;
+        for (int i = 0; i < type.field_count(); ++i) names.push_back(type.field(i)->json_name());
+        status.Update(At(*key, Invalid("unknown key ", Quoted(key->text), " in a ", kPolicyKind,
+                                       Suggestion(key->text, names))));
+      } else if (!seen.insert(field).second) {
+        status.Update(At(*key, Invalid("repeated key ", Quoted(key->text))));
+      } else if (value->kind != Kind::kNull) {
+        status.Update(ReadField(*value, FieldPath(path, field->json_name()), *field, message));
+      }
+    }
+    return status;
+  }
+
+  absl::Status ReadField(const YamlNode& node, const std::string& path,
+                         const FieldDescriptor& field, Message& message) {
+    nodes_[path] = &node;
+    if (!field.is_repeated()) return ReadValue(node, path, field, message);
+    absl::Status status = Expect(field.is_map() ? Kind::kMapping : Kind::kList, node, path);
+    if (!status.ok()) return status;
+    for (const YamlNode::Pointer& item : node.items) {
+      status.Update(ReadValue(*item, path, field, message));
+    }
+    std::set<absl::string_view> keys;
+    for (const auto& [key, value] : node.entries) {
+      if (!keys.insert(key->text).second)
+        return At(*key, Invalid("repeated key ", Quoted(key->text)));
+      Message& entry = *message.GetReflection()->AddMessage(&message, &field);
+      status.Update(ReadValue(*key, path, *field.message_type()->map_key(), entry));
+      status.Update(ReadValue(*value, path, *field.message_type()->map_value(), entry));
+    }
+    return status;
+  }
+
+  absl::Status ReadValue(const YamlNode& node, const std::string& path,
+                         const FieldDescriptor& field, Message& message) {
+    const google::protobuf::Reflection& reflection = *message.GetReflection();
+    if (field.message_type() == google::protobuf::Struct::descriptor()) return absl::OkStatus();
+    if (field.message_type() != nullptr) {
+      return ReadMessage(node, path,
+                         field.is_repeated() ? *reflection.AddMessage(&message, &field)
+                                             : *reflection.MutableMessage(&message, &field));
+    }
+    if (absl::Status status = Expect(Kind::kScalar, node, path); !status.ok()) return status;
+    int32_t whole = 0;
+    double number = 0;
+    if (field.is_repeated()) {
+      reflection.AddString(&message, &field, node.text);
+    } else if (field.type() == FieldDescriptor::TYPE_STRING) {
+      reflection.SetString(&message, &field, node.text);
+    } else if (field.type() == FieldDescriptor::TYPE_INT32 && absl::SimpleAtoi(node.text, &whole)) {
+      reflection.SetInt32(&message, &field, whole);
+    } else if (field.type() == FieldDescriptor::TYPE_DOUBLE &&
+               absl::SimpleAtod(node.text, &number)) {
+      reflection.SetDouble(&message, &field, number);
+    } else {
+      return At(node, Invalid(path, ": expected a plain ",
+                              field.type() == FieldDescriptor::TYPE_DOUBLE ? "" : "32-bit whole ",
+                              "number, not ", Quoted(node.text)));
+    }
+    return absl::OkStatus();
+  }
+
+  const std::string& path_;
+  std::map<std::string, const YamlNode*> nodes_;  // By path.
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<v1::Policy>> ParsePolicies(const std::string& path,
+                                                      absl::string_view text,
+                                                      const std::string& its_namespace) {
+  const absl::StatusOr<std::vector<YamlNode::Pointer>> documents = ParseDocuments(text);
+  if (!documents.ok()) return Reader(path).InFile(documents.status());
+  if (documents->empty()) return Reader(path).InFile(Invalid("1:1: the file holds no policy"));
+  std::vector<v1::Policy> policies;
+  std::set<PolicySet::Key> keys;
+  for (const YamlNode::Pointer& document : *documents) {
+    Reader reader(path);
+    absl::StatusOr<v1::Policy> policy = reader.Read(*document, its_namespace);
+    if (!policy.ok()) return policy.status();
+    if (!keys.insert(PolicySet::KeyOf(*policy)).second) {
+      return reader.InFile(
+          At(*document, Invalid("a second policy called ", policy->metadata().name())));
+    }
+    policies.push_back(*std::move(policy));
+  }
+  return policies;
+}
+
+}  // namespace outrider::fleet

@@ -1,0 +1,228 @@
+#include "control/controller/controller.h"
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <thread>
+#include <tuple>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "control/config/enum_word.h"
+#include "control/config/fleet/policy.h"
+#include "control/config/paths.h"
+#include "control/config/wording.h"
+#include "proxy/log/log.h"
+
+namespace outrider::fleet {
+namespace {
+
+using Status = v1::PolicyStatus;
+
+constexpr int kMaxConflicts = 5;
+constexpr std::chrono::milliseconds kConflictPause{50};
+
+constexpr metrics::Family kSidecars = {"outrider_controller_sidecars",
+                                       "Sidecars connected to this replica."};
+constexpr metrics::Family kPolicies = {"outrider_controller_policies", "Policies in the store."};
+constexpr metrics::Family kRollouts = {"outrider_controller_rollouts_total",
+                                       "Rollouts that this replica has ended."};
+constexpr metrics::Family kLeader = {"outrider_controller_leader", "1 while this replica leads."};
+constexpr metrics::Family kSynced = {"outrider_controller_store_synced",
+                                     "1 while this replica hears of its store's changes."};
+constexpr metrics::Family kAssignments = {"outrider_controller_assignments_total",
+                                          "Assignments sent to sidecars."};
+constexpr metrics::Family kDenials = {"outrider_controller_denied_calls_total",
+                                      "Calls refused for their credentials."};
+
+absl::Status NotLeading() { return absl::UnavailableError("the leader is changing; try again"); }
+
+void LogCall(const char* what, const PolicySet::Key& key, const Caller& caller,
+             const std::string& user) {
+  Log(Severity::kInfo, what,
+      {{"namespace", key.first}, {"policy", key.second}, {"by", caller.author.by}, {"user", user}});
+}
+
+}  // namespace
+
+Controller::Controller(Gate& gate, FleetTarget replicas, std::string id, size_t room)
+    : gate_(gate), roster_(room), link_(std::move(replicas), std::move(id)) {}
+
+void Controller::Start(std::unique_ptr<Store> store) {
+  store_ = std::move(store);
+  conductor_.emplace(*store_, roster_, link_);
+  has_store_ = true;
+}
+
+absl::StatusOr<std::shared_ptr<const PolicySet>> Controller::Policies() const {
+  std::shared_ptr<const PolicySet> policies = has_store_ ? store_->current() : nullptr;
+  if (!policies) return absl::UnavailableError(kUnreadStore);
+  return policies;
+}
+
+absl::StatusOr<v1::Policy> Controller::Find(const PolicySet::Key& key) const {
+  const std::shared_ptr<const PolicySet> policies = store_->current();
+  if (const v1::Policy* policy = policies->Find(key)) return *policy;
+  return absl::NotFoundError(
+      absl::StrCat("there is no policy ", Quoted(key.second), " in namespace ", Quoted(key.first)));
+}
+
+absl::StatusOr<std::string> Controller::Permit(const Caller& caller, const Gate::Action& action) {
+  if (!ready()) return Policies().status();
+  if (!action.its_namespace.empty()) {
+    absl::Status status = About("namespace", ValidateNamespace(action.its_namespace));
+    if (!status.ok()) return status;
+  }
+  return gate_.Permit(caller, action);
+}
+
+void Controller::AddMetrics(metrics::Exposition& out) const {
+  const auto add_sidecars = [&](int state, int count) {
+    out.AddGauge(kSidecars, {{"state", EnumWord(v1::SidecarState_descriptor(), state)}}, count);
+  };
+  const auto add_policies = [&](int phase, int count) {
+    out.AddGauge(kPolicies, {{"phase", PhaseWord(static_cast<Status::Phase>(phase))}}, count);
+  };
+  for (int state = 1; state <= v1::SidecarState_MAX; ++state) add_sidecars(state, 0);
+  for (int phase = Status::Pending; phase <= Status::Invalid; ++phase) add_policies(phase, 0);
+  const absl::StatusOr<std::shared_ptr<const PolicySet>> set = Policies();
+  if (set.ok()) {
+    for (const auto& [stream, sidecar] : roster_.Local()) add_sidecars(StateOf(**set, *sidecar), 1);
+    for (const auto& [key, policy] : (*set)->policies) {
+      add_policies(std::max(policy->status().phase(), Status::Pending), 1);
+    }
+  }
+  out.AddCounter(kRollouts, {{"outcome", "complete"}}, set.ok() ? conductor_->completed() : 0);
+  out.AddCounter(kRollouts, {{"outcome", "rolled_back"}}, set.ok() ? conductor_->rolled_back() : 0);
+  out.AddGauge(kLeader, {}, set.ok() && store_->leader().is_self ? 1 : 0);
+  out.AddGauge(kSynced, {}, set.ok() && store_->synced() ? 1 : 0);
+  out.AddCounter(kAssignments, {}, roster_.assignments_sent());
+  out.AddCounter(kDenials, {}, gate_.denials());
+}
+
+absl::StatusOr<v1::ListSidecarsResponse> Controller::ListSidecars(const Caller& caller,
+                                                                  v1::ListSidecarsRequest request) {
+  const std::string& wanted = request.namespace_();
+  if (const auto user = Permit(caller, {"list", wanted}); !user.ok()) return user.status();
+  if (const Store::Leader leader = store_->leader(); !leader.is_self) {
+    if (request.forwarded()) return NotLeading();
+    request.set_forwarded(true);
+    return link_.Call(leader.address, request);
+  }
+  const std::set<std::string> ids(request.instance_ids().begin(), request.instance_ids().end());
+  const std::shared_ptr<const PolicySet> policies = store_->current();
+  Sidecars sidecars = roster_.All(absl::Now());
+  std::erase_if(sidecars, [&](const auto& sidecar) {
+    return (!wanted.empty() && sidecar->namespace_() != wanted) ||
+           (!ids.empty() && !ids.contains(sidecar->instance_id()));
+  });
+  std::ranges::stable_sort(sidecars, {},
+                           [](const auto& s) { return std::tie(s->namespace_(), s->name()); });
+  v1::ListSidecarsResponse response;
+  for (const auto& sidecar : sidecars) {
+    (*response.add_sidecars() = *sidecar).set_state(StateOf(*policies, *sidecar));
+  }
+  return response;
+}
+
+absl::StatusOr<v1::OrderSidecarsResponse> Controller::OrderSidecars(
+    const Caller& caller, v1::OrderSidecarsRequest request) {
+  const absl::StatusOr<std::string> user =
+      Permit(caller, {"create", request.namespace_(), "drain"});
+  if (!user.ok()) return user.status();
+  v1::SidecarOrder& order = *request.mutable_order();
+  if (request.namespace_().empty() || !IsName(order.id()) ||
+      order.action_case() == v1::SidecarOrder::ACTION_NOT_SET) {
+    return Invalid(
+        "an order needs a namespace, an action, and an id of up to 63 letters and digits");
+  }
+  // Only a replica may speak for somebody else.
+  if (!request.forwarded() || !Permit(caller, {"update", "", "status"}).ok()) order.set_user(*user);
+  Log(Severity::kInfo, order.has_drain() ? "drain ordered" : "resume ordered",
+      {{"namespace", request.namespace_()},
+       {"sidecars", std::to_string(request.instance_ids_size())},
+       {"by", caller.author.by},
+       {"user", *user}});
+  if (const Store::Leader leader = store_->leader(); !leader.is_self) {
+    if (request.forwarded()) return NotLeading();
+    request.set_forwarded(true);
+    return link_.Call(leader.address, request);
+  }
+  roster_.Order(request);
+  return v1::OrderSidecarsResponse();
+}
+
+absl::StatusOr<v1::ListPoliciesResponse> Controller::ListPolicies(
+    const Caller& caller, const v1::ListPoliciesRequest& request) {
+  const std::string& wanted = request.namespace_();
+  if (const auto user = Permit(caller, {"list", wanted}); !user.ok()) return user.status();
+  v1::ListPoliciesResponse response;
+  const std::shared_ptr<const PolicySet> policies = store_->current();
+  for (const auto& [key, policy] : policies->policies) {
+    if ((wanted.empty() || key.first == wanted) &&
+        (request.name().empty() || key.second == request.name())) {
+      *response.add_policies() = *policy;
+    }
+  }
+  return response;
+}
+
+absl::StatusOr<v1::Policy> Controller::ApplyPolicy(const Caller& caller, v1::Policy policy) {
+  const PolicySet::Key key = PolicySet::KeyOf(policy);
+  absl::StatusOr<std::string> user = Permit(caller, {"patch", key.first});
+  if (user.ok() && !Find(key).ok()) user = Permit(caller, {"create", key.first});
+  if (!user.ok()) return user.status();
+  // What a newer client has added would be lost in the store.
+  const size_t size = policy.ByteSizeLong();
+  policy.DiscardUnknownFields();
+  if (policy.ByteSizeLong() != size) {
+    return Invalid("the policy has a field that the controller's release does not know");
+  }
+  if (absl::Status status = ValidatePolicy(policy); !status.ok()) return status;
+  policy.clear_status();
+  policy.mutable_metadata()->clear_uid();
+  policy.mutable_metadata()->clear_resource_version();
+  policy.mutable_metadata()->clear_generation();
+  absl::StatusOr<v1::Policy> stored = store_->PutSpec(policy);
+  if (stored.ok()) LogCall("policy applied", key, caller, *user);
+  return stored;
+}
+
+absl::StatusOr<v1::Policy> Controller::DeletePolicy(const Caller& caller,
+                                                    const v1::DeletePolicyRequest& request) {
+  const PolicySet::Key key = {request.namespace_(), request.name()};
+  const absl::StatusOr<std::string> user = Permit(caller, {"delete", key.first});
+  if (!user.ok()) return user.status();
+  absl::StatusOr<v1::Policy> policy = Find(key);
+  if (!policy.ok()) return policy;
+  if (absl::Status status = store_->Delete(key); !status.ok()) return status;
+  LogCall("policy deleted", key, caller, *user);
+  return policy;
+}
+
+absl::StatusOr<v1::Policy> Controller::RollBackPolicy(const Caller& caller,
+                                                      const v1::RollBackPolicyRequest& request) {
+  const PolicySet::Key key = {request.namespace_(), request.name()};
+  const absl::StatusOr<std::string> user = Permit(caller, {"patch", key.first});
+  if (!user.ok()) return user.status();
+  // The leader's own writes may come between the read and the write.
+  for (int conflicts = 0;; ++conflicts) {
+    const absl::StatusOr<v1::Policy> before = Find(key);
+    if (!before.ok()) return before.status();
+    absl::StatusOr<v1::Policy> after = RollBack(*before, request.revision(), *user, absl::Now());
+    if (!after.ok()) return after;
+    absl::Status status = conductor_->PutStatus(*before, *after);
+    if (status.ok()) return after;
+    if (!absl::IsAborted(status) || conflicts == kMaxConflicts) return status;
+    std::this_thread::sleep_for(kConflictPause);
+  }
+}
+
+absl::StatusOr<v1::RelayResponse> Controller::Relay(const Caller& caller,
+                                                    const v1::RelayRequest& request) {
+  if (const auto user = Permit(caller, {"update", "", "status"}); !user.ok()) return user.status();
+  if (!store_->leader().is_self) return NotLeading();
+  return roster_.Relay(request, absl::Now());
+}
+
+}  // namespace outrider::fleet

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "api/fleet.pb.h"
+#include "control/controller/conductor.h"
+#include "control/controller/gate.h"
+#include "control/controller/leader_link.h"
+#include "control/controller/rollout/roster.h"
+#include "control/controller/store.h"
+#include "metrics/exposition.h"
+
+namespace outrider::fleet {
+
+// One replica: what each call of api/fleet.proto does. Any thread may call.
+class Controller {
+ public:
+  // `gate` outlives this. `replicas` and `id` are as for LeaderLink, and `room` as for Roster.
+  Controller(Gate& gate, FleetTarget replicas, std::string id, size_t room);
+
+  // Calls are Unavailable until then. The store's observer is to be `roster().SetPolicies`.
+  void Start(std::unique_ptr<Store> store);
+
+  // After `Start`, and before the streams are closed, lest their end be taken for the fleet's.
+  void StopLeading() { conductor_->Stop(); }
+
+  Gate& gate() { return gate_; }
+  Roster& roster() { return roster_; }
+  bool ready() const { return Policies().ok(); }
+  void AddMetrics(metrics::Exposition& out) const;
+
+  absl::StatusOr<v1::ListSidecarsResponse> ListSidecars(const Caller& caller,
+                                                        v1::ListSidecarsRequest request);
+  absl::StatusOr<v1::OrderSidecarsResponse> OrderSidecars(const Caller& caller,
+                                                          v1::OrderSidecarsRequest request);
+  absl::StatusOr<v1::ListPoliciesResponse> ListPolicies(const Caller& caller,
+                                                        const v1::ListPoliciesRequest& request);
+  absl::StatusOr<v1::Policy> ApplyPolicy(const Caller& caller, v1::Policy policy);
+  absl::StatusOr<v1::Policy> DeletePolicy(const Caller& caller,
+                                          const v1::DeletePolicyRequest& request);
+  absl::StatusOr<v1::Policy> RollBackPolicy(const Caller& caller,
+                                            const v1::RollBackPolicyRequest& request);
+  absl::StatusOr<v1::RelayResponse> Relay(const Caller& caller, const v1::RelayRequest& request);
+
+ private:
+  absl::StatusOr<std::shared_ptr<const PolicySet>> Policies() const;
+  absl::StatusOr<v1::Policy> Find(const PolicySet::Key& key) const;
+
+  // As Gate::Permit, once the controller is ready.
+  absl::StatusOr<std::string> Permit(const Caller& caller, const Gate::Action& action);
+
+  Gate& gate_;
+  Roster roster_;
+  LeaderLink link_;
+  std::unique_ptr<Store> store_;
+  std::optional<Conductor> conductor_;
+  std::atomic<bool> has_store_ = false;  // And so a conductor.
+};
+
+}  // namespace outrider::fleet

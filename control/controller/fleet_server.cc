@@ -1,0 +1,298 @@
+#include "control/controller/fleet_server.h"
+
+#include <chrono>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/strip.h"
+#include "control/config/fleet/policy.h"
+#include "control/config/paths.h"
+#include "control/config/wording.h"
+#include "control/controller/fair_queue.h"
+#include "control/controller/stream_watch.h"
+#include "control/rpc/grpc_server.h"
+#include "control/rpc/grpc_setup.h"
+
+namespace outrider::fleet {
+namespace {
+
+constexpr char kServiceName[] = "outrider.v1.FleetService";
+constexpr int kCallsPerConnection = 64;
+
+// Parsed, a request may take many times its size, and anybody with a token may send one.
+constexpr int kMaxRequestBytes = 1 << 20;
+constexpr size_t kMaxReportBytes = 64 << 10;
+
+// Then a sidecar shows its credentials again, and may land on a replica that is newer.
+constexpr int kMaxConnectionMilliseconds = 60 * 60 * 1000;
+constexpr int kHandshakeMilliseconds = 20'000;
+constexpr int kIdleMilliseconds = 60'000;
+
+constexpr std::chrono::milliseconds kShutdownGrace{200};
+
+Caller CallerOf(const grpc::ServerContextBase& context) {
+  Caller caller = {.author = AuthorOf(context)};
+  for (const grpc::string_ref& name : context.auth_context()->GetPeerIdentity()) {
+    caller.names.emplace_back(name.begin(), name.end());
+  }
+  const auto field = context.client_metadata().find("authorization");
+  if (field != context.client_metadata().end()) {
+    caller.token = std::string(absl::StripPrefix(
+        absl::string_view(field->second.data(), field->second.size()), "Bearer "));
+  }
+  return caller;
+}
+
+// What all calls share.
+struct Desk {
+  // Has `work` done away from gRPC's callbacks, which must not block. Each host has a lane for each
+  // `kind` of work.
+  absl::Status Defer(const grpc::ServerContextBase& call, const char* kind,
+                     std::function<void()> work) {
+    const std::string peer = PeerOf(call);
+    if (queue.Add(peer.substr(0, peer.rfind(':') + 1) + kind, std::move(work))) return {};
+    return absl::ResourceExhaustedError("too many calls from this address are waiting");
+  }
+
+  Controller& controller;
+  GrpcServer& server;
+  StreamWatch streams;
+  FairQueue queue;
+};
+
+// One sidecar's stream. It has at most one write under way and one waiting, whatever the sidecar
+// does, so a slow one costs no other anything. It deletes itself.
+class SidecarStream final : public grpc::ServerGenericBidiReactor, private Roster::Link {
+ public:
+  SidecarStream(Desk& desk, grpc::CallbackServerContext& context)
+      : desk_(desk), controller_(desk.controller), context_(context) {
+    const absl::Status status = desk_.Defer(context_, "sidecar", [this] { Admit(); });
+    if (!status.ok()) End(status);
+  }
+
+ private:
+  // May wait for Kubernetes.
+  void Admit() {
+    if (context_.IsCancelled()) return End(absl::CancelledError());
+    PeerStanding standing = desk_.server.StandingOf(context_);
+    if (const absl::Status status = standing.Check(); !status.ok()) return End(status);
+    absl::StatusOr<Gate::SidecarIdentity> identity =
+        controller_.gate().AdmitSidecar(CallerOf(context_));
+    if (!identity.ok()) return End(identity.status());
+    identity_ = *std::move(identity);
+    desk_.streams.Add(context_, std::move(standing));
+    StartRead(&received_);
+  }
+
+  void End(const absl::Status& status) {
+    desk_.streams.Remove(context_);
+    if (number_) controller_.roster().Leave(*number_);
+    std::unique_lock lock(mutex_);
+    ending_ = status;
+    if (writing_) return;
+    lock.unlock();
+    Finish(ToGrpc(status));
+  }
+
+  absl::Status Join(v1::Sidecar report) {
+    if (!identity_.name.empty()) report.set_name(identity_.name);
+    if (!identity_.its_namespace.empty()) report.set_namespace_(identity_.its_namespace);
+    if (report.namespace_().empty()) report.set_namespace_(kDefaultNamespace);
+    absl::Status status = About("namespace", ValidateNamespace(report.namespace_()));
+    if (!IsName(report.instance_id()))
+      status.Update(Invalid("instance_id: is missing or malformed"));
+    if (!status.ok()) return status;
+    const absl::StatusOr<uint64_t> number = controller_.roster().Join(*this, std::move(report));
+    if (!number.ok()) return number.status();
+    number_ = *number;
+    desk_.server.Vouch(context_);
+    return absl::OkStatus();
+  }
+
+  void OnReadDone(bool ok) override {
+    if (!ok) return End(absl::OkStatus());
+    if (received_.Length() > kMaxReportBytes) {
+      return End(Invalid("a sidecar's labels and state may take ", kMaxReportBytes >> 10, " KiB"));
+    }
+    v1::Sidecar report;
+    if (!Decode(received_, report)) return End(absl::InternalError("the state is malformed"));
+    if (number_) {
+      controller_.roster().Update(*number_, std::move(report));
+    } else if (const absl::Status status = Join(std::move(report)); !status.ok()) {
+      return End(status);
+    }
+    StartRead(&received_);
+  }
+
+  void Send(v1::SidecarCommand command) override {
+    std::unique_lock lock(mutex_);
+    if (command.has_assignment()) waiting_.set_allocated_assignment(command.release_assignment());
+    if (command.has_order()) waiting_.set_allocated_order(command.release_order());
+    if (!writing_) WriteWaiting(lock);
+  }
+
+  void OnWriteDone(bool ok) override {
+    std::unique_lock lock(mutex_);
+    writing_ = false;
+    sending_.Clear();
+    if (ending_) {
+      const grpc::Status status = ToGrpc(*ending_);
+      lock.unlock();
+      Finish(status);
+    } else if (ok && (waiting_.has_assignment() || waiting_.has_order())) {
+      WriteWaiting(lock);
+    }
+  }
+
+  void WriteWaiting(std::unique_lock<std::mutex>& lock) {
+    writing_ = true;
+    sending_ = Encode(std::exchange(waiting_, {}));
+    lock.unlock();
+    StartWrite(&sending_);
+  }
+
+  void OnDone() override { delete this; }
+
+  Desk& desk_;
+  Controller& controller_;
+  grpc::CallbackServerContext& context_;
+  Gate::SidecarIdentity identity_;
+  grpc::ByteBuffer received_;
+  std::optional<uint64_t> number_;
+
+  std::mutex mutex_;
+  grpc::ByteBuffer sending_;
+  v1::SidecarCommand waiting_;
+  bool writing_ = false;
+  std::optional<absl::Status> ending_;
+};
+
+// Replaces a request with its response.
+using Method = absl::Status (*)(Controller&, const Caller&, grpc::ByteBuffer&);
+
+template <typename Request, auto Function>
+absl::Status Answer(Controller& controller, const Caller& caller, grpc::ByteBuffer& bytes) {
+  Request request;
+  if (!Decode(bytes, request)) return absl::InternalError("the request is missing or malformed");
+  const auto response = (controller.*Function)(caller, std::move(request));
+  if (response.ok()) bytes = Encode(*response);
+  return response.status();
+}
+
+// A unary call, whose caller is known before its request is taken in. It holds a thread only while
+// it is being checked or answered, and never while it waits for the caller. It deletes itself.
+class OperatorCall final : public grpc::ServerGenericBidiReactor {
+ public:
+  OperatorCall(Desk& desk, grpc::CallbackServerContext& context, Method method)
+      : desk_(desk), context_(context), method_(method) {
+    Defer(&OperatorCall::Admit);
+  }
+
+ private:
+  void Defer(void (OperatorCall::*step)()) {
+    const absl::Status status = desk_.Defer(context_, "operator", [this, step] {
+      if (context_.IsCancelled()) return Finish(grpc::Status::CANCELLED);
+      (this->*step)();
+    });
+    if (!status.ok()) Finish(ToGrpc(status));
+  }
+
+  void Admit() {
+    absl::Status status = desk_.server.StandingOf(context_).Check();
+    if (status.ok()) status = desk_.controller.gate().AdmitOperator(CallerOf(context_));
+    if (!status.ok()) return Finish(ToGrpc(status));
+    StartRead(&bytes_);
+  }
+
+  void OnReadDone(bool /*ok*/) override { Defer(&OperatorCall::Respond); }
+
+  void Respond() {
+    const absl::Status status = method_(desk_.controller, CallerOf(context_), bytes_);
+    if (!status.ok()) return Finish(ToGrpc(status));
+    // Not sooner, since every pod has a token that Kubernetes takes.
+    desk_.server.Vouch(context_);
+    StartWriteAndFinish(&bytes_, {}, grpc::Status::OK);
+  }
+
+  void OnDone() override { delete this; }
+
+  Desk& desk_;
+  grpc::CallbackServerContext& context_;
+  const Method method_;
+  grpc::ByteBuffer bytes_;
+};
+
+grpc::ServerGenericBidiReactor* TakeCall(Desk& desk, grpc::GenericCallbackServerContext& call) {
+  constexpr std::pair<absl::string_view, Method> kMethods[] = {
+      {"ListSidecars", Answer<v1::ListSidecarsRequest, &Controller::ListSidecars>},
+      {"OrderSidecars", Answer<v1::OrderSidecarsRequest, &Controller::OrderSidecars>},
+      {"ListPolicies", Answer<v1::ListPoliciesRequest, &Controller::ListPolicies>},
+      {"ApplyPolicy", Answer<v1::Policy, &Controller::ApplyPolicy>},
+      {"DeletePolicy", Answer<v1::DeletePolicyRequest, &Controller::DeletePolicy>},
+      {"RollBackPolicy", Answer<v1::RollBackPolicyRequest, &Controller::RollBackPolicy>},
+      {"Relay", Answer<v1::RelayRequest, &Controller::Relay>}};
+  absl::string_view wanted = call.method();
+  if (!absl::ConsumePrefix(&wanted, absl::StrCat("/", kServiceName, "/"))) return nullptr;
+  if (wanted == "Subscribe") return new SidecarStream(desk, call);
+  for (const auto& [name, method] : kMethods) {
+    if (name == wanted) return new OperatorCall(desk, call, method);
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+struct FleetServer::Running {
+  Running(Controller& controller, size_t max_strangers)
+      : server({.name = kServiceName,
+                .client_certificate = GrpcServer::ClientCertificate::kOptional,
+                .max_strangers = max_strangers,
+                .take_call = [this](auto& call) { return TakeCall(desk, call); }}),
+        desk{controller, server} {}
+
+  GrpcServer server;
+  Desk desk;
+};
+
+absl::Status FleetServer::Check(const ControlSettings& settings) {
+  return GrpcServer::Check(settings, "TLS: pass --tls-cert and --tls-key");
+}
+
+absl::StatusOr<std::unique_ptr<FleetServer>> FleetServer::Start(const ControlSettings& settings,
+                                                                size_t max_strangers,
+                                                                Controller& controller) {
+  auto running = std::make_unique<Running>(controller, max_strangers);
+  const absl::Status status = running->server.Start(settings, [](grpc::ServerBuilder& builder) {
+    for (const auto& [name, value] : std::initializer_list<std::pair<const char*, int>>{
+             {GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMilliseconds},
+             {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMilliseconds},
+             {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kKeepAliveMilliseconds / 2},
+             {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+             {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+             {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMilliseconds},
+             {GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleMilliseconds},
+             {GRPC_ARG_MAX_CONNECTION_AGE_MS, kMaxConnectionMilliseconds},
+             {GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, kHandshakeMilliseconds},
+             {GRPC_ARG_MAX_CONCURRENT_STREAMS, kCallsPerConnection},
+             // Each connection keeps a buffer of each size, and messages are small.
+             {GRPC_ARG_TSI_MAX_FRAME_SIZE, 2048},
+             {GRPC_ARG_TCP_READ_CHUNK_SIZE, 1024},
+             // An identity provider's token may list many groups.
+             {GRPC_ARG_MAX_METADATA_SIZE, 64 << 10}}) {
+      builder.AddChannelArgument(name, value);
+    }
+    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+  });
+  if (!status.ok()) return status;
+  return std::unique_ptr<FleetServer>(new FleetServer(std::move(running)));
+}
+
+FleetServer::FleetServer(std::unique_ptr<Running> running) : running_(std::move(running)) {}
+
+FleetServer::~FleetServer() { running_->server.Stop(kShutdownGrace); }
+
+const std::string& FleetServer::address() const { return running_->server.address(); }
+
+}  // namespace outrider::fleet

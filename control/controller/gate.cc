@@ -1,0 +1,164 @@
+#include "control/controller/gate.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "control/config/fleet/policy.h"
+#include "proxy/log/log.h"
+
+namespace outrider::fleet {
+namespace {
+
+// Of `spiffe://DOMAIN/ns/NAMESPACE/...`; otherwise empty.
+std::string NamespaceIn(const std::string& name) {
+  const std::vector<std::string> parts = absl::StrSplit(name, '/');
+  const bool fits = parts.size() >= 5 && parts[0] == "spiffe:" && parts[1].empty() &&
+                    parts[3] == "ns" && ValidateNamespace(parts[4]).ok();
+  return fits ? parts[4] : "";
+}
+
+std::string First(const Json& list) {
+  const auto& values = list.list_value().values();
+  return values.empty() ? "" : values[0].string_value();
+}
+
+}  // namespace
+
+Gate::Gate(Settings settings, KubernetesApi* api) : settings_(std::move(settings)), api_(api) {}
+
+absl::Status Gate::Deny(const Caller& caller, absl::Status status) {
+  if (absl::IsUnavailable(status)) return status;
+  ++denials_;
+  LogThrottled(Severity::kWarning, "call denied",
+               {{"by", caller.author.by}, {"error", std::string(status.message())}});
+  return status;
+}
+
+absl::StatusOr<Json> Gate::ReviewToken(const Caller& caller, bool of_sidecar) {
+  if (api_ == nullptr) {
+    return absl::UnauthenticatedError(
+        "this controller has no cluster to check a token with; present a client certificate");
+  }
+  if (!std::ranges::all_of(caller.token, absl::ascii_isgraph)) {
+    return absl::UnauthenticatedError("the token is malformed");
+  }
+  const absl::StatusOr<Json> review = api_->Call(
+      {.method = "POST",
+       .target = "/apis/authentication.k8s.io/v1/tokenreviews",
+       .body = absl::StrFormat(R"({"spec":{"token":%s,"audiences":[%s]}})", ToJson(caller.token),
+                               of_sidecar ? ToJson(kSidecarAudience) : "")});
+  if (!review.ok()) return absl::UnavailableError(review.status().message());
+  const Json& status = Dig(*review, {"status"});
+  // An authenticator that knows nothing of audiences says so by naming none.
+  if (Dig(status, {"authenticated"}).bool_value() &&
+      (!of_sidecar || First(Dig(status, {"audiences"})) == kSidecarAudience)) {
+    return Dig(status, {"user"});
+  }
+  return absl::UnauthenticatedError(
+      of_sidecar ? absl::StrCat("Kubernetes does not take the token as one for the audience ",
+                                kSidecarAudience, "; has it expired?")
+                 : "Kubernetes does not take the token; has it expired, or is it a sidecar's?");
+}
+
+absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitSidecar(const Caller& caller) {
+  if (settings_.is_open) return SidecarIdentity();
+  if (caller.token.empty()) {
+    for (const std::string& name : caller.names) {
+      if (std::string its = NamespaceIn(name); !its.empty()) return SidecarIdentity{std::move(its)};
+    }
+    return Deny(caller, absl::UnauthenticatedError(
+                            "a sidecar needs --controller-token, or a certificate with a URI like "
+                            "spiffe://DOMAIN/ns/NAMESPACE/sa/NAME"));
+  }
+  const absl::StatusOr<Json> user = ReviewToken(caller, /*of_sidecar=*/true);
+  if (!user.ok()) return Deny(caller, user.status());
+  const std::vector<std::string> parts =
+      absl::StrSplit(Dig(*user, {"username"}).string_value(), ':');
+  if (parts.size() != 4 || parts[0] != "system" || parts[1] != "serviceaccount") {
+    return Deny(caller,
+                absl::PermissionDeniedError("a sidecar's token must be a service account's"));
+  }
+  return SidecarIdentity{parts[2],
+                         First(Dig(*user, {"extra", "authentication.kubernetes.io/pod-name"}))};
+}
+
+absl::Status Gate::ReviewAccess(const Json& user, const Action& action,
+                                const std::string& attributes) {
+  const std::string& name = Dig(user, {"username"}).string_value();
+  std::string spec =
+      absl::StrCat(R"("resourceAttributes":)", attributes, R"(,"user":)", ToJson(name));
+  for (const char* key : {"uid", "groups", "extra"}) {
+    const Json& value = Dig(user, {key});
+    if (value.kind_case() != Json::KIND_NOT_SET)
+      absl::StrAppend(&spec, ",\"", key, "\":", ToJson(value));
+  }
+  const absl::StatusOr<Json> review =
+      api_->Call({.method = "POST",
+                  .target = "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                  .body = R"({"spec":{)" + spec + "}}"});
+  if (!review.ok()) return absl::UnavailableError(review.status().message());
+  if (Dig(*review, {"status", "allowed"}).bool_value()) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat(
+      name, " may not ", action.verb, " proxypolicies", *action.subresource != '\0' ? "/" : "",
+      action.subresource, " in ", action.its_namespace.empty() ? "all namespaces" : "namespace ",
+      action.its_namespace, "; bind the ClusterRole outrider-operator"));
+}
+
+absl::StatusOr<std::shared_ptr<Gate::Bearer>> Gate::FindBearer(const Caller& caller) {
+  const auto now = std::chrono::steady_clock::now();
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(bearers_, [now](const auto& entry) { return entry.second->expiry < now; });
+    if (const auto kept = bearers_.find(caller.token); kept != bearers_.end()) return kept->second;
+  }
+  absl::StatusOr<Json> user = ReviewToken(caller, /*of_sidecar=*/false);
+  if (!user.ok()) return Deny(caller, user.status());
+  const std::lock_guard lock(mutex_);
+  return bearers_[caller.token] =
+             std::make_shared<Bearer>(Bearer{*std::move(user), now + kPermitLifetime});
+}
+
+absl::StatusOr<std::string> Gate::CertifiedOperator(const Caller& caller) {
+  for (const std::string& name : caller.names) {
+    if (std::ranges::count(settings_.operators, name) > 0) return name;
+  }
+  return Deny(caller,
+              caller.names.empty()
+                  ? absl::UnauthenticatedError(
+                        "an operator needs --controller-token, or --controller-tls-cert")
+                  : absl::PermissionDeniedError(caller.names.front() +
+                                                " is not among the controller's --operator names"));
+}
+
+absl::Status Gate::AdmitOperator(const Caller& caller) {
+  if (settings_.is_open) return absl::OkStatus();
+  return caller.token.empty() ? CertifiedOperator(caller).status() : FindBearer(caller).status();
+}
+
+absl::StatusOr<std::string> Gate::Permit(const Caller& caller, const Action& action) {
+  if (settings_.is_open) {
+    const std::string& user = caller.author.user;
+    return user.empty() || !std::ranges::all_of(user, absl::ascii_isprint) ? "a local user" : user;
+  }
+  if (caller.token.empty()) return CertifiedOperator(caller);
+  const absl::StatusOr<std::shared_ptr<Bearer>> found = FindBearer(caller);
+  if (!found.ok()) return found.status();
+  Bearer& bearer = **found;
+  const std::string& name = Dig(bearer.user, {"username"}).string_value();
+  const std::string attributes = absl::StrFormat(
+      R"({"group":"outrider.internal","resource":"proxypolicies","subresource":"%s","verb":"%s",)"
+      R"("namespace":%s})",
+      action.subresource, action.verb, ToJson(action.its_namespace));
+  if (const std::lock_guard lock(mutex_); bearer.permitted.contains(attributes)) return name;
+  const absl::Status status = ReviewAccess(bearer.user, action, attributes);
+  if (!status.ok()) return Deny(caller, status);
+  const std::lock_guard lock(mutex_);
+  bearer.permitted.insert(attributes);
+  return name;
+}
+
+}  // namespace outrider::fleet

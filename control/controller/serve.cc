@@ -1,0 +1,139 @@
+#include "control/controller/serve.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "control/config/wording.h"
+#include "control/controller/controller.h"
+#include "control/controller/directory_store.h"
+#include "control/controller/fleet_server.h"
+#include "control/controller/kubernetes_store.h"
+#include "control/process/random_id.h"
+#include "control/process/signals.h"
+#include "control/release.h"
+#include "metrics/exposition.h"
+#include "metrics/process.h"
+#include "proxy/admin/local_server.h"
+#include "proxy/http/own_response.h"
+#include "proxy/log/log.h"
+#include "proxy/server/admin.h"
+
+namespace outrider {
+namespace {
+
+class AdminRequest final : public BodilessHandler {
+ public:
+  AdminRequest(const fleet::Controller& controller, Stream& stream)
+      : controller_(controller), stream_(stream) {}
+
+  void OnHead(HeadPtr request, bool /*end*/) override {
+    const std::string_view path = request->target().substr(0, request->target().find('?'));
+    const auto reply = [&](uint16_t status, std::string_view body,
+                           std::string_view type = "text/plain; charset=utf-8") {
+      SendResponse(stream_, *NewResponse(status, type), body, request->method() == "HEAD");
+      stream_.Close();
+    };
+    if (path == "/livez") return reply(200, "live\n");
+    if (path == "/readyz" && controller_.ready()) return reply(200, "ready\n");
+    if (path == "/readyz") return reply(503, "not ready: the policies have not been read\n");
+    if (path != "/metrics") return reply(404, "try /metrics, /livez or /readyz\n");
+    metrics::Exposition out;
+    metrics::AddProcess(kRelease, out);
+    controller_.AddMetrics(out);
+    reply(200, out.Serialize(), metrics::Exposition::kContentType);
+  }
+
+  void OnFailure(const Failure& /*failure*/) override { stream_.Close(); }
+
+ private:
+  const fleet::Controller& controller_;
+  Stream& stream_;
+};
+
+absl::StatusOr<std::unique_ptr<fleet::Store>> OpenStore(const ControllerSettings& settings,
+                                                        fleet::KubernetesApi* api,
+                                                        const std::string& id,
+                                                        const std::string& bound,
+                                                        fleet::Roster& roster) {
+  const auto observer = [&roster](std::shared_ptr<const fleet::PolicySet> policies) {
+    roster.SetPolicies(std::move(policies));
+  };
+  if (api == nullptr) return fleet::DirectoryStore::Open(settings.state_directory, observer);
+  fleet::Lease::Settings lease = settings.lease;
+  lease.id = id;
+  lease.address = bound;
+  if (const std::string& host = settings.advertised_host; !host.empty()) {
+    lease.address =
+        (absl::StrContains(host, ':') ? "[" + host + "]" : host) + bound.substr(bound.rfind(':'));
+  }
+  return std::make_unique<fleet::KubernetesStore>(*api, std::move(lease), observer);
+}
+
+// Raises the open-file limit, since each sidecar takes a descriptor, and returns it.
+size_t RaiseDescriptorLimit() {
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised = {limit.rlim_max, limit.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+absl::Status RunReplica(const ControllerSettings& settings) {
+  absl::Status checked = About("--listen", fleet::FleetServer::Check(settings.port));
+  const absl::StatusOr<AddressText> admin_address = AddressText::Parse(settings.admin_address);
+  checked.Update(About("--admin", admin_address.status()));
+  if (!checked.ok()) return checked;
+  const bool uses_tls = !settings.port.certificate.key.empty();
+  std::unique_ptr<fleet::KubernetesApi> api;
+  fleet::FleetTarget replicas;
+  if (settings.kubernetes) {
+    auto created = fleet::KubernetesApi::Create(*settings.kubernetes);
+    if (!created.ok()) return About("Kubernetes API", created.status());
+    api = *std::move(created);
+    if (uses_tls) {
+      replicas = {.target = {.tls = {.ca = settings.replica_ca}, .server_name = fleet::kServerName},
+                  .token_file = settings.kubernetes->token_file};
+    }
+  }
+
+  const size_t descriptors = RaiseDescriptorLimit();
+  // As many again are left for operators, the admin endpoint and the store. Sidecars get the rest.
+  const size_t strangers = std::min(fleet::FleetServer::kMaxStrangers, descriptors / 3);
+  const std::string id = NewRandomId();
+  fleet::Gate gate({.is_open = !uses_tls, .operators = settings.operators}, api.get());
+  fleet::Controller controller(gate, std::move(replicas), id, descriptors - 2 * strangers);
+  const auto admin = LocalServer::Start("admin", *admin_address, Admin::kMaxConnections,
+                                        [&](IoContext&, Stream& stream) {
+                                          return std::make_unique<AdminRequest>(controller, stream);
+                                        });
+  if (!admin.ok()) return About("--admin", admin.status());
+  const auto server = fleet::FleetServer::Start(settings.port, strangers, controller);
+  if (!server.ok()) return server.status();
+  auto store = OpenStore(settings, api.get(), id, (*server)->address(), controller.roster());
+  if (!store.ok()) return store.status();
+  controller.Start(*std::move(store));
+
+  Log(Severity::kInfo, "listening",
+      {{"service", "admin"}, {"address", (*admin)->address().ToString()}});
+  Log(Severity::kInfo, "listening", {{"service", "fleet"}, {"address", (*server)->address()}});
+  Log(Severity::kInfo, "started",
+      {{"release", kRelease},
+       {"store", api ? settings.kubernetes->url : settings.state_directory}});
+  while (!IsStop(WaitForSignal())) {
+  }
+  Log(Severity::kInfo, "exiting");
+  controller.StopLeading();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ServeController(const ControllerSettings& settings) {
+  return RunAsServer([&] { return RunReplica(settings); });
+}
+
+}  // namespace outrider

@@ -1,0 +1,178 @@
+#include "control/rpc/fleet_client.h"
+
+#include <atomic>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "api/fleet.grpc.pb.h"
+#include "control/kube/client.h"
+#include "control/process/sleep.h"
+#include "control/rpc/grpc_setup.h"
+#include "control/rpc/peer_standing.h"
+
+namespace outrider::fleet {
+namespace {
+
+using Stub = v1::FleetService::Stub;
+
+constexpr int kConnectMilliseconds = 5'000;
+
+// Cancels a stream, which has begun, once the controller's certificate is no longer trusted.
+class ControllerWatch {
+ public:
+  ControllerWatch(tls::ChainReviewer& reviewer, grpc::ClientContext& stream)
+      : standing_(&reviewer, stream.auth_context()),
+        thread_([this, &stream](const std::stop_token& stop) {
+          while (!distrusted_ && SleepFor(PeerStanding::kReviewPeriod, stop)) {
+            distrusted_ = !standing_.Check().ok();
+          }
+          if (distrusted_) stream.TryCancel();
+        }) {}
+
+  bool distrusted() const { return distrusted_; }
+
+ private:
+  PeerStanding standing_;
+  std::atomic<bool> distrusted_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace
+
+struct FleetClient::Channel {
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                             Response*),
+                                const Request& request) {
+    grpc::ClientContext context;
+    Prepare(context);
+    context.set_deadline(std::chrono::system_clock::now() + settings.timeout);
+    Response response;
+    const grpc::Status status = (stub.*method)(&context, request, &response);
+    if (!status.ok()) return Explain(status, context);
+    return response;
+  }
+
+  void Prepare(grpc::ClientContext& context) const {
+    context.AddMetadata(kUserMetadataKey, settings.target.user);
+    if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+  }
+
+  absl::Status Explain(const grpc::Status& status, const grpc::ClientContext& context) const {
+    const std::string& address = settings.target.address;
+    const grpc::StatusCode code = status.error_code();
+    if (code == grpc::DEADLINE_EXCEEDED) {
+      return absl::UnavailableError(
+          absl::StrCat("no answer from ", address, " in ", settings.timeout.count(), "s"));
+    }
+    if (code == grpc::UNIMPLEMENTED) {
+      return absl::UnimplementedError(address + " is not a controller, or is of an older release");
+    }
+    // There is a peer only once a connection has been made.
+    if (code != grpc::UNAVAILABLE || (!context.peer().empty() && context.peer() != "unknown" &&
+                                      status.error_message().find("failed to connect") != 0)) {
+      return {static_cast<absl::StatusCode>(code),
+              (code == grpc::UNAVAILABLE ? address + " is unavailable: " : "") +
+                  status.error_message()};
+    }
+    if (IsRefusedConnection(status)) {
+      return absl::UnavailableError(
+          "nothing listens on " + address +
+          "; is the controller running? Name its address with --controller");
+    }
+    return absl::UnavailableError(
+        absl::StrCat("cannot call ", address, " (", status.error_message(), "); ",
+                     settings.target.UsesTls() ? "does each side trust the other's certificate?"
+                                               : "does it need --controller-tls-ca?"));
+  }
+
+  const FleetTarget settings;
+  const std::string token;
+  Stub stub;
+};
+
+absl::StatusOr<std::unique_ptr<FleetClient>> FleetClient::Create(const FleetTarget& target) {
+  absl::StatusOr<std::string> token = std::string();
+  if (!target.token_file.empty()) token = ReadToken(target.token_file);
+  if (!token.ok()) return token.status();
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMilliseconds);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMilliseconds);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  // Despite its name, this is how long a connection may take.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectMilliseconds);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1'000);
+  // Or a new client would inherit the last one's failure.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  const auto channel = OpenChannel(target.target, arguments);
+  if (!channel.ok()) return channel.status();
+  return std::unique_ptr<FleetClient>(
+      new FleetClient(std::unique_ptr<Channel>(new Channel{target, *token, Stub(*channel)})));
+}
+
+FleetClient::FleetClient(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}
+
+FleetClient::~FleetClient() = default;
+
+absl::Status FleetClient::Subscribe(const std::stop_token& stop,
+                                    absl::FunctionRef<void(Receiver, Sender)> converse) {
+  std::unique_ptr<tls::ChainReviewer> reviewer;
+  if (const std::string& ca = channel_->settings.target.tls.ca; !ca.empty()) {
+    auto started = tls::ChainReviewer::Start(ca, tls::ChainReviewer::Peers::kServers);
+    if (!started.ok()) return started.status();
+    reviewer = *std::move(started);
+  }
+  grpc::ClientContext context;
+  channel_->Prepare(context);
+  const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
+  const auto stream = channel_->stub.Subscribe(&context);
+  std::optional<ControllerWatch> watch;
+  const auto receive = [&](v1::SidecarCommand& command) {
+    if (!stream->Read(&command)) return false;
+    if (reviewer && !watch) watch.emplace(*reviewer, context);
+    return true;
+  };
+  // A failed write shows as the end of the reads.
+  converse(receive, [&](const v1::Sidecar& state) { stream->Write(state); });
+  const grpc::Status status = stream->Finish();
+  if (watch && watch->distrusted()) {
+    return absl::UnavailableError(
+        "the controller's certificate has expired, or its CA is no longer trusted");
+  }
+  if (status.ok()) return absl::UnavailableError("the controller ended the stream");
+  return channel_->Explain(status, context);
+}
+
+absl::StatusOr<v1::ListSidecarsResponse> FleetClient::Call(const v1::ListSidecarsRequest& request) {
+  return channel_->Call(&Stub::ListSidecars, request);
+}
+
+absl::StatusOr<v1::OrderSidecarsResponse> FleetClient::Call(
+    const v1::OrderSidecarsRequest& request) {
+  return channel_->Call(&Stub::OrderSidecars, request);
+}
+
+absl::StatusOr<v1::ListPoliciesResponse> FleetClient::Call(const v1::ListPoliciesRequest& request) {
+  return channel_->Call(&Stub::ListPolicies, request);
+}
+
+absl::StatusOr<v1::Policy> FleetClient::Call(const v1::Policy& to_apply) {
+  return channel_->Call(&Stub::ApplyPolicy, to_apply);
+}
+
+absl::StatusOr<v1::Policy> FleetClient::Call(const v1::DeletePolicyRequest& request) {
+  return channel_->Call(&Stub::DeletePolicy, request);
+}
+
+absl::StatusOr<v1::Policy> FleetClient::Call(const v1::RollBackPolicyRequest& request) {
+  return channel_->Call(&Stub::RollBackPolicy, request);
+}
+
+absl::StatusOr<v1::RelayResponse> FleetClient::Call(const v1::RelayRequest& request) {
+  return channel_->Call(&Stub::Relay, request);
+}
+
+}  // namespace outrider::fleet

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "api/fleet.pb.h"
+#include "control/rpc/control_client.h"
+
+namespace outrider::fleet {
+
+inline constexpr char kDefaultControllerAddress[] = "127.0.0.1:7692";
+
+// In a cluster, the name in the controller's certificate, since replicas are reached by address.
+inline constexpr char kServerName[] = "outrider-controller";
+
+// Each end of a stream pings the other after this much silence, and waits so long for the answer.
+inline constexpr int kKeepAliveMilliseconds = 5'000;
+inline constexpr int kPingTimeoutMilliseconds = 4'000;
+
+// Which controller to call, and as whom.
+struct FleetTarget {
+  ControlTarget target;
+  std::string token_file;
+  std::chrono::seconds timeout{30};  // Of each call but Subscribe.
+};
+
+// Blocking calls to a FleetService, from any thread. A controller that cannot be reached is
+// Unavailable, with a message that says why in plain words.
+class FleetClient {
+ public:
+  // Waits for a command. False once the stream has ended.
+  using Receiver = absl::FunctionRef<bool(v1::SidecarCommand&)>;
+  // May be called while another thread is in the Receiver.
+  using Sender = absl::FunctionRef<void(const v1::Sidecar&)>;
+
+  // Reads the TLS files and the token, once.
+  static absl::StatusOr<std::unique_ptr<FleetClient>> Create(const FleetTarget& target);
+  ~FleetClient();
+
+  // `converse` receives until the stream ends, as `stop` makes it. Returns why it did.
+  absl::Status Subscribe(const std::stop_token& stop,
+                         absl::FunctionRef<void(Receiver, Sender)> converse);
+
+  absl::StatusOr<v1::ListSidecarsResponse> Call(const v1::ListSidecarsRequest& request);
+  absl::StatusOr<v1::OrderSidecarsResponse> Call(const v1::OrderSidecarsRequest& request);
+  absl::StatusOr<v1::ListPoliciesResponse> Call(const v1::ListPoliciesRequest& request);
+  absl::StatusOr<v1::Policy> Call(const v1::Policy& to_apply);
+  absl::StatusOr<v1::Policy> Call(const v1::DeletePolicyRequest& request);
+  absl::StatusOr<v1::Policy> Call(const v1::RollBackPolicyRequest& request);
+  absl::StatusOr<v1::RelayResponse> Call(const v1::RelayRequest& request);
+
+ private:
+  struct Channel;  // Keeps gRPC's headers out of this one.
+
+  explicit FleetClient(std::unique_ptr<Channel> channel);
+
+  const std::unique_ptr<Channel> channel_;
+};
+
+}  // namespace outrider::fleet

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "control/rpc/grpc_port.h"
+#include "control/rpc/peer_standing.h"
+#include "control/sidecar/control_server.h"
+
+namespace outrider {
+
+// One service on one port, with health and reflection, neither of which holds a thread.
+class GrpcServer final : private grpc::CallbackGenericService {
+ public:
+  enum class ClientCertificate : bool { kOptional, kRequired };
+
+  struct Service {
+    const char* name;
+    ClientCertificate client_certificate;
+    size_t max_strangers;  // See GrpcPort.
+
+    // Takes the calls that no registered service has. May be empty, or return null to refuse one.
+    std::function<grpc::ServerGenericBidiReactor*(grpc::GenericCallbackServerContext&)> take_call;
+  };
+
+  // Finds out, with no thread started, whether a server could listen so, and says why better than
+  // gRPC. `tls_needed` names what an address beyond loopback needs, for the error if it has no TLS.
+  static absl::Status Check(const ControlSettings& settings, absl::string_view tls_needed);
+
+  explicit GrpcServer(Service service);
+
+  absl::Status Start(const ControlSettings& settings,
+                     absl::FunctionRef<void(grpc::ServerBuilder&)> prepare);
+
+  // After a `Start` that succeeded. Calls that are in progress after `grace` are cancelled.
+  void Stop(std::chrono::milliseconds grace);
+
+  // The call's connection has shown its right to be there. See GrpcPort.
+  void Vouch(const grpc::ServerContextBase& call);
+
+  // That of the call's client, by the client CA file.
+  PeerStanding StandingOf(const grpc::ServerContextBase& call) const {
+    return {reviewer_.get(), call.auth_context()};
+  }
+
+  // As bound.
+  const std::string& address() const { return address_; }
+
+ private:
+  grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* call) override;
+
+  const Service service_;
+  std::string address_;
+  std::unique_ptr<tls::ChainReviewer> reviewer_;  // Null without a client CA.
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  GrpcPort port_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace outrider

@@ -1,0 +1,123 @@
+#include "control/rpc/reflection.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "control/rpc/grpc_setup.h"
+#include "control/rpc/health.pb.h"
+#include "control/rpc/reflection.pb.h"
+#include "google/protobuf/descriptor.pb.h"
+
+namespace outrider {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::FileDescriptor;
+using Question = grpc::reflection::v1alpha::ServerReflectionRequest;
+using Reflection = grpc::reflection::v1alpha::ServerReflectionResponse;
+
+// A question holds one name.
+constexpr size_t kMaxQuestionBytes = 4096;
+
+// Each of these returns false if there is no such thing.
+
+bool AddFile(const FileDescriptor* file, Reflection& answer) {
+  if (file == nullptr) return false;
+  std::vector<const FileDescriptor*> files = {file};
+  for (size_t next = 0; next < files.size(); ++next) {
+    google::protobuf::FileDescriptorProto message;
+    files[next]->CopyTo(&message);
+    answer.mutable_file_descriptor_response()->add_file_descriptor_proto(
+        message.SerializeAsString());
+    for (int i = 0; i < files[next]->dependency_count(); ++i) {
+      const FileDescriptor* imported = files[next]->dependency(i);
+      if (std::ranges::count(files, imported) == 0) files.push_back(imported);
+    }
+  }
+  return true;
+}
+
+bool AddExtensionNumbers(const google::protobuf::Descriptor* type, Reflection& answer) {
+  if (type == nullptr) return false;
+  std::vector<const FieldDescriptor*> extensions;
+  type->file()->pool()->FindAllExtensions(type, &extensions);
+  auto& numbers = *answer.mutable_all_extension_numbers_response();
+  numbers.set_base_type_name(type->full_name());
+  for (const FieldDescriptor* field : extensions) numbers.add_extension_number(field->number());
+  return true;
+}
+
+bool AddAnswer(const Question& question, const char* service_name, Reflection& answer) {
+  const auto& pool = *google::protobuf::DescriptorPool::generated_pool();
+  switch (question.message_request_case()) {
+    case Question::kFileByFilename:
+      return AddFile(pool.FindFileByName(question.file_by_filename()), answer);
+    case Question::kFileContainingSymbol:
+      return AddFile(pool.FindFileContainingSymbol(question.file_containing_symbol()), answer);
+    case Question::kFileContainingExtension: {
+      const auto& wanted = question.file_containing_extension();
+      const auto* type = pool.FindMessageTypeByName(wanted.containing_type());
+      const FieldDescriptor* field =
+          type != nullptr ? pool.FindExtensionByNumber(type, wanted.extension_number()) : nullptr;
+      return field != nullptr && AddFile(field->file(), answer);
+    }
+    case Question::kAllExtensionNumbersOfType:
+      return AddExtensionNumbers(
+          pool.FindMessageTypeByName(question.all_extension_numbers_of_type()), answer);
+    case Question::kListServices:
+      answer.mutable_list_services_response()->add_service()->set_name(service_name);
+      for (const auto* type :
+           {grpc::health::v1::HealthCheckRequest::descriptor(), Question::descriptor()}) {
+        answer.mutable_list_services_response()->add_service()->set_name(
+            type->file()->service(0)->full_name());
+      }
+      return true;
+    case Question::MESSAGE_REQUEST_NOT_SET:
+      break;
+  }
+  return false;
+}
+
+class ReflectionStream final : public grpc::ServerGenericBidiReactor {
+ public:
+  explicit ReflectionStream(const char* service_name) : service_name_(service_name) {
+    StartRead(&bytes_);
+  }
+
+ private:
+  void OnReadDone(bool ok) override {
+    if (!ok) return Finish(grpc::Status::OK);
+    Reflection answer;
+    Question& question = *answer.mutable_original_request();
+    if (bytes_.Length() > kMaxQuestionBytes || !Decode(bytes_, question)) {
+      return Finish({grpc::INVALID_ARGUMENT, "the request is too long or malformed"});
+    }
+    answer.set_valid_host(question.host());
+    if (!AddAnswer(question, service_name_, answer)) {
+      answer.mutable_error_response()->set_error_code(grpc::NOT_FOUND);
+      answer.mutable_error_response()->set_error_message("the schema has no such name");
+    }
+    bytes_ = Encode(answer);
+    StartWrite(&bytes_);
+  }
+
+  void OnWriteDone(bool ok) override {
+    bytes_.Clear();
+    if (!ok) return Finish(grpc::Status::CANCELLED);
+    StartRead(&bytes_);
+  }
+
+  void OnDone() override { delete this; }
+
+  const char* const service_name_;
+  grpc::ByteBuffer bytes_;
+};
+
+}  // namespace
+
+grpc::ServerGenericBidiReactor* NewReflectionStream(const char* service_name) {
+  return new ReflectionStream(service_name);
+}
+
+}  // namespace outrider

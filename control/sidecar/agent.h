@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "api/fleet.pb.h"
+#include "control/config/fleet/selector.h"
+#include "control/sidecar/control_api.h"
+#include "control/sidecar/live_config.h"
+#include "proxy/server/server.h"
+
+namespace outrider::fleet {
+
+// What a sidecar says of itself.
+struct Enrolment {
+  // `labels`, over those in the file as it is now.
+  absl::StatusOr<Labels> ReadLabels() const;
+
+  std::string name;
+  std::string its_namespace;
+  Labels labels;
+  std::string labels_file;
+};
+
+// A sidecar's side of the fleet, apart from the stream: it carries out commands by the same code as
+// the control API, and keeps the state to report. It outlasts streams. For one thread at a time.
+class Agent {
+ public:
+  // Call `Observe` this often.
+  static constexpr std::chrono::milliseconds kTick{250};
+
+  // The last three outlive this. `server` awaits its policies, and is told when it has them.
+  Agent(Enrolment enrolment, Server& server, LiveConfig& config, ControlApi& api);
+
+  void Handle(const v1::SidecarCommand& command);
+
+  // Logs why there is no stream to a controller.
+  void NoteAbsence(const absl::Status& cause);
+
+  // An error if the labels have never been read: a sidecar without them would get too few policies.
+  absl::Status CheckLabels() const { return has_labels_ ? absl::OkStatus() : labels_status_; }
+
+  // Brings the state up to date, if that is due.
+  void Observe();
+
+  // The state, unless it is the same as last time and not `wanted` anyway.
+  std::optional<v1::Sidecar> TakeReport(bool wanted);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void Adopt(const v1::Assignment& assignment);
+  void Apply();
+  void BeginServing();
+  void Obey(const v1::SidecarOrder& order);
+  void CountTraffic();
+  void Refresh();
+
+  const Enrolment enrolment_;
+  Server& server_;
+  LiveConfig& config_;
+  ControlApi& api_;
+
+  v1::Sidecar state_;
+  v1::Sidecar reported_;
+  v1::Assignment assignment_;
+  absl::Status labels_status_;
+  bool has_labels_ = false;
+  bool drained_by_order_ = false;
+  Clock::time_point refreshed_;
+  Clock::time_point applied_;
+  Clock::time_point trial_began_;
+
+  Traffic counted_;
+  std::array<v1::RequestTally, 2> usual_;  // Outside trials: this minute, and the one before.
+  Clock::time_point minute_began_ = Clock::now();
+};
+
+}  // namespace outrider::fleet

@@ -1,0 +1,105 @@
+#include "control/sidecar/serve.h"
+
+#include <malloc.h>
+#include <signal.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <memory>
+#include <optional>
+
+#include "control/release.h"
+#include "control/sidecar/control_api.h"
+#include "control/sidecar/file_follower.h"
+#include "control/sidecar/live_config.h"
+#include "proxy/log/log.h"
+
+namespace outrider {
+namespace {
+
+constexpr std::chrono::milliseconds kExitPollPeriod{5};
+constexpr std::chrono::milliseconds kLastLinePatience{50};
+
+int FollowFileUntilStop(const ServeSettings& settings, Server& server, LiveConfig& config) {
+  std::optional<FileFollower> follower;
+  if (FileFollower::CanFollow(settings.config_path)) {
+    follower.emplace(config, settings.config_path, settings.config_text);
+  }
+  while (true) {
+    const int signal =
+        WaitForSignal(follower ? std::optional(FileFollower::kPollPeriod) : std::nullopt);
+    if (IsStop(signal)) return signal;
+    const bool reopened = (signal == SIGHUP || signal == SIGUSR1) && server.ReopenAccessLog();
+    if (signal != SIGHUP) {
+      if (follower) follower->Poll();
+    } else if (follower) {
+      follower->Reload();
+    } else if (!reopened) {
+      Log(Severity::kWarning, "SIGHUP ignored: there is no config file to read again");
+    }
+  }
+}
+
+absl::Status DrainToExit(Server& server, ControlApi& api, int signal) {
+  const absl::StatusOr<std::shared_ptr<const Drain>> drain =
+      api.DrainToExit({.source = "signal", .by = signal == SIGINT ? "SIGINT" : "SIGTERM"});
+  if (!drain.ok()) return drain.status();
+  while ((*drain)->progress().phase != DrainPhase::kDrained) {
+    const int next = WaitForSignal(kExitPollPeriod);
+    if (next == SIGHUP || next == SIGUSR1) server.ReopenAccessLog();
+    if (IsStop(next)) {
+      Log(Severity::kWarning, "exiting at once on a second signal");
+      FlushLog(kLastLinePatience);
+      std::_Exit(EXIT_FAILURE);
+    }
+  }
+  const DrainProgress end = (*drain)->progress();
+  Log(Severity::kInfo, "exiting",
+      {{"finished_requests", std::to_string(end.finished_requests)},
+       {"cut_requests", std::to_string(end.cut_requests)}});
+  return absl::OkStatus();
+}
+
+// mallopt(3): left to itself, glibc raises both as large blocks are freed. Each thread's heap then
+// keeps megabytes at its top, where malloc_trim does not reach.
+void FixAllocatorThresholds() {
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);  // Above any buffer or copy of a file.
+  mallopt(M_TRIM_THRESHOLD, 256 << 10);
+}
+
+absl::Status RunProxy(const ServeSettings& settings, v1::Config merged,
+                      absl::FunctionRef<void(const ServerStatus&, const std::string&)> on_serving) {
+  FixAllocatorThresholds();
+  ServerSettings server_settings = settings.server;
+  server_settings.release = kRelease;
+  server_settings.awaits_policies = settings.fleet.has_value();
+  const absl::StatusOr<std::unique_ptr<Server>> server =
+      Server::Start(server_settings, ToProxyConfig(merged, LiveConfig::kFirstVersion));
+  if (!server.ok()) return server.status();
+  LiveConfig config(**server, {.layers = settings.layers, .merged = std::move(merged)});
+  ControlApi api(**server, config);
+  const absl::StatusOr<std::unique_ptr<ControlServer>> control =
+      ControlServer::Start(settings.control, api);
+  if (!control.ok()) return control.status();
+
+  const ServerStatus status = (*server)->Status();
+  Log(Severity::kInfo, "listening", {{"service", "control"}, {"address", (*control)->address()}});
+  Log(Severity::kInfo, "started",
+      {{"release", kRelease}, {"workers", std::to_string(status.workers)}});
+  std::optional<fleet::Subscription> subscription;
+  if (settings.fleet) subscription.emplace(*settings.fleet, **server, config, api);
+  on_serving(status, (*control)->address());
+  return DrainToExit(**server, api, FollowFileUntilStop(settings, **server, config));
+}
+
+}  // namespace
+
+absl::Status Serve(const ServeSettings& settings,
+                   absl::FunctionRef<void(const ServerStatus&, const std::string&)> on_serving) {
+  absl::StatusOr<v1::Config> merged = settings.layers.Resolve();
+  if (!merged.ok()) return merged.status();
+  if (absl::Status status = ControlServer::Check(settings.control); !status.ok()) return status;
+  return RunAsServer([&] { return RunProxy(settings, *std::move(merged), on_serving); });
+}
+
+}  // namespace outrider

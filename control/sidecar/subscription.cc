@@ -1,0 +1,67 @@
+#include "control/sidecar/subscription.h"
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "control/process/sleep.h"
+#include "proxy/log/log.h"
+
+namespace outrider::fleet {
+
+Subscription::Subscription(SubscriptionSettings settings, Server& server, LiveConfig& config,
+                           ControlApi& api)
+    : controller_(std::move(settings.controller)),
+      agent_(std::move(settings.enrolment), server, config, api),
+      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+void Subscription::Run(const std::stop_token& stop) {
+  Backoff backoff;
+  do {
+    agent_.Observe();
+    const auto began = std::chrono::steady_clock::now();
+    const absl::Status status = Follow(stop);
+    if (stop.stop_requested()) return;
+    if (status != failure_) agent_.NoteAbsence(status);
+    // A stream that is ended as soon as it opens must not bring the next one any sooner.
+    if (failure_.ok() && std::chrono::steady_clock::now() - began > std::chrono::seconds(1)) {
+      backoff.Reset();
+    }
+    failure_ = status;
+  } while (SleepFor(backoff.Next(), stop));
+}
+
+absl::Status Subscription::Follow(const std::stop_token& stop) {
+  if (absl::Status status = agent_.CheckLabels(); !status.ok()) return status;
+  const absl::StatusOr<std::unique_ptr<FleetClient>> client = FleetClient::Create(controller_);
+  if (!client.ok()) return client.status();
+  return (*client)->Subscribe(
+      stop, [this](FleetClient::Receiver receive, FleetClient::Sender send) {
+        std::mutex mutex;
+        const auto report = [&](bool wanted) {
+          if (const std::optional<v1::Sidecar> state = agent_.TakeReport(wanted)) send(*state);
+        };
+        report(/*wanted=*/true);
+        const std::jthread ticker([&](const std::stop_token& ended) {
+          while (SleepFor(Agent::kTick, ended)) {
+            const std::lock_guard lock(mutex);
+            agent_.Observe();
+            report(/*wanted=*/false);
+          }
+        });
+        bool is_first = true;
+        for (v1::SidecarCommand command; receive(command);) {
+          const std::lock_guard lock(mutex);
+          agent_.Handle(command);
+          report(/*wanted=*/false);
+          if (!std::exchange(is_first, false)) continue;
+          failure_ = absl::OkStatus();
+          Log(Severity::kInfo, "subscribed", {{"controller", controller_.target.address}});
+        }
+      });
+}
+
+}  // namespace outrider::fleet
