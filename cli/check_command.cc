@@ -28,7 +28,7 @@ absl::Status Check(const CheckFlags& flags) {
   const absl::StatusOr<v1::Config> merged =
       Layers{.file = file->config(), .flags = *std::move(layer)}.Resolve();
   if (!merged.ok()) return file->Locate(merged.status());
-  absl::Status status = Server::Check(ToProxyConfig(*merged, LiveConfig::kFirstVersion));
+  absl::Status status = Server::Check(ToProxyConfig(*merged, sidecar::LiveConfig::kFirstVersion));
   if (status.ok()) Print(flags.print ? ToYaml(*merged) : "The config is valid.\n");
   return status;
 }

@@ -6,7 +6,7 @@
 
 namespace outrider {
 
-void AddClientTlsFlags(Command& command, const std::string& flag, ControlTarget& target) {
+void AddClientTlsFlags(Command& command, const std::string& flag, rpc::ControlTarget& target) {
   tls::KeyPairFiles& pair = target.tls.client_certificate;
   command.AddFlag(flag + "-tls-ca FILE", "The CA that signed its certificate", target.tls.ca);
   command.AddFlag(flag + "-tls-server-name NAME", "Name to verify in place of ADDR's host",
@@ -15,7 +15,7 @@ void AddClientTlsFlags(Command& command, const std::string& flag, ControlTarget&
   command.AddFlag(flag + "-tls-key FILE", "Its key", pair.key);
 }
 
-absl::Status CheckClientTlsFlags(const std::string& flag, const ControlTarget& target) {
+absl::Status CheckClientTlsFlags(const std::string& flag, const rpc::ControlTarget& target) {
   const tls::KeyPairFiles& pair = target.tls.client_certificate;
   if (pair.certificate.empty() == pair.key.empty()) return absl::OkStatus();
   return Invalid(flag, "-tls-cert and ", flag, "-tls-key go together");

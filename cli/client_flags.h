@@ -11,10 +11,10 @@
 namespace outrider {
 
 // `flag` is the one that gives the address, such as "--control". These are FLAG-tls-*.
-void AddClientTlsFlags(Command& command, const std::string& flag, ControlTarget& target);
+void AddClientTlsFlags(Command& command, const std::string& flag, rpc::ControlTarget& target);
 
 // Reads no file.
-absl::Status CheckClientTlsFlags(const std::string& flag, const ControlTarget& target);
+absl::Status CheckClientTlsFlags(const std::string& flag, const rpc::ControlTarget& target);
 
 // Sets `field` to the value of `flag`.
 absl::Status ReadDurationFlag(const char* flag, const std::string& text,

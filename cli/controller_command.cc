@@ -10,6 +10,7 @@
 #include "control/config/wording.h"
 #include "control/controller/serve.h"
 #include "control/rpc/fleet_client.h"
+#include "proxy/config/address.h"
 
 namespace outrider {
 namespace {
@@ -19,9 +20,9 @@ constexpr std::chrono::seconds kShortestLease{2};
 constexpr std::chrono::seconds kLongestLease{300};
 
 struct ControllerFlags {
-  ControllerSettings settings = {.port = {.address = fleet::kDefaultControllerAddress},
-                                 .admin_address = ":7693"};
-  fleet::KubernetesApi::Settings kubernetes;
+  controller::ControllerSettings settings = {.port = {.address = rpc::kDefaultControllerAddress},
+                                             .admin_address = ":7693"};
+  controller::ClusterSettings kubernetes;
   std::string lease_duration;
 };
 
@@ -38,7 +39,7 @@ std::string ClusterUrl() {
 }
 
 absl::Status UseDirectory(ControllerFlags& flags) {
-  ControllerSettings& settings = flags.settings;
+  controller::ControllerSettings& settings = flags.settings;
   const auto& [url, ca, token] = flags.kubernetes;
   if (!(url + ca + token + flags.lease_duration + settings.lease.its_namespace +
         settings.advertised_host + settings.replica_ca)
@@ -61,7 +62,7 @@ absl::Status UseDirectory(ControllerFlags& flags) {
 }
 
 absl::Status UseCluster(ControllerFlags& flags) {
-  ControllerSettings& settings = flags.settings;
+  controller::ControllerSettings& settings = flags.settings;
   Default(flags.kubernetes.ca_file, absl::StrCat(kAccount, "ca.crt"));
   Default(flags.kubernetes.token_file, absl::StrCat(kAccount, "token"));
   settings.kubernetes = flags.kubernetes;
@@ -86,8 +87,8 @@ absl::Status UseCluster(ControllerFlags& flags) {
 }
 
 absl::Status RunController(ControllerFlags& flags) {
-  ControllerSettings& settings = flags.settings;
-  const ControlSettings& port = settings.port;
+  controller::ControllerSettings& settings = flags.settings;
+  const rpc::PortSettings& port = settings.port;
   if (port.certificate.certificate.empty() != port.certificate.key.empty()) {
     return Invalid("--tls-cert and --tls-key go together");
   }
@@ -100,7 +101,7 @@ absl::Status RunController(ControllerFlags& flags) {
   if (settings.state_directory.empty()) Default(flags.kubernetes.url, ClusterUrl());
   const bool in_cluster = settings.state_directory.empty() && !flags.kubernetes.url.empty();
   const absl::Status status = in_cluster ? UseCluster(flags) : UseDirectory(flags);
-  return status.ok() ? ServeController(settings) : status;
+  return status.ok() ? controller::ServeController(settings) : status;
 }
 
 }  // namespace
@@ -109,7 +110,7 @@ void AddControllerCommand(Command& root) {
   const auto flags = std::make_shared<ControllerFlags>();
   Command command = root.AddCommand("controller", "Run the control plane for a fleet of sidecars",
                                     [flags] { return RunController(*flags); });
-  ControllerSettings& settings = flags->settings;
+  controller::ControllerSettings& settings = flags->settings;
   command.AddFlag("--listen ADDR", "gRPC, for sidecars and operators (default 127.0.0.1:7692)",
                   settings.port.address);
   command.AddFlag("--admin ADDR", "Metrics and probes (default :7693)", settings.admin_address);

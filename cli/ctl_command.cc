@@ -23,7 +23,7 @@ namespace outrider {
 namespace {
 
 struct CtlFlags {
-  ControlTarget target = {.address = ControlAddressFromEnvironment(), .user = LocalUser()};
+  rpc::ControlTarget target = {.address = ControlAddressFromEnvironment(), .user = LocalUser()};
   bool json = false;
 
   // Of get, set, unset and apply.
@@ -51,8 +51,8 @@ absl::Status Show(const CtlFlags& flags, const absl::StatusOr<Response>& respons
 }
 
 template <typename Request, typename Response>
-absl::Status SendChange(const CtlFlags& flags, ControlClient& client,
-                        absl::StatusOr<Response> (ControlClient::*send)(const Request&),
+absl::Status SendChange(const CtlFlags& flags, rpc::ControlClient& client,
+                        absl::StatusOr<Response> (rpc::ControlClient::*send)(const Request&),
                         Request& request) {
   request.set_validate_only(flags.validate_only);
   if (!flags.expected_version.empty()) {
@@ -67,11 +67,11 @@ absl::Status SendChange(const CtlFlags& flags, ControlClient& client,
   return absl::OkStatus();
 }
 
-absl::Status CtlStatus(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlStatus(const CtlFlags& flags, rpc::ControlClient& client) {
   return Show(flags, client.GetStatus());
 }
 
-absl::Status CtlGet(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlGet(const CtlFlags& flags, rpc::ControlClient& client) {
   const absl::StatusOr<v1::GetConfigResponse> whole = client.GetConfig();
   if (!whole.ok() || flags.argument.empty()) return Show(flags, whole);
   const absl::StatusOr<const Option*> option = Option::Find(flags.argument);
@@ -88,35 +88,35 @@ absl::Status CtlGet(const CtlFlags& flags, ControlClient& client) {
   return Show<v1::GetConfigResponse>(flags, part);
 }
 
-absl::Status CtlSet(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlSet(const CtlFlags& flags, rpc::ControlClient& client) {
   v1::UpdateOptionsRequest request;
   for (const std::string& assignment : flags.arguments) {
     const absl::StatusOr<const Option*> option = Assign(assignment, *request.mutable_options());
     if (!option.ok()) return option.status();
     request.mutable_update_mask()->add_paths((*option)->name());
   }
-  return SendChange(flags, client, &ControlClient::UpdateOptions, request);
+  return SendChange(flags, client, &rpc::ControlClient::UpdateOptions, request);
 }
 
-absl::Status CtlUnset(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlUnset(const CtlFlags& flags, rpc::ControlClient& client) {
   v1::UpdateOptionsRequest request;
   for (const std::string& name : flags.arguments) {
     const absl::StatusOr<std::vector<const Option*>> options = Option::Select(name);
     if (!options.ok()) return options.status();
     for (const Option* option : *options) request.mutable_update_mask()->add_paths(option->name());
   }
-  return SendChange(flags, client, &ControlClient::UpdateOptions, request);
+  return SendChange(flags, client, &rpc::ControlClient::UpdateOptions, request);
 }
 
-absl::Status CtlApply(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlApply(const CtlFlags& flags, rpc::ControlClient& client) {
   const absl::StatusOr<ConfigFile> file = ConfigFile::Load(flags.argument);
   if (!file.ok()) return file.status();
   v1::ApplyConfigRequest request;
   *request.mutable_config() = file->config();
-  return file->Locate(SendChange(flags, client, &ControlClient::ApplyConfig, request));
+  return file->Locate(SendChange(flags, client, &rpc::ControlClient::ApplyConfig, request));
 }
 
-absl::Status CtlDrain(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlDrain(const CtlFlags& flags, rpc::ControlClient& client) {
   v1::DrainRequest request;
   if (!flags.listener.empty()) request.set_listener(flags.listener);
   if (!flags.connection.empty()) {
@@ -138,19 +138,19 @@ absl::Status CtlDrain(const CtlFlags& flags, ControlClient& client) {
   });
 }
 
-absl::Status CtlResume(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlResume(const CtlFlags& flags, rpc::ControlClient& client) {
   return Show(flags, client.Resume());
 }
 
-absl::Status CtlConnections(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlConnections(const CtlFlags& flags, rpc::ControlClient& client) {
   return Show(flags, client.ListConnections());
 }
 
-absl::Status CtlEndpoints(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlEndpoints(const CtlFlags& flags, rpc::ControlClient& client) {
   return Show(flags, client.ListEndpoints());
 }
 
-absl::Status CtlProfile(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlProfile(const CtlFlags& flags, rpc::ControlClient& client) {
   v1::GetProfileRequest request;
   request.set_reset(flags.reset);
   const absl::StatusOr<v1::GetProfileResponse> profile = client.GetProfile(request);
@@ -162,7 +162,7 @@ absl::Status CtlProfile(const CtlFlags& flags, ControlClient& client) {
   return Show(flags, profile);
 }
 
-absl::Status CtlTop(const CtlFlags& flags, ControlClient& client) {
+absl::Status CtlTop(const CtlFlags& flags, rpc::ControlClient& client) {
   v1::WatchActivityRequest request;
   if (!flags.interval.empty()) {
     absl::Status status =
@@ -179,13 +179,14 @@ absl::Status CtlTop(const CtlFlags& flags, ControlClient& client) {
   });
 }
 
-using CtlVerb = absl::Status (*)(const CtlFlags&, ControlClient&);
+using CtlVerb = absl::Status (*)(const CtlFlags&, rpc::ControlClient&);
 
 absl::Status RunVerb(CtlVerb verb, const CtlFlags& flags) {
   if (absl::Status status = CheckClientTlsFlags("--control", flags.target); !status.ok()) {
     return status;
   }
-  const absl::StatusOr<std::unique_ptr<ControlClient>> client = ControlClient::Create(flags.target);
+  const absl::StatusOr<std::unique_ptr<rpc::ControlClient>> client =
+      rpc::ControlClient::Create(flags.target);
   return client.ok() ? verb(flags, **client) : client.status();
 }
 
@@ -194,7 +195,7 @@ absl::Status RunVerb(CtlVerb verb, const CtlFlags& flags) {
 void AddCtlCommand(Command& root) {
   const auto flags = std::make_shared<CtlFlags>();
   Command ctl = root.AddCommand("ctl", "Inspect, change or drain a running proxy");
-  ControlTarget& target = flags->target;
+  rpc::ControlTarget& target = flags->target;
   ctl.AddFlag("--control ADDR", "Its control API (default $OUTRIDER_CONTROL, else 127.0.0.1:7691)",
               target.address);
   AddClientTlsFlags(ctl, "--control", target);

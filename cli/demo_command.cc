@@ -58,17 +58,17 @@ std::string ShellWord(const std::string& text) {
 }
 
 absl::Status RunDemo(const DemoFlags& flags) {
-  BlockServeSignals();
+  process::BlockServeSignals();
   const absl::StatusOr<std::unique_ptr<LocalServer>> application = StartDemoApplication();
   if (!application.ok()) return application.status();
   const ConfigFlags config = {.listen = flags.listen,
                               .upstreams = {"http://" + (*application)->address().ToString()}};
   absl::StatusOr<v1::Config> layer = config.ToLayer({});
   if (!layer.ok()) return layer.status();
-  ServeSettings settings = {.server = {.admin_address = flags.admin},
-                            .control = {.address = flags.control}};
+  sidecar::ServeSettings settings = {.server = {.admin_address = flags.admin},
+                                     .control = {.address = flags.control}};
   settings.layers.flags = *std::move(layer);
-  return Serve(settings, [](const ServerStatus& status, const std::string& control) {
+  return sidecar::Serve(settings, [](const ServerStatus& status, const std::string& control) {
     Print(absl::Substitute(kSuggestions, status.listeners.front().address, status.admin_address,
                            ShellWord(program_invocation_name) + " ctl --control " + control));
   });

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "control/sidecar/control_server.h"
+#include "control/rpc/port_settings.h"
 
 namespace outrider {
 
@@ -18,7 +18,7 @@ inline std::string Environment(const char* name, const std::string& otherwise = 
 
 // What `--control` is when it is not given, for `run` and `ctl` alike.
 inline std::string ControlAddressFromEnvironment() {
-  return Environment("OUTRIDER_CONTROL", kDefaultControlAddress);
+  return Environment("OUTRIDER_CONTROL", rpc::kDefaultControlAddress);
 }
 
 inline std::string LocalUser() { return Environment("USER", "uid " + std::to_string(getuid())); }

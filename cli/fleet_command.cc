@@ -8,7 +8,7 @@
 namespace outrider {
 namespace {
 
-using fleet::FleetClient;
+using rpc::FleetClient;
 
 using FleetVerb = absl::Status (*)(const FleetFlags&, FleetClient&);
 

@@ -12,12 +12,12 @@
 
 namespace outrider {
 
-void AddCredentialFlags(Command& command, fleet::FleetTarget& target) {
+void AddCredentialFlags(Command& command, rpc::FleetTarget& target) {
   AddClientTlsFlags(command, "--controller", target.target);
   command.AddFlag("--controller-token FILE", "A Kubernetes token to present", target.token_file);
 }
 
-absl::Status CheckTarget(const fleet::FleetTarget& target) {
+absl::Status CheckTarget(const rpc::FleetTarget& target) {
   if (absl::Status status = CheckClientTlsFlags("--controller", target.target); !status.ok()) {
     return status;
   }
@@ -40,10 +40,10 @@ void SubscriptionFlags::AddTo(Command& run) {
               given.enrolment.its_namespace);
 }
 
-absl::StatusOr<std::optional<fleet::SubscriptionSettings>> SubscriptionFlags::ToSettings() const {
-  fleet::SubscriptionSettings settings = given;
-  fleet::Enrolment& enrolment = settings.enrolment;
-  const fleet::FleetTarget& controller = settings.controller;
+absl::StatusOr<std::optional<sidecar::SubscriptionSettings>> SubscriptionFlags::ToSettings() const {
+  sidecar::SubscriptionSettings settings = given;
+  sidecar::Enrolment& enrolment = settings.enrolment;
+  const rpc::FleetTarget& controller = settings.controller;
   if (controller.target.address.empty()) {
     if (labels.empty() && !controller.target.UsesTls() &&
         (controller.token_file + enrolment.labels_file + enrolment.name + enrolment.its_namespace)

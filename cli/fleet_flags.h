@@ -12,18 +12,18 @@
 namespace outrider {
 
 // All but `--controller` itself.
-void AddCredentialFlags(Command& command, fleet::FleetTarget& target);
+void AddCredentialFlags(Command& command, rpc::FleetTarget& target);
 
 // Reads no file.
-absl::Status CheckTarget(const fleet::FleetTarget& target);
+absl::Status CheckTarget(const rpc::FleetTarget& target);
 
 struct SubscriptionFlags {
   void AddTo(Command& run);
 
   // Nothing without `--controller`.
-  absl::StatusOr<std::optional<fleet::SubscriptionSettings>> ToSettings() const;
+  absl::StatusOr<std::optional<sidecar::SubscriptionSettings>> ToSettings() const;
 
-  fleet::SubscriptionSettings given;
+  sidecar::SubscriptionSettings given;
   std::vector<std::string> labels;
 };
 

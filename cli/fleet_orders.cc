@@ -89,9 +89,9 @@ absl::Status ConfirmDrain(const std::vector<v1::Sidecar>& chosen,
       "nothing was drained; --yes drains a whole application without asking");
 }
 
-absl::Status RunOrder(fleet::FleetClient& client, v1::SidecarOrder order,
+absl::Status RunOrder(rpc::FleetClient& client, v1::SidecarOrder order,
                       const std::vector<v1::Sidecar>& chosen, size_t limit) {
-  order.set_id(NewRandomId());
+  order.set_id(process::NewRandomId());
   std::map<std::string, Turn> turns;  // By instance id.
   size_t begun = 0;
   for (size_t done = 0; done < chosen.size();) {

@@ -17,7 +17,7 @@ inline constexpr std::chrono::milliseconds kFleetPollPeriod{100};
 
 // For a command that is under way: waits up to a minute for a controller that is restarting.
 template <typename Request>
-auto CallPatiently(fleet::FleetClient& client, const Request& request) {
+auto CallPatiently(rpc::FleetClient& client, const Request& request) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   while (true) {
     auto response = client.Call(request);
@@ -35,7 +35,7 @@ absl::Status ConfirmDrain(const std::vector<v1::Sidecar>& chosen,
 
 // Has each of `chosen` carry out `order`, at most `limit` at a time, and prints the progress. It
 // stops at the first that fails.
-absl::Status RunOrder(fleet::FleetClient& client, v1::SidecarOrder order,
+absl::Status RunOrder(rpc::FleetClient& client, v1::SidecarOrder order,
                       const std::vector<v1::Sidecar>& chosen, size_t limit);
 
 }  // namespace outrider

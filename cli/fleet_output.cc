@@ -12,6 +12,7 @@
 #include "control/config/enum_word.h"
 #include "control/config/fleet/message_json.h"
 #include "control/config/fleet/policy.h"
+#include "control/config/fleet/revisions.h"
 #include "control/config/fleet/selector.h"
 #include "control/config/paths.h"
 #include "control/config/quantity.h"
@@ -76,28 +77,29 @@ Values SpecValues(const v1::PolicySpec& spec) {
 }
 
 std::string Why(const v1::Policy& policy, const v1::Sidecar& sidecar) {
-  const v1::PolicyRevision* revision = fleet::RevisionFor(policy, sidecar);
+  const v1::PolicyRevision* revision = rollout::RevisionFor(policy, sidecar);
   std::string why = "no revision is in force here";
   if (revision != nullptr) {
     why = fleet::FormatSelector(revision->spec().selector()) +
-          (fleet::Picks(revision, sidecar) ? " matches" : " does not match");
+          (rollout::Picks(revision, sidecar) ? " matches" : " does not match");
   }
-  if (policy.status().phase() == v1::PolicyStatus::Complete || !fleet::Concerns(policy, sidecar)) {
+  if (policy.status().phase() == v1::PolicyStatus::Complete ||
+      !rollout::Concerns(policy, sidecar)) {
     return why;
   }
   if (policy.status().phase() == v1::PolicyStatus::Canary) {
-    why += fleet::IsCanary(policy, sidecar) ? "; a canary" : "; not a canary";
+    why += rollout::IsCanary(policy, sidecar) ? "; a canary" : "; not a canary";
   }
   return why + "; " + fleet::ReadyCondition(policy.status()).message();
 }
 
-std::string ExplainValues(const v1::Sidecar& sidecar, const fleet::PolicySet& policies) {
+std::string ExplainValues(const v1::Sidecar& sidecar, const rollout::PolicySet& policies) {
   struct Source {
     std::string value;
     std::vector<std::string> policies;  // The winner first.
   };
   std::map<std::string, Source> sources;
-  const fleet::Selection selection(policies, sidecar);
+  const rollout::Selection selection(policies, sidecar);
   for (int i = 0; i < selection.ids.size(); ++i) {
     for (const auto& [path, value] : ConfigValues(selection.revisions[i]->spec())) {
       if (value == kRemoved) {
@@ -211,7 +213,7 @@ std::string DescribeEdit(const v1::PolicySpec* before, const v1::PolicySpec& aft
   return text;
 }
 
-std::string Explain(const v1::Sidecar& sidecar, const fleet::PolicySet& policies) {
+std::string Explain(const v1::Sidecar& sidecar, const rollout::PolicySet& policies) {
   std::vector<TableRow> summary = {{"Sidecar", sidecar.namespace_() + "/" + SidecarName(sidecar)},
                                    {"Labels", OrDash(fleet::FormatLabels(sidecar.labels()))},
                                    {"Health", Health(sidecar)},
@@ -222,11 +224,12 @@ std::string Explain(const v1::Sidecar& sidecar, const fleet::PolicySet& policies
         {"Rejected", fleet::FormatRevisions(sidecar.offered()) + ": " + sidecar.rejection()});
   }
   std::vector<TableRow> rows = {{"POLICY", "REVISION", "PRIORITY", "APPLIES", "WHY"}};
-  for (const auto& [key, policy] : policies.policies) {
-    const v1::PolicyRevision* revision = fleet::RevisionFor(*policy, sidecar);
-    rows.push_back({key.second, revision != nullptr ? to_string(revision->number()) : "-",
+  for (const v1::Policy* policy : policies.All()) {
+    const v1::PolicyRevision* revision = rollout::RevisionFor(*policy, sidecar);
+    rows.push_back({policy->metadata().name(),
+                    revision != nullptr ? to_string(revision->number()) : "-",
                     revision != nullptr ? to_string(revision->spec().priority()) : "-",
-                    fleet::Picks(revision, sidecar) ? "yes" : "no", Why(*policy, sidecar)});
+                    rollout::Picks(revision, sidecar) ? "yes" : "no", Why(*policy, sidecar)});
   }
   return absl::StrCat(FormatTable(summary), "\n", FormatTable(rows), "\n",
                       ExplainValues(sidecar, policies));

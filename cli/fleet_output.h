@@ -4,7 +4,7 @@
 #include <string>
 
 #include "api/fleet.pb.h"
-#include "control/controller/store.h"
+#include "control/controller/rollout/policy_set.h"
 
 namespace outrider {
 
@@ -22,6 +22,6 @@ std::string DescribeProgress(const v1::Policy& policy);
 std::string DescribeEdit(const v1::PolicySpec* before, const v1::PolicySpec& after);
 
 // What the sidecar gets of `policies`, which are its namespace's, and why.
-std::string Explain(const v1::Sidecar& sidecar, const fleet::PolicySet& policies);
+std::string Explain(const v1::Sidecar& sidecar, const rollout::PolicySet& policies);
 
 }  // namespace outrider

@@ -18,8 +18,8 @@
 namespace outrider {
 namespace {
 
-using fleet::FleetClient;
-using fleet::PolicySet;
+using rollout::PolicySet;
+using rpc::FleetClient;
 
 // The policy that the argument names, or with none all of them.
 absl::StatusOr<v1::ListPoliciesResponse> NamedPolicies(const FleetFlags& flags,

@@ -16,8 +16,8 @@
 namespace outrider {
 namespace {
 
-using fleet::FleetClient;
-using fleet::PolicySet;
+using rollout::PolicySet;
+using rpc::FleetClient;
 
 absl::Status OrderSelected(const FleetFlags& flags, FleetClient& client,
                            const v1::SidecarOrder& order, size_t limit) {
@@ -82,11 +82,9 @@ absl::Status FleetExplain(const FleetFlags& flags, FleetClient& client) {
   }
   const auto policies = client.Call(PoliciesCalled({flags.Namespace(), ""}));
   if (!policies.ok()) return policies.status();
-  PolicySet set;
-  for (const v1::Policy& policy : policies->policies()) {
-    set.policies[PolicySet::KeyOf(policy)] = std::make_shared<const v1::Policy>(policy);
-  }
-  Print(Explain(*named.front(), set));
+  PolicySet::Changes all;
+  for (const v1::Policy& policy : policies->policies()) all.insert(PolicySet::Put(policy));
+  Print(Explain(*named.front(), PolicySet().With(all, /*version=*/0)));
   return absl::OkStatus();
 }
 

@@ -17,7 +17,7 @@ v1::ListSidecarsRequest SidecarsIn(const std::string& its_namespace) {
   return request;
 }
 
-v1::ListPoliciesRequest PoliciesCalled(const fleet::PolicySet::Key& key) {
+v1::ListPoliciesRequest PoliciesCalled(const rollout::PolicySet::Key& key) {
   v1::ListPoliciesRequest request;
   request.set_namespace_(key.first);
   request.set_name(key.second);

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "cli/environment.h"
 #include "control/config/fleet/policy.h"
-#include "control/controller/store.h"
+#include "control/controller/rollout/policy_set.h"
 #include "control/rpc/fleet_client.h"
 
 namespace outrider {
@@ -19,8 +19,8 @@ struct FleetFlags {
     return its_namespace.empty() ? fleet::kDefaultNamespace : its_namespace;
   }
 
-  fleet::FleetTarget controller = {
-      .target = {.address = Environment("OUTRIDER_CONTROLLER", fleet::kDefaultControllerAddress),
+  rpc::FleetTarget controller = {
+      .target = {.address = Environment("OUTRIDER_CONTROLLER", rpc::kDefaultControllerAddress),
                  .user = LocalUser()}};
   std::string its_namespace;
   bool all_namespaces = false;
@@ -37,22 +37,22 @@ struct FleetFlags {
 };
 
 // In fleet_policy_verbs.cc.
-absl::Status FleetDiff(const FleetFlags& flags, fleet::FleetClient& client);
-absl::Status FleetApply(const FleetFlags& flags, fleet::FleetClient& client);
-absl::Status FleetDelete(const FleetFlags& flags, fleet::FleetClient& client);
-absl::Status FleetStatus(const FleetFlags& flags, fleet::FleetClient& client);
-absl::Status FleetHistory(const FleetFlags& flags, fleet::FleetClient& client);
-absl::Status FleetRollback(const FleetFlags& flags, fleet::FleetClient& client);
+absl::Status FleetDiff(const FleetFlags& flags, rpc::FleetClient& client);
+absl::Status FleetApply(const FleetFlags& flags, rpc::FleetClient& client);
+absl::Status FleetDelete(const FleetFlags& flags, rpc::FleetClient& client);
+absl::Status FleetStatus(const FleetFlags& flags, rpc::FleetClient& client);
+absl::Status FleetHistory(const FleetFlags& flags, rpc::FleetClient& client);
+absl::Status FleetRollback(const FleetFlags& flags, rpc::FleetClient& client);
 
 // In fleet_sidecar_verbs.cc.
-absl::Status FleetList(const FleetFlags& flags, fleet::FleetClient& client);
-absl::Status FleetExplain(const FleetFlags& flags, fleet::FleetClient& client);
-absl::Status FleetDrain(const FleetFlags& flags, fleet::FleetClient& client);
-absl::Status FleetResume(const FleetFlags& flags, fleet::FleetClient& client);
+absl::Status FleetList(const FleetFlags& flags, rpc::FleetClient& client);
+absl::Status FleetExplain(const FleetFlags& flags, rpc::FleetClient& client);
+absl::Status FleetDrain(const FleetFlags& flags, rpc::FleetClient& client);
+absl::Status FleetResume(const FleetFlags& flags, rpc::FleetClient& client);
 
 // What both kinds share. In a request, an empty namespace or name stands for all.
 absl::StatusOr<uint32_t> ParsePositive(const char* flag, const std::string& text);
 v1::ListSidecarsRequest SidecarsIn(const std::string& its_namespace);
-v1::ListPoliciesRequest PoliciesCalled(const fleet::PolicySet::Key& key);
+v1::ListPoliciesRequest PoliciesCalled(const rollout::PolicySet::Key& key);
 
 }  // namespace outrider

@@ -20,7 +20,7 @@ struct InstallFlags {
 absl::Status Install(const InstallFlags& flags) {
   const absl::Status status = fleet::ValidateNamespace(flags.its_namespace);
   if (!status.ok()) return About("--namespace", status);
-  Print(ControllerManifests(flags.image, flags.its_namespace));
+  Print(controller::ControllerManifests(flags.image, flags.its_namespace));
   std::fprintf(stderr,
                "The controller starts once namespace %s has the Secret outrider-controller-tls; "
                "docs/fleet.md shows how to make it.\n",

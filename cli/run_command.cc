@@ -22,11 +22,11 @@ struct RunFlags {
   ConfigFlags config;
   SubscriptionFlags subscription;
   std::string workers;
-  ServeSettings settings = {.server = {.admin_address = ":7690"},
-                            .control = {.address = ControlAddressFromEnvironment()}};
+  sidecar::ServeSettings settings = {.server = {.admin_address = ":7690"},
+                                     .control = {.address = ControlAddressFromEnvironment()}};
 };
 
-absl::Status ReadProcessFlags(const std::string& workers, ServeSettings& settings) {
+absl::Status ReadProcessFlags(const std::string& workers, sidecar::ServeSettings& settings) {
   if (!workers.empty()) {
     const absl::StatusOr<int64_t> count = ParseCount(workers);
     if (!count.ok() || *count < 1 || *count > kMaxWorkers) {
@@ -35,7 +35,7 @@ absl::Status ReadProcessFlags(const std::string& workers, ServeSettings& setting
     }
     settings.server.workers = static_cast<uint32_t>(*count);
   }
-  const ControlSettings& control = settings.control;
+  const rpc::PortSettings& control = settings.control;
   if (control.certificate.certificate.empty() != control.client_ca.empty() ||
       control.certificate.key.empty() != control.client_ca.empty()) {
     return Invalid("--control-tls-cert, --control-tls-key and --control-tls-client-ca go together");
@@ -58,7 +58,7 @@ absl::StatusOr<v1::Config> FlagsOver(const ConfigFlags& flags, const v1::Config&
 }
 
 absl::Status Run(RunFlags& flags) {
-  ServeSettings& settings = flags.settings;
+  sidecar::ServeSettings& settings = flags.settings;
   if (absl::Status status = ReadProcessFlags(flags.workers, settings); !status.ok()) return status;
   auto subscription = flags.subscription.ToSettings();
   if (!subscription.ok()) return subscription.status();
@@ -77,7 +77,7 @@ absl::Status Run(RunFlags& flags) {
   if (!layer.ok()) return file->Locate(layer.status());
   settings.layers.file = file->config();
   settings.layers.flags = *std::move(layer);
-  return file->Locate(Serve(settings, [](const ServerStatus&, const std::string&) {}));
+  return file->Locate(sidecar::Serve(settings, [](const ServerStatus&, const std::string&) {}));
 }
 
 }  // namespace
@@ -85,8 +85,8 @@ absl::Status Run(RunFlags& flags) {
 void AddRunCommand(Command& root) {
   const auto flags = std::make_shared<RunFlags>();
   Command run = root.AddCommand("run", "Run the proxy", [flags] { return Run(*flags); });
-  ServeSettings& settings = flags->settings;
-  ControlSettings& control = settings.control;
+  sidecar::ServeSettings& settings = flags->settings;
+  rpc::PortSettings& control = settings.control;
   run.AddFlag("--config FILE", "YAML or JSON; reloaded when it changes", settings.config_path);
   flags->config.AddTo(run);
   run.AddFlag("--workers N", "Event-loop threads (default: the CPU limit, else at most 2)",

@@ -6,7 +6,7 @@ root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 build_packages=(
   bazel-bootstrap g++ pkg-config protobuf-compiler protobuf-compiler-grpc python3 python3-protobuf
   libabsl-dev libc-ares-dev libcli11-dev libgrpc++-dev libprotobuf-dev libre2-dev libssl-dev
-  libyaml-dev prometheus-cpp-dev zlib1g-dev
+  libyaml-dev nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev
 )
 unit_test_packages=(libgmock-dev libgtest-dev libhttp-parser-dev libnghttp2-dev)
 sanitizer_packages=(clang-22 libclang-rt-22-dev lld-22 llvm-22)

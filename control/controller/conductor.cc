@@ -14,7 +14,7 @@
 #include "control/process/sleep.h"
 #include "proxy/log/log.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -44,7 +44,7 @@ auto Counts(const Status& status) {
 
 }  // namespace
 
-Conductor::Conductor(Store& store, Roster& roster, LeaderLink& link)
+Conductor::Conductor(Store& store, rollout::Roster& roster, LeaderLink& link)
     : store_(store),
       roster_(roster),
       link_(link),
@@ -56,7 +56,7 @@ void Conductor::Run(const std::stop_token& stop) {
   Clock::duration handicap{};
   Clock::time_point recounted;
   absl::Status failure;
-  while (SleepFor(leading ? kLeadPeriod : kRelayPeriod, stop)) {
+  while (process::SleepFor(leading ? kLeadPeriod : kRelayPeriod, stop)) {
     const Store::Leader leader = store_.leader();
     if (!leader.is_self || !store_.current()) {
       leading = false;
@@ -80,24 +80,25 @@ void Conductor::Run(const std::stop_token& stop) {
       Log(Severity::kError, "cannot write a status", {{"error", std::string(status.message())}});
     }
     failure = status;
-    if (!status.ok()) SleepFor(kRecountPeriod, stop);
+    if (!status.ok()) process::SleepFor(kRecountPeriod, stop);
   }
 }
 
 absl::Status Conductor::Lead(absl::Duration led_for, const std::string& unheard, bool recount) {
   absl::Status result;
-  std::optional<Sidecars> sidecars;
-  const std::shared_ptr<const PolicySet> at_start = store_.current();
-  for (const auto& [key, was] : at_start->policies) {
-    if (!recount && IsSettled(*was)) continue;
+  std::optional<rollout::Sidecars> sidecars;
+  const std::shared_ptr<const rollout::PolicySet> at_start = store_.current();
+  for (const v1::Policy* was : at_start->All()) {
+    if (!recount && fleet::IsSettled(*was)) continue;
     if (!store_.synced()) break;
     // It has the writes that this pass has made.
-    const std::shared_ptr<const PolicySet> policies = store_.current();
-    const v1::Policy* policy = policies->Find(key);
+    const std::shared_ptr<const rollout::PolicySet> policies = store_.current();
+    const v1::Policy* policy = policies->Find(rollout::PolicySet::KeyOf(*was));
     if (policy == nullptr) continue;
     const absl::Time now = absl::Now();
     if (!sidecars) sidecars = roster_.All(now);
-    const v1::Policy next = Advance(*policy, {*policies, *sidecars, now, led_for, unheard});
+    const v1::Policy next =
+        rollout::Advance(*policy, {*policies, *sidecars, now, led_for, unheard});
     if (WithoutCounts(next.status()) == WithoutCounts(policy->status()) &&
         (!recount || Counts(next.status()) == Counts(policy->status()))) {
       continue;
@@ -122,9 +123,9 @@ absl::Status Conductor::PutStatus(const v1::Policy& before, const v1::Policy& af
   Log(failed ? Severity::kWarning : Severity::kInfo, "rollout",
       {{"namespace", after.metadata().namespace_()},
        {"policy", after.metadata().name()},
-       {"phase", PhaseWord(status.phase())},
-       {"detail", ReadyCondition(status).message()}});
+       {"phase", fleet::PhaseWord(status.phase())},
+       {"detail", fleet::ReadyCondition(status).message()}});
   return result;
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

@@ -12,14 +12,14 @@
 #include "control/controller/rollout/roster.h"
 #include "control/controller/store.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
 // A replica's thread, which moves rollouts on while the replica leads, and relays to the leader
 // while it does not.
 class Conductor {
  public:
   // All three outlive this.
-  Conductor(Store& store, Roster& roster, LeaderLink& link);
+  Conductor(Store& store, rollout::Roster& roster, LeaderLink& link);
 
   void Stop() { thread_ = {}; }
 
@@ -35,11 +35,11 @@ class Conductor {
   absl::Status Lead(absl::Duration led_for, const std::string& unheard, bool recount);
 
   Store& store_;
-  Roster& roster_;
+  rollout::Roster& roster_;
   LeaderLink& link_;
   std::atomic<uint64_t> completed_ = 0;
   std::atomic<uint64_t> rolled_back_ = 0;
   std::jthread thread_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

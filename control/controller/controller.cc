@@ -14,7 +14,7 @@
 #include "control/config/wording.h"
 #include "proxy/log/log.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 namespace {
 
 using Status = v1::PolicyStatus;
@@ -37,7 +37,7 @@ constexpr metrics::Family kDenials = {"outrider_controller_denied_calls_total",
 
 absl::Status NotLeading() { return absl::UnavailableError("the leader is changing; try again"); }
 
-void LogCall(const char* what, const PolicySet::Key& key, const Caller& caller,
+void LogCall(const char* what, const rollout::PolicySet::Key& key, const Caller& caller,
              const std::string& user) {
   Log(Severity::kInfo, what,
       {{"namespace", key.first}, {"policy", key.second}, {"by", caller.author.by}, {"user", user}});
@@ -45,7 +45,7 @@ void LogCall(const char* what, const PolicySet::Key& key, const Caller& caller,
 
 }  // namespace
 
-Controller::Controller(Gate& gate, FleetTarget replicas, std::string id, size_t room)
+Controller::Controller(Gate& gate, rpc::FleetTarget replicas, std::string id, size_t room)
     : gate_(gate), roster_(room), link_(std::move(replicas), std::move(id)) {}
 
 void Controller::Start(std::unique_ptr<Store> store) {
@@ -54,14 +54,14 @@ void Controller::Start(std::unique_ptr<Store> store) {
   has_store_ = true;
 }
 
-absl::StatusOr<std::shared_ptr<const PolicySet>> Controller::Policies() const {
-  std::shared_ptr<const PolicySet> policies = has_store_ ? store_->current() : nullptr;
-  if (!policies) return absl::UnavailableError(kUnreadStore);
+absl::StatusOr<std::shared_ptr<const rollout::PolicySet>> Controller::Policies() const {
+  std::shared_ptr<const rollout::PolicySet> policies = has_store_ ? store_->current() : nullptr;
+  if (!policies) return absl::UnavailableError(rollout::kUnreadStore);
   return policies;
 }
 
-absl::StatusOr<v1::Policy> Controller::Find(const PolicySet::Key& key) const {
-  const std::shared_ptr<const PolicySet> policies = store_->current();
+absl::StatusOr<v1::Policy> Controller::Find(const rollout::PolicySet::Key& key) const {
+  const std::shared_ptr<const rollout::PolicySet> policies = store_->current();
   if (const v1::Policy* policy = policies->Find(key)) return *policy;
   return absl::NotFoundError(
       absl::StrCat("there is no policy ", Quoted(key.second), " in namespace ", Quoted(key.first)));
@@ -70,7 +70,7 @@ absl::StatusOr<v1::Policy> Controller::Find(const PolicySet::Key& key) const {
 absl::StatusOr<std::string> Controller::Permit(const Caller& caller, const Gate::Action& action) {
   if (!ready()) return Policies().status();
   if (!action.its_namespace.empty()) {
-    absl::Status status = About("namespace", ValidateNamespace(action.its_namespace));
+    absl::Status status = About("namespace", fleet::ValidateNamespace(action.its_namespace));
     if (!status.ok()) return status;
   }
   return gate_.Permit(caller, action);
@@ -81,14 +81,16 @@ void Controller::AddMetrics(metrics::Exposition& out) const {
     out.AddGauge(kSidecars, {{"state", EnumWord(v1::SidecarState_descriptor(), state)}}, count);
   };
   const auto add_policies = [&](int phase, int count) {
-    out.AddGauge(kPolicies, {{"phase", PhaseWord(static_cast<Status::Phase>(phase))}}, count);
+    out.AddGauge(kPolicies, {{"phase", fleet::PhaseWord(static_cast<Status::Phase>(phase))}},
+                 count);
   };
   for (int state = 1; state <= v1::SidecarState_MAX; ++state) add_sidecars(state, 0);
   for (int phase = Status::Pending; phase <= Status::Invalid; ++phase) add_policies(phase, 0);
-  const absl::StatusOr<std::shared_ptr<const PolicySet>> set = Policies();
+  const absl::StatusOr<std::shared_ptr<const rollout::PolicySet>> set = Policies();
   if (set.ok()) {
-    for (const auto& [stream, sidecar] : roster_.Local()) add_sidecars(StateOf(**set, *sidecar), 1);
-    for (const auto& [key, policy] : (*set)->policies) {
+    for (const auto& [stream, sidecar] : roster_.Local())
+      add_sidecars(rollout::StateOf(**set, *sidecar), 1);
+    for (const v1::Policy* policy : (*set)->All()) {
       add_policies(std::max(policy->status().phase(), Status::Pending), 1);
     }
   }
@@ -110,8 +112,8 @@ absl::StatusOr<v1::ListSidecarsResponse> Controller::ListSidecars(const Caller& 
     return link_.Call(leader.address, request);
   }
   const std::set<std::string> ids(request.instance_ids().begin(), request.instance_ids().end());
-  const std::shared_ptr<const PolicySet> policies = store_->current();
-  Sidecars sidecars = roster_.All(absl::Now());
+  const std::shared_ptr<const rollout::PolicySet> policies = store_->current();
+  rollout::Sidecars sidecars = roster_.All(absl::Now());
   std::erase_if(sidecars, [&](const auto& sidecar) {
     return (!wanted.empty() && sidecar->namespace_() != wanted) ||
            (!ids.empty() && !ids.contains(sidecar->instance_id()));
@@ -120,7 +122,7 @@ absl::StatusOr<v1::ListSidecarsResponse> Controller::ListSidecars(const Caller& 
                            [](const auto& s) { return std::tie(s->namespace_(), s->name()); });
   v1::ListSidecarsResponse response;
   for (const auto& sidecar : sidecars) {
-    (*response.add_sidecars() = *sidecar).set_state(StateOf(*policies, *sidecar));
+    (*response.add_sidecars() = *sidecar).set_state(rollout::StateOf(*policies, *sidecar));
   }
   return response;
 }
@@ -157,8 +159,9 @@ absl::StatusOr<v1::ListPoliciesResponse> Controller::ListPolicies(
   const std::string& wanted = request.namespace_();
   if (const auto user = Permit(caller, {"list", wanted}); !user.ok()) return user.status();
   v1::ListPoliciesResponse response;
-  const std::shared_ptr<const PolicySet> policies = store_->current();
-  for (const auto& [key, policy] : policies->policies) {
+  const std::shared_ptr<const rollout::PolicySet> policies = store_->current();
+  for (const v1::Policy* policy : policies->All()) {
+    const rollout::PolicySet::Key key = rollout::PolicySet::KeyOf(*policy);
     if ((wanted.empty() || key.first == wanted) &&
         (request.name().empty() || key.second == request.name())) {
       *response.add_policies() = *policy;
@@ -168,7 +171,7 @@ absl::StatusOr<v1::ListPoliciesResponse> Controller::ListPolicies(
 }
 
 absl::StatusOr<v1::Policy> Controller::ApplyPolicy(const Caller& caller, v1::Policy policy) {
-  const PolicySet::Key key = PolicySet::KeyOf(policy);
+  const rollout::PolicySet::Key key = rollout::PolicySet::KeyOf(policy);
   absl::StatusOr<std::string> user = Permit(caller, {"patch", key.first});
   if (user.ok() && !Find(key).ok()) user = Permit(caller, {"create", key.first});
   if (!user.ok()) return user.status();
@@ -178,7 +181,7 @@ absl::StatusOr<v1::Policy> Controller::ApplyPolicy(const Caller& caller, v1::Pol
   if (policy.ByteSizeLong() != size) {
     return Invalid("the policy has a field that the controller's release does not know");
   }
-  if (absl::Status status = ValidatePolicy(policy); !status.ok()) return status;
+  if (absl::Status status = fleet::ValidatePolicy(policy); !status.ok()) return status;
   policy.clear_status();
   policy.mutable_metadata()->clear_uid();
   policy.mutable_metadata()->clear_resource_version();
@@ -190,7 +193,7 @@ absl::StatusOr<v1::Policy> Controller::ApplyPolicy(const Caller& caller, v1::Pol
 
 absl::StatusOr<v1::Policy> Controller::DeletePolicy(const Caller& caller,
                                                     const v1::DeletePolicyRequest& request) {
-  const PolicySet::Key key = {request.namespace_(), request.name()};
+  const rollout::PolicySet::Key key = {request.namespace_(), request.name()};
   const absl::StatusOr<std::string> user = Permit(caller, {"delete", key.first});
   if (!user.ok()) return user.status();
   absl::StatusOr<v1::Policy> policy = Find(key);
@@ -202,14 +205,15 @@ absl::StatusOr<v1::Policy> Controller::DeletePolicy(const Caller& caller,
 
 absl::StatusOr<v1::Policy> Controller::RollBackPolicy(const Caller& caller,
                                                       const v1::RollBackPolicyRequest& request) {
-  const PolicySet::Key key = {request.namespace_(), request.name()};
+  const rollout::PolicySet::Key key = {request.namespace_(), request.name()};
   const absl::StatusOr<std::string> user = Permit(caller, {"patch", key.first});
   if (!user.ok()) return user.status();
   // The leader's own writes may come between the read and the write.
   for (int conflicts = 0;; ++conflicts) {
     const absl::StatusOr<v1::Policy> before = Find(key);
     if (!before.ok()) return before.status();
-    absl::StatusOr<v1::Policy> after = RollBack(*before, request.revision(), *user, absl::Now());
+    absl::StatusOr<v1::Policy> after =
+        rollout::RollBack(*before, request.revision(), *user, absl::Now());
     if (!after.ok()) return after;
     absl::Status status = conductor_->PutStatus(*before, *after);
     if (status.ok()) return after;
@@ -225,4 +229,4 @@ absl::StatusOr<v1::RelayResponse> Controller::Relay(const Caller& caller,
   return roster_.Relay(request, absl::Now());
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

@@ -14,22 +14,24 @@
 #include "control/controller/store.h"
 #include "metrics/exposition.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
 // One replica: what each call of api/fleet.proto does. Any thread may call.
 class Controller {
  public:
   // `gate` outlives this. `replicas` and `id` are as for LeaderLink, and `room` as for Roster.
-  Controller(Gate& gate, FleetTarget replicas, std::string id, size_t room);
+  Controller(Gate& gate, rpc::FleetTarget replicas, std::string id, size_t room);
 
-  // Calls are Unavailable until then. The store's observer is to be `roster().SetPolicies`.
+  // Begins to serve from `store`, whose observer must call `roster().SetPolicies`. Until then every
+  // call is Unavailable.
   void Start(std::unique_ptr<Store> store);
 
-  // After `Start`, and before the streams are closed, lest their end be taken for the fleet's.
+  // Stops moving rollouts on. Call it after `Start` and before the streams are closed, or the
+  // sidecars would seem to have vanished in the middle of a rollout.
   void StopLeading() { conductor_->Stop(); }
 
   Gate& gate() { return gate_; }
-  Roster& roster() { return roster_; }
+  rollout::Roster& roster() { return roster_; }
   bool ready() const { return Policies().ok(); }
   void AddMetrics(metrics::Exposition& out) const;
 
@@ -47,18 +49,18 @@ class Controller {
   absl::StatusOr<v1::RelayResponse> Relay(const Caller& caller, const v1::RelayRequest& request);
 
  private:
-  absl::StatusOr<std::shared_ptr<const PolicySet>> Policies() const;
-  absl::StatusOr<v1::Policy> Find(const PolicySet::Key& key) const;
+  absl::StatusOr<std::shared_ptr<const rollout::PolicySet>> Policies() const;
+  absl::StatusOr<v1::Policy> Find(const rollout::PolicySet::Key& key) const;
 
   // As Gate::Permit, once the controller is ready.
   absl::StatusOr<std::string> Permit(const Caller& caller, const Gate::Action& action);
 
   Gate& gate_;
-  Roster roster_;
+  rollout::Roster roster_;
   LeaderLink link_;
   std::unique_ptr<Store> store_;
   std::optional<Conductor> conductor_;
-  std::atomic<bool> has_store_ = false;  // And so a conductor.
+  std::atomic<bool> has_store_ = false;  // Set once `store_` and `conductor_` exist.
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

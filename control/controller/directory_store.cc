@@ -18,8 +18,9 @@
 #include "absl/time/clock.h"
 #include "control/config/fleet/message_json.h"
 #include "control/config/fleet/policy.h"
+#include "control/kube/json.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 namespace {
 
 absl::Status Cannot(const char* verb, const std::string& path) {
@@ -70,31 +71,31 @@ DirectoryStore::DirectoryStore(std::string file, Fd directory, Observer observer
     : Store(std::move(observer)), file_(std::move(file)), directory_(std::move(directory)) {}
 
 absl::Status DirectoryStore::Load() {
-  PolicySet set;
+  rollout::PolicySet set;
   if (const std::ifstream file(file_); file) {
     std::ostringstream text;
     text << file.rdbuf();
-    Json any;
-    absl::Status status = FromJson(text.str(), UnknownFields::kRefuse, any);
-    if (const double format = Dig(any, {"formatVersion"}).number_value(); format > kFormatVersion) {
+    // A newer format is told apart first, since it may have fields that this release refuses.
+    const int64_t format =
+        kube::IntegerAt(kube::ParseJson(text.str()).value_or(kube::Json()), {"formatVersion"});
+    if (format > kFormatVersion) {
       return absl::FailedPreconditionError(
           absl::StrCat(file_, " has format ", format, ", and this release reads up to ",
                        kFormatVersion, "; run the release that wrote it"));
     }
     v1::PolicyArchive archive;
-    status.Update(FromJson(text.str(), UnknownFields::kRefuse, archive));
-    if (archive.format_version() == 0 ||
-        !absl::SimpleAtoi(archive.resource_version(), &set.version)) {
+    absl::Status status = fleet::FromJson(text.str(), fleet::UnknownFields::kRefuse, archive);
+    uint64_t version = 0;
+    if (archive.format_version() == 0 || !absl::SimpleAtoi(archive.resource_version(), &version)) {
       status.Update(absl::DataLossError("it has no version"));
     }
     if (!status.ok()) {
       return absl::DataLossError(absl::StrCat(file_, " is damaged (", status.message(),
                                               "); restore it, or move it away to start empty"));
     }
-    for (const v1::Policy& policy : archive.policies()) {
-      set.policies[PolicySet::KeyOf(policy)] = std::make_shared<const v1::Policy>(policy);
-    }
-    set.version = VersionAfter(set.version);
+    rollout::PolicySet::Changes all;
+    for (const v1::Policy& policy : archive.policies()) all.insert(rollout::PolicySet::Put(policy));
+    set = set.With(all, VersionAfter(version));
   } else if (errno != ENOENT) {
     return Cannot("read", file_);
   }
@@ -102,22 +103,23 @@ absl::Status DirectoryStore::Load() {
   return absl::OkStatus();
 }
 
-absl::Status DirectoryStore::Commit(const PolicySet::Key& key, v1::Policy* policy, Size size) {
-  PolicySet set = *current();
-  set.version = VersionAfter(set.version);
-  const std::string version = std::to_string(set.version);
-  if (policy == nullptr) {
-    set.policies.erase(key);
-  } else {
+absl::Status DirectoryStore::Commit(const rollout::PolicySet::Key& key, v1::Policy* policy,
+                                    Size size) {
+  const std::shared_ptr<const rollout::PolicySet> before = current();
+  const uint64_t next = VersionAfter(before->version());
+  const std::string version = std::to_string(next);
+  rollout::PolicySet::Changes change = {{key, nullptr}};
+  if (policy != nullptr) {
     policy->mutable_metadata()->set_resource_version(version);
     if (policy->metadata().uid().empty()) policy->mutable_metadata()->set_uid(version);
-    set.policies[key] = std::make_shared<const v1::Policy>(*policy);
+    change = {rollout::PolicySet::Put(*policy)};
   }
+  rollout::PolicySet set = before->With(change, next);
   v1::PolicyArchive archive;
   archive.set_format_version(kFormatVersion);
   archive.set_resource_version(version);
-  for (const auto& [its_key, each] : set.policies) *archive.add_policies() = *each;
-  const std::string text = ToJson(archive) + "\n";
+  for (const v1::Policy* each : set.All()) *archive.add_policies() = *each;
+  const std::string text = fleet::ToJson(archive) + "\n";
   if (size == Size::kLimited && text.size() > kMaxFileBytes) {
     return absl::ResourceExhaustedError(absl::StrCat("the policies would take more than ",
                                                      kMaxFileBytes >> 20, " MiB; delete some"));
@@ -133,12 +135,12 @@ absl::Status DirectoryStore::Commit(const PolicySet::Key& key, v1::Policy* polic
 
 absl::StatusOr<v1::Policy> DirectoryStore::PutSpec(const v1::Policy& policy) {
   const std::lock_guard lock(write_mutex_);
-  const PolicySet::Key key = PolicySet::KeyOf(policy);
+  const rollout::PolicySet::Key key = rollout::PolicySet::KeyOf(policy);
   const v1::Policy* old = current()->Find(key);
   v1::Policy stored = old != nullptr ? *old : policy;
   v1::PolicyMetadata& metadata = *stored.mutable_metadata();
   metadata.MergeFrom(policy.metadata());
-  if (old == nullptr || !SameSpec(old->spec(), policy.spec())) {
+  if (old == nullptr || !fleet::SameSpec(old->spec(), policy.spec())) {
     metadata.set_generation(metadata.generation() + 1);
     *stored.mutable_spec() = policy.spec();
   }
@@ -148,7 +150,7 @@ absl::StatusOr<v1::Policy> DirectoryStore::PutSpec(const v1::Policy& policy) {
 
 absl::Status DirectoryStore::PutStatus(const v1::Policy& policy) {
   const std::lock_guard lock(write_mutex_);
-  const PolicySet::Key key = PolicySet::KeyOf(policy);
+  const rollout::PolicySet::Key key = rollout::PolicySet::KeyOf(policy);
   const v1::Policy* old = current()->Find(key);
   if (old == nullptr ||
       old->metadata().resource_version() != policy.metadata().resource_version()) {
@@ -159,9 +161,9 @@ absl::Status DirectoryStore::PutStatus(const v1::Policy& policy) {
   return Commit(key, &stored, Size::kAny);
 }
 
-absl::Status DirectoryStore::Delete(const PolicySet::Key& key) {
+absl::Status DirectoryStore::Delete(const rollout::PolicySet::Key& key) {
   const std::lock_guard lock(write_mutex_);
   return Commit(key, nullptr, Size::kAny);
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

@@ -8,7 +8,7 @@
 #include "control/controller/store.h"
 #include "proxy/event/fd.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
 // Policies in one file of a local directory, for a lone controller. Each write replaces the file
 // whole, and is on disk before anybody hears of it.
@@ -24,7 +24,7 @@ class DirectoryStore final : public Store {
   Leader leader() const override { return {.is_self = true}; }
   absl::StatusOr<v1::Policy> PutSpec(const v1::Policy& policy) override;
   absl::Status PutStatus(const v1::Policy& policy) override;
-  absl::Status Delete(const PolicySet::Key& key) override;
+  absl::Status Delete(const rollout::PolicySet::Key& key) override;
 
  private:
   // Only `PutSpec` is held to kMaxFileBytes: a rollout can always end, and a policy be deleted.
@@ -34,12 +34,12 @@ class DirectoryStore final : public Store {
 
   absl::Status Load();
 
-  // Deletes it if `policy` is null, and otherwise fills in its version.
-  absl::Status Commit(const PolicySet::Key& key, v1::Policy* policy, Size size);
+  // Writes the file with `policy` under `key`, and fills in its version. Null deletes the key.
+  absl::Status Commit(const rollout::PolicySet::Key& key, v1::Policy* policy, Size size);
 
   const std::string file_;
   const Fd directory_;
   std::mutex write_mutex_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

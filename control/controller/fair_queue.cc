@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
 FairQueue::FairQueue() {
   for (std::jthread& thread : threads_) {
@@ -51,4 +51,4 @@ void FairQueue::Run(const std::stop_token& stop) {
   }
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

@@ -12,7 +12,7 @@
 #include <string>
 #include <thread>
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
 // Runs work that may block, on threads of its own. Lanes take turns, and none gets all the threads,
 // so a caller with much work or slow work delays chiefly itself. Any thread may call.
@@ -50,4 +50,4 @@ class FairQueue {
   std::array<std::jthread, kThreads> threads_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

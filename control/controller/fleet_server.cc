@@ -15,7 +15,7 @@
 #include "control/rpc/grpc_server.h"
 #include "control/rpc/grpc_setup.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 namespace {
 
 constexpr char kServiceName[] = "outrider.v1.FleetService";
@@ -25,7 +25,8 @@ constexpr int kCallsPerConnection = 64;
 constexpr int kMaxRequestBytes = 1 << 20;
 constexpr size_t kMaxReportBytes = 64 << 10;
 
-// Then a sidecar shows its credentials again, and may land on a replica that is newer.
+// A sidecar must reconnect after this long, so it shows its credentials again, and may reach a
+// replica that has started since.
 constexpr int kMaxConnectionMilliseconds = 60 * 60 * 1000;
 constexpr int kHandshakeMilliseconds = 20'000;
 constexpr int kIdleMilliseconds = 60'000;
@@ -33,7 +34,7 @@ constexpr int kIdleMilliseconds = 60'000;
 constexpr std::chrono::milliseconds kShutdownGrace{200};
 
 Caller CallerOf(const grpc::ServerContextBase& context) {
-  Caller caller = {.author = AuthorOf(context)};
+  Caller caller = {.author = rpc::AuthorOf(context)};
   for (const grpc::string_ref& name : context.auth_context()->GetPeerIdentity()) {
     caller.names.emplace_back(name.begin(), name.end());
   }
@@ -51,20 +52,20 @@ struct Desk {
   // `kind` of work.
   absl::Status Defer(const grpc::ServerContextBase& call, const char* kind,
                      std::function<void()> work) {
-    const std::string peer = PeerOf(call);
+    const std::string peer = rpc::PeerOf(call);
     if (queue.Add(peer.substr(0, peer.rfind(':') + 1) + kind, std::move(work))) return {};
     return absl::ResourceExhaustedError("too many calls from this address are waiting");
   }
 
   Controller& controller;
-  GrpcServer& server;
+  rpc::GrpcServer& server;
   StreamWatch streams;
   FairQueue queue;
 };
 
 // One sidecar's stream. It has at most one write under way and one waiting, whatever the sidecar
-// does, so a slow one costs no other anything. It deletes itself.
-class SidecarStream final : public grpc::ServerGenericBidiReactor, private Roster::Link {
+// does, so a slow sidecar delays no other. It deletes itself.
+class SidecarStream final : public grpc::ServerGenericBidiReactor, private rollout::Roster::Link {
  public:
   SidecarStream(Desk& desk, grpc::CallbackServerContext& context)
       : desk_(desk), controller_(desk.controller), context_(context) {
@@ -76,7 +77,7 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private Roste
   // May wait for Kubernetes.
   void Admit() {
     if (context_.IsCancelled()) return End(absl::CancelledError());
-    PeerStanding standing = desk_.server.StandingOf(context_);
+    rpc::PeerStanding standing = desk_.server.StandingOf(context_);
     if (const absl::Status status = standing.Check(); !status.ok()) return End(status);
     absl::StatusOr<Gate::SidecarIdentity> identity =
         controller_.gate().AdmitSidecar(CallerOf(context_));
@@ -93,14 +94,14 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private Roste
     ending_ = status;
     if (writing_) return;
     lock.unlock();
-    Finish(ToGrpc(status));
+    Finish(rpc::ToGrpc(status));
   }
 
   absl::Status Join(v1::Sidecar report) {
     if (!identity_.name.empty()) report.set_name(identity_.name);
     if (!identity_.its_namespace.empty()) report.set_namespace_(identity_.its_namespace);
-    if (report.namespace_().empty()) report.set_namespace_(kDefaultNamespace);
-    absl::Status status = About("namespace", ValidateNamespace(report.namespace_()));
+    if (report.namespace_().empty()) report.set_namespace_(fleet::kDefaultNamespace);
+    absl::Status status = About("namespace", fleet::ValidateNamespace(report.namespace_()));
     if (!IsName(report.instance_id()))
       status.Update(Invalid("instance_id: is missing or malformed"));
     if (!status.ok()) return status;
@@ -117,7 +118,7 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private Roste
       return End(Invalid("a sidecar's labels and state may take ", kMaxReportBytes >> 10, " KiB"));
     }
     v1::Sidecar report;
-    if (!Decode(received_, report)) return End(absl::InternalError("the state is malformed"));
+    if (!rpc::Decode(received_, report)) return End(absl::InternalError("the state is malformed"));
     if (number_) {
       controller_.roster().Update(*number_, std::move(report));
     } else if (const absl::Status status = Join(std::move(report)); !status.ok()) {
@@ -138,7 +139,7 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private Roste
     writing_ = false;
     sending_.Clear();
     if (ending_) {
-      const grpc::Status status = ToGrpc(*ending_);
+      const grpc::Status status = rpc::ToGrpc(*ending_);
       lock.unlock();
       Finish(status);
     } else if (ok && (waiting_.has_assignment() || waiting_.has_order())) {
@@ -148,7 +149,7 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private Roste
 
   void WriteWaiting(std::unique_lock<std::mutex>& lock) {
     writing_ = true;
-    sending_ = Encode(std::exchange(waiting_, {}));
+    sending_ = rpc::Encode(std::exchange(waiting_, {}));
     lock.unlock();
     StartWrite(&sending_);
   }
@@ -175,9 +176,10 @@ using Method = absl::Status (*)(Controller&, const Caller&, grpc::ByteBuffer&);
 template <typename Request, auto Function>
 absl::Status Answer(Controller& controller, const Caller& caller, grpc::ByteBuffer& bytes) {
   Request request;
-  if (!Decode(bytes, request)) return absl::InternalError("the request is missing or malformed");
+  if (!rpc::Decode(bytes, request))
+    return absl::InternalError("the request is missing or malformed");
   const auto response = (controller.*Function)(caller, std::move(request));
-  if (response.ok()) bytes = Encode(*response);
+  if (response.ok()) bytes = rpc::Encode(*response);
   return response.status();
 }
 
@@ -196,13 +198,13 @@ class OperatorCall final : public grpc::ServerGenericBidiReactor {
       if (context_.IsCancelled()) return Finish(grpc::Status::CANCELLED);
       (this->*step)();
     });
-    if (!status.ok()) Finish(ToGrpc(status));
+    if (!status.ok()) Finish(rpc::ToGrpc(status));
   }
 
   void Admit() {
     absl::Status status = desk_.server.StandingOf(context_).Check();
     if (status.ok()) status = desk_.controller.gate().AdmitOperator(CallerOf(context_));
-    if (!status.ok()) return Finish(ToGrpc(status));
+    if (!status.ok()) return Finish(rpc::ToGrpc(status));
     StartRead(&bytes_);
   }
 
@@ -210,8 +212,8 @@ class OperatorCall final : public grpc::ServerGenericBidiReactor {
 
   void Respond() {
     const absl::Status status = method_(desk_.controller, CallerOf(context_), bytes_);
-    if (!status.ok()) return Finish(ToGrpc(status));
-    // Not sooner, since every pod has a token that Kubernetes takes.
+    if (!status.ok()) return Finish(rpc::ToGrpc(status));
+    // Only a call that was permitted vouches for its connection: every pod has a valid token.
     desk_.server.Vouch(context_);
     StartWriteAndFinish(&bytes_, {}, grpc::Status::OK);
   }
@@ -247,28 +249,29 @@ grpc::ServerGenericBidiReactor* TakeCall(Desk& desk, grpc::GenericCallbackServer
 struct FleetServer::Running {
   Running(Controller& controller, size_t max_strangers)
       : server({.name = kServiceName,
-                .client_certificate = GrpcServer::ClientCertificate::kOptional,
+                .client_certificate = rpc::GrpcServer::ClientCertificate::kOptional,
                 .max_strangers = max_strangers,
                 .take_call = [this](auto& call) { return TakeCall(desk, call); }}),
         desk{controller, server} {}
 
-  GrpcServer server;
+  rpc::GrpcServer server;
   Desk desk;
 };
 
-absl::Status FleetServer::Check(const ControlSettings& settings) {
-  return GrpcServer::Check(settings, "TLS: pass --tls-cert and --tls-key");
+absl::Status FleetServer::Check(const rpc::PortSettings& settings) {
+  return rpc::GrpcServer::Check(settings, "TLS: pass --tls-cert and --tls-key");
 }
 
-absl::StatusOr<std::unique_ptr<FleetServer>> FleetServer::Start(const ControlSettings& settings,
+absl::StatusOr<std::unique_ptr<FleetServer>> FleetServer::Start(const rpc::PortSettings& settings,
                                                                 size_t max_strangers,
                                                                 Controller& controller) {
   auto running = std::make_unique<Running>(controller, max_strangers);
   const absl::Status status = running->server.Start(settings, [](grpc::ServerBuilder& builder) {
     for (const auto& [name, value] : std::initializer_list<std::pair<const char*, int>>{
-             {GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMilliseconds},
-             {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMilliseconds},
-             {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kKeepAliveMilliseconds / 2},
+             {GRPC_ARG_KEEPALIVE_TIME_MS, rpc::kKeepAliveMilliseconds},
+             {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, rpc::kPingTimeoutMilliseconds},
+             {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+              rpc::kKeepAliveMilliseconds / 2},
              {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
              {GRPC_ARG_HTTP2_BDP_PROBE, 0},
              {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMilliseconds},
@@ -295,4 +298,4 @@ FleetServer::~FleetServer() { running_->server.Stop(kShutdownGrace); }
 
 const std::string& FleetServer::address() const { return running_->server.address(); }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

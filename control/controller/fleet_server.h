@@ -5,28 +5,29 @@
 
 #include "absl/status/statusor.h"
 #include "control/controller/controller.h"
-#include "control/sidecar/control_server.h"
+#include "control/rpc/port_settings.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
-// Serves a Controller over gRPC, on threads of its own. A call takes none while it waits for
+// Serves a Controller over gRPC, on threads of its own. A call holds no thread while it waits for
 // its caller.
 class FleetServer {
  public:
   static constexpr size_t kMaxStrangers = 256;
 
-  // As ControlServer's, but a client CA is optional.
-  static absl::Status Check(const ControlSettings& settings);
+  // Finds out, with no thread started, whether `Start` would fail. An address beyond loopback needs
+  // TLS, but no client CA.
+  static absl::Status Check(const rpc::PortSettings& settings);
 
   // `controller` outlives the result. `max_strangers` is as for GrpcPort.
-  static absl::StatusOr<std::unique_ptr<FleetServer>> Start(const ControlSettings& settings,
+  static absl::StatusOr<std::unique_ptr<FleetServer>> Start(const rpc::PortSettings& settings,
                                                             size_t max_strangers,
                                                             Controller& controller);
 
   // Ends every stream.
   ~FleetServer();
 
-  // As bound.
+  // The address that was bound, with the real port in place of 0.
   const std::string& address() const;
 
  private:
@@ -37,4 +38,4 @@ class FleetServer {
   const std::unique_ptr<Running> running_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

@@ -1,34 +1,35 @@
 #include "control/controller/gate.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "control/config/fleet/policy.h"
 #include "proxy/log/log.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 namespace {
 
 // Of `spiffe://DOMAIN/ns/NAMESPACE/...`; otherwise empty.
 std::string NamespaceIn(const std::string& name) {
   const std::vector<std::string> parts = absl::StrSplit(name, '/');
   const bool fits = parts.size() >= 5 && parts[0] == "spiffe:" && parts[1].empty() &&
-                    parts[3] == "ns" && ValidateNamespace(parts[4]).ok();
+                    parts[3] == "ns" && fleet::ValidateNamespace(parts[4]).ok();
   return fits ? parts[4] : "";
 }
 
-std::string First(const Json& list) {
-  const auto& values = list.list_value().values();
-  return values.empty() ? "" : values[0].string_value();
+// The pod that a service account's token is bound to, or empty.
+std::string PodNameOf(const kube::User& user) {
+  const auto names = user.extra.find("authentication.kubernetes.io/pod-name");
+  return names == user.extra.end() || names->second.empty() ? "" : names->second.front();
 }
 
 }  // namespace
 
-Gate::Gate(Settings settings, KubernetesApi* api) : settings_(std::move(settings)), api_(api) {}
+Gate::Gate(Settings settings, kube::Api* api) : settings_(std::move(settings)), api_(api) {}
 
 absl::Status Gate::Deny(const Caller& caller, absl::Status status) {
   if (absl::IsUnavailable(status)) return status;
@@ -38,7 +39,7 @@ absl::Status Gate::Deny(const Caller& caller, absl::Status status) {
   return status;
 }
 
-absl::StatusOr<Json> Gate::ReviewToken(const Caller& caller, bool of_sidecar) {
+absl::StatusOr<kube::User> Gate::Authenticate(const Caller& caller, bool of_sidecar) {
   if (api_ == nullptr) {
     return absl::UnauthenticatedError(
         "this controller has no cluster to check a token with; present a client certificate");
@@ -46,18 +47,10 @@ absl::StatusOr<Json> Gate::ReviewToken(const Caller& caller, bool of_sidecar) {
   if (!std::ranges::all_of(caller.token, absl::ascii_isgraph)) {
     return absl::UnauthenticatedError("the token is malformed");
   }
-  const absl::StatusOr<Json> review = api_->Call(
-      {.method = "POST",
-       .target = "/apis/authentication.k8s.io/v1/tokenreviews",
-       .body = absl::StrFormat(R"({"spec":{"token":%s,"audiences":[%s]}})", ToJson(caller.token),
-                               of_sidecar ? ToJson(kSidecarAudience) : "")});
-  if (!review.ok()) return absl::UnavailableError(review.status().message());
-  const Json& status = Dig(*review, {"status"});
-  // An authenticator that knows nothing of audiences says so by naming none.
-  if (Dig(status, {"authenticated"}).bool_value() &&
-      (!of_sidecar || First(Dig(status, {"audiences"})) == kSidecarAudience)) {
-    return Dig(status, {"user"});
-  }
+  const absl::StatusOr<std::optional<kube::User>> user =
+      kube::ReviewToken(*api_, caller.token, of_sidecar ? kSidecarAudience : "");
+  if (!user.ok()) return absl::UnavailableError(user.status().message());
+  if (user->has_value()) return **user;
   return absl::UnauthenticatedError(
       of_sidecar ? absl::StrCat("Kubernetes does not take the token as one for the audience ",
                                 kSidecarAudience, "; has it expired?")
@@ -74,38 +67,25 @@ absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitSidecar(const Caller& caller) {
                             "a sidecar needs --controller-token, or a certificate with a URI like "
                             "spiffe://DOMAIN/ns/NAMESPACE/sa/NAME"));
   }
-  const absl::StatusOr<Json> user = ReviewToken(caller, /*of_sidecar=*/true);
+  const absl::StatusOr<kube::User> user = Authenticate(caller, /*of_sidecar=*/true);
   if (!user.ok()) return Deny(caller, user.status());
-  const std::vector<std::string> parts =
-      absl::StrSplit(Dig(*user, {"username"}).string_value(), ':');
+  const std::vector<std::string> parts = absl::StrSplit(user->name, ':');
   if (parts.size() != 4 || parts[0] != "system" || parts[1] != "serviceaccount") {
     return Deny(caller,
                 absl::PermissionDeniedError("a sidecar's token must be a service account's"));
   }
-  return SidecarIdentity{parts[2],
-                         First(Dig(*user, {"extra", "authentication.kubernetes.io/pod-name"}))};
+  return SidecarIdentity{parts[2], PodNameOf(*user)};
 }
 
-absl::Status Gate::ReviewAccess(const Json& user, const Action& action,
-                                const std::string& attributes) {
-  const std::string& name = Dig(user, {"username"}).string_value();
-  std::string spec =
-      absl::StrCat(R"("resourceAttributes":)", attributes, R"(,"user":)", ToJson(name));
-  for (const char* key : {"uid", "groups", "extra"}) {
-    const Json& value = Dig(user, {key});
-    if (value.kind_case() != Json::KIND_NOT_SET)
-      absl::StrAppend(&spec, ",\"", key, "\":", ToJson(value));
-  }
-  const absl::StatusOr<Json> review =
-      api_->Call({.method = "POST",
-                  .target = "/apis/authorization.k8s.io/v1/subjectaccessreviews",
-                  .body = R"({"spec":{)" + spec + "}}"});
-  if (!review.ok()) return absl::UnavailableError(review.status().message());
-  if (Dig(*review, {"status", "allowed"}).bool_value()) return absl::OkStatus();
-  return absl::PermissionDeniedError(absl::StrCat(
-      name, " may not ", action.verb, " proxypolicies", *action.subresource != '\0' ? "/" : "",
-      action.subresource, " in ", action.its_namespace.empty() ? "all namespaces" : "namespace ",
-      action.its_namespace, "; bind the ClusterRole outrider-operator"));
+absl::Status Gate::Authorize(const kube::User& user, const kube::Access& access) {
+  const absl::StatusOr<bool> allowed = kube::ReviewAccess(*api_, user, access);
+  if (!allowed.ok()) return absl::UnavailableError(allowed.status().message());
+  if (*allowed) return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      absl::StrCat(user.name, " may not ", access.verb, " ", access.resource,
+                   access.subresource.empty() ? "" : "/", access.subresource, " in ",
+                   access.its_namespace.empty() ? "all namespaces" : "namespace ",
+                   access.its_namespace, "; bind the ClusterRole outrider-operator"));
 }
 
 absl::StatusOr<std::shared_ptr<Gate::Bearer>> Gate::FindBearer(const Caller& caller) {
@@ -115,7 +95,7 @@ absl::StatusOr<std::shared_ptr<Gate::Bearer>> Gate::FindBearer(const Caller& cal
     std::erase_if(bearers_, [now](const auto& entry) { return entry.second->expiry < now; });
     if (const auto kept = bearers_.find(caller.token); kept != bearers_.end()) return kept->second;
   }
-  absl::StatusOr<Json> user = ReviewToken(caller, /*of_sidecar=*/false);
+  absl::StatusOr<kube::User> user = Authenticate(caller, /*of_sidecar=*/false);
   if (!user.ok()) return Deny(caller, user.status());
   const std::lock_guard lock(mutex_);
   return bearers_[caller.token] =
@@ -148,17 +128,18 @@ absl::StatusOr<std::string> Gate::Permit(const Caller& caller, const Action& act
   const absl::StatusOr<std::shared_ptr<Bearer>> found = FindBearer(caller);
   if (!found.ok()) return found.status();
   Bearer& bearer = **found;
-  const std::string& name = Dig(bearer.user, {"username"}).string_value();
-  const std::string attributes = absl::StrFormat(
-      R"({"group":"outrider.internal","resource":"proxypolicies","subresource":"%s","verb":"%s",)"
-      R"("namespace":%s})",
-      action.subresource, action.verb, ToJson(action.its_namespace));
-  if (const std::lock_guard lock(mutex_); bearer.permitted.contains(attributes)) return name;
-  const absl::Status status = ReviewAccess(bearer.user, action, attributes);
+  const std::string& name = bearer.user.name;
+  const kube::Access access = {.verb = action.verb,
+                               .group = "outrider.internal",
+                               .resource = "proxypolicies",
+                               .subresource = action.subresource,
+                               .its_namespace = action.its_namespace};
+  if (const std::lock_guard lock(mutex_); bearer.permitted.contains(access)) return name;
+  const absl::Status status = Authorize(bearer.user, access);
   if (!status.ok()) return Deny(caller, status);
   const std::lock_guard lock(mutex_);
-  bearer.permitted.insert(attributes);
+  bearer.permitted.insert(access);
   return name;
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

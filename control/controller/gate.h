@@ -11,17 +11,18 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "control/kube/client.h"
+#include "control/kube/reviews.h"
 #include "control/rpc/author.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
-// The audience of a sidecar's token. The API server takes no such token, so neither do the
-// operators' calls, whatever the pod's service account may do.
+// The audience of a sidecar's token. The API server does not accept a token for this audience, so a
+// sidecar cannot make an operator's calls, whatever its pod's service account may do.
 inline constexpr char kSidecarAudience[] = "outrider-controller";
 
+// The credentials that came with a call.
 struct Caller {
-  Author author;
+  rpc::Author author;
   std::vector<std::string> names;  // In its verified certificate.
   std::string token;
 };
@@ -34,31 +35,31 @@ class Gate {
     std::vector<std::string> operators;
   };
 
-  // Each is empty where the credentials do not say.
+  // What a sidecar's credentials prove. A field is empty if they do not say.
   struct SidecarIdentity {
     std::string its_namespace;
     std::string name;
   };
 
-  // On `proxypolicies`, in RBAC's terms.
+  // Something done to `proxypolicies`, in RBAC's terms.
   struct Action {
     const char* verb;
     std::string its_namespace;  // Empty for all.
     const char* subresource = "";
   };
 
-  // How long Kubernetes' word on an operator's token, and its leave for an action, is remembered.
+  // How long an operator's reviewed token, and the actions that it was allowed, are cached.
   static constexpr std::chrono::seconds kPermitLifetime{10};
 
   // `api` outlives this. Without one, no token is taken.
-  Gate(Settings settings, KubernetesApi* api);
+  Gate(Settings settings, kube::Api* api);
 
   absl::StatusOr<SidecarIdentity> AdmitSidecar(const Caller& caller);
 
   // Whether the caller may be an operator, as far as can be told without its request.
   absl::Status AdmitOperator(const Caller& caller);
 
-  // Returns the caller's name, for the record.
+  // Checks that the caller may take the action, and returns its name for the log.
   absl::StatusOr<std::string> Permit(const Caller& caller, const Action& action);
 
   uint64_t denials() const { return denials_; }
@@ -66,22 +67,22 @@ class Gate {
  private:
   // An operator who has shown a token.
   struct Bearer {
-    const Json user;
+    const kube::User user;
     const std::chrono::steady_clock::time_point expiry;
-    std::set<std::string> permitted;  // Under `mutex_`.
+    std::set<kube::Access> permitted;  // Under `mutex_`.
   };
 
   absl::StatusOr<std::shared_ptr<Bearer>> FindBearer(const Caller& caller);
   absl::StatusOr<std::string> CertifiedOperator(const Caller& caller);
-  absl::StatusOr<Json> ReviewToken(const Caller& caller, bool of_sidecar);
-  absl::Status ReviewAccess(const Json& user, const Action& action, const std::string& attributes);
+  absl::StatusOr<kube::User> Authenticate(const Caller& caller, bool of_sidecar);
+  absl::Status Authorize(const kube::User& user, const kube::Access& access);
   absl::Status Deny(const Caller& caller, absl::Status status);
 
   const Settings settings_;
-  KubernetesApi* const api_;
+  kube::Api* const api_;
   std::atomic<uint64_t> denials_ = 0;
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Bearer>> bearers_;  // By token.
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

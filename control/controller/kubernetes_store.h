@@ -1,40 +1,35 @@
 #pragma once
 
-#include <atomic>
-#include <stop_token>
-#include <thread>
-
 #include "control/controller/store.h"
-#include "control/kube/client.h"
+#include "control/kube/informer.h"
 #include "control/kube/lease.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
 // Policies as custom resources, listed and then watched on a thread of its own. While the API
-// server is away, the last that it said stays in force.
+// server is away, the policies that were last read stay in force.
 class KubernetesStore final : public Store {
  public:
-  static constexpr int kPageSize = 100;
-
   // `api` outlives this.
-  KubernetesStore(KubernetesApi& api, Lease::Settings lease, Observer observer);
+  KubernetesStore(kube::Api& api, kube::Lease::Settings lease, Observer observer);
 
-  bool synced() const override { return synced_; }
+  bool synced() const override { return informer_.synced(); }
   Leader leader() const override { return lease_.leader(); }
   absl::StatusOr<v1::Policy> PutSpec(const v1::Policy& policy) override;
   absl::Status PutStatus(const v1::Policy& policy) override;
-  absl::Status Delete(const PolicySet::Key& key) override;
+  absl::Status Delete(const rollout::PolicySet::Key& key) override;
 
  private:
-  void Run(const std::stop_token& stop);
-  absl::Status List(const std::stop_token& stop);
-  absl::Status Watch(const std::stop_token& stop);
-  absl::StatusOr<Json> Write(const KubernetesApi::Request& request);
+  using PolicyInformer = kube::Informer<rollout::StoredPolicy>;
 
-  KubernetesApi& api_;
-  std::atomic<bool> synced_ = false;
-  const Lease lease_;
-  std::jthread thread_;
+  void OnUpdate(const PolicyInformer::Update& update);
+
+  // Makes the call, and waits a moment for `current` to show its result.
+  absl::StatusOr<kube::Json> Write(const kube::Api::Request& request);
+
+  kube::Api& api_;
+  const kube::Lease lease_;
+  PolicyInformer informer_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

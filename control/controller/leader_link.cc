@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "proxy/log/log.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
 namespace {
 
@@ -14,18 +14,18 @@ constexpr size_t kRelayBytes = 512 << 10;
 
 }  // namespace
 
-LeaderLink::LeaderLink(FleetTarget target, std::string replica)
+LeaderLink::LeaderLink(rpc::FleetTarget target, std::string replica)
     : target_(std::move(target)), replica_(std::move(replica)) {
   target_.timeout = std::chrono::seconds(5);
 }
 
-absl::StatusOr<std::shared_ptr<FleetClient>> LeaderLink::ClientFor(const std::string& leader) {
+absl::StatusOr<std::shared_ptr<rpc::FleetClient>> LeaderLink::ClientFor(const std::string& leader) {
   if (leader.empty()) return absl::UnavailableError("one is being elected");
   const std::lock_guard lock(mutex_);
   if (!client_ || target_.target.address != leader) {
     client_.reset();
     target_.target.address = leader;
-    absl::StatusOr<std::unique_ptr<FleetClient>> client = FleetClient::Create(target_);
+    absl::StatusOr<std::unique_ptr<rpc::FleetClient>> client = rpc::FleetClient::Create(target_);
     if (!client.ok()) return client.status();
     client_ = *std::move(client);
   }
@@ -39,12 +39,12 @@ absl::Status LeaderLink::Fail(const absl::Status& status) {
   return absl::UnavailableError(absl::StrCat("cannot reach the leader: ", status.message()));
 }
 
-void LeaderLink::Relay(const std::string& leader, Roster& roster) {
+void LeaderLink::Relay(const std::string& leader, rollout::Roster& roster) {
   if (leader != relayed_to_) relayed_.clear();
   v1::RelayRequest request;
   request.set_replica(replica_);
   request.set_whole(leader != relayed_to_);
-  Roster::Streams told;
+  rollout::Roster::Streams told;
   size_t bytes = 0;
   for (const auto& [stream, sidecar] : roster.Local()) {
     const auto known = relayed_.extract(stream);
@@ -69,4 +69,4 @@ void LeaderLink::Relay(const std::string& leader, Roster& roster) {
   failure_ = response.status();
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

@@ -1,10 +1,10 @@
 #include "control/controller/manifests.h"
 
 #include "absl/strings/str_replace.h"
-#include "control/config/fleet/message_json.h"
 #include "control/controller/policy_schema.h"
+#include "control/kube/json.h"
 
-namespace outrider {
+namespace outrider::controller {
 namespace {
 
 constexpr char kManifests[] = R"yaml(apiVersion: v1
@@ -187,14 +187,14 @@ spec:
 }  // namespace
 
 std::string ControllerManifests(const std::string& image, const std::string& its_namespace) {
-  const std::string quoted = fleet::ToJson(its_namespace);
+  const std::string quoted = kube::FormatJson(its_namespace);
   return absl::StrReplaceAll(
       kManifests, {{"$SCHEMA", PolicySchema("        ")},
                    {"$UNKNOWN_KEYS", UnknownPolicyKeys("      ")},
-                   {"$IMAGE", fleet::ToJson(image)},
+                   {"$IMAGE", kube::FormatJson(image)},
                    {"$NAMESPACE", quoted},
                    {"$METADATA", "{name: outrider-controller, namespace: " + quoted + "}"},
                    {"$LABELS", "{app.kubernetes.io/name: outrider-controller}"}});
 }
 
-}  // namespace outrider
+}  // namespace outrider::controller

@@ -9,11 +9,11 @@
 #include "api/config.pb.h"
 #include "api/fleet_policy.pb.h"
 #include "control/config/enum_word.h"
-#include "control/config/fleet/message_json.h"
 #include "control/config/quantity.h"
 #include "control/config/scalar.h"
+#include "control/kube/json.h"
 
-namespace outrider {
+namespace outrider::controller {
 namespace {
 
 using google::protobuf::Descriptor;
@@ -54,7 +54,7 @@ std::string OptionSchema(const FieldDescriptor& field) {
     absl::StrAppend(&schema, ", minimum: ", takes_zero ? 0 : parse(rule.min()).value(),
                     ", maximum: ", parse(rule.max()).value());
   }
-  return absl::StrCat(schema, ", description: ", fleet::ToJson(description + "."));
+  return absl::StrCat(schema, ", description: ", kube::FormatJson(description + "."));
 }
 
 // For a value that takes one line. Empty for a message.
@@ -175,4 +175,4 @@ std::string UnknownPolicyKeys(const std::string& indent) {
   return indent + UnknownKeysIn("dyn(object.spec)", *v1::PolicySpec::descriptor(), "spec", indent);
 }
 
-}  // namespace outrider
+}  // namespace outrider::controller

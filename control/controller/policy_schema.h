@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace outrider {
+namespace outrider::controller {
 
 // The OpenAPI schema of a ProxyPolicy, derived from api/, as YAML with each line so indented.
 std::string PolicySchema(const std::string& indent);
@@ -12,4 +12,4 @@ std::string PolicySchema(const std::string& indent);
 // none.
 std::string UnknownPolicyKeys(const std::string& indent);
 
-}  // namespace outrider
+}  // namespace outrider::controller

@@ -13,22 +13,25 @@
 #include "control/controller/directory_store.h"
 #include "control/controller/fleet_server.h"
 #include "control/controller/kubernetes_store.h"
+#include "control/kube/client.h"
 #include "control/process/random_id.h"
 #include "control/process/signals.h"
 #include "control/release.h"
+#include "control/rpc/token_file.h"
 #include "metrics/exposition.h"
 #include "metrics/process.h"
 #include "proxy/admin/local_server.h"
 #include "proxy/http/own_response.h"
 #include "proxy/log/log.h"
-#include "proxy/server/admin.h"
 
-namespace outrider {
+namespace outrider::controller {
 namespace {
+
+constexpr size_t kMaxAdminConnections = 64;
 
 class AdminRequest final : public BodilessHandler {
  public:
-  AdminRequest(const fleet::Controller& controller, Stream& stream)
+  AdminRequest(const Controller& controller, Stream& stream)
       : controller_(controller), stream_(stream) {}
 
   void OnHead(HeadPtr request, bool /*end*/) override {
@@ -51,27 +54,27 @@ class AdminRequest final : public BodilessHandler {
   void OnFailure(const Failure& /*failure*/) override { stream_.Close(); }
 
  private:
-  const fleet::Controller& controller_;
+  const Controller& controller_;
   Stream& stream_;
 };
 
-absl::StatusOr<std::unique_ptr<fleet::Store>> OpenStore(const ControllerSettings& settings,
-                                                        fleet::KubernetesApi* api,
-                                                        const std::string& id,
-                                                        const std::string& bound,
-                                                        fleet::Roster& roster) {
-  const auto observer = [&roster](std::shared_ptr<const fleet::PolicySet> policies) {
+absl::StatusOr<std::unique_ptr<Store>> OpenStore(const ControllerSettings& settings, kube::Api* api,
+                                                 const std::string& id, const std::string& bound,
+                                                 rollout::Roster& roster) {
+  const auto observer = [&roster](std::shared_ptr<const rollout::PolicySet> policies) {
     roster.SetPolicies(std::move(policies));
   };
-  if (api == nullptr) return fleet::DirectoryStore::Open(settings.state_directory, observer);
-  fleet::Lease::Settings lease = settings.lease;
+  if (api == nullptr) return DirectoryStore::Open(settings.state_directory, observer);
+  kube::Lease::Settings lease = settings.lease;
+  lease.name = "outrider-controller";
+  lease.follower_prefix = "replicas.outrider.internal/";
   lease.id = id;
   lease.address = bound;
   if (const std::string& host = settings.advertised_host; !host.empty()) {
     lease.address =
         (absl::StrContains(host, ':') ? "[" + host + "]" : host) + bound.substr(bound.rfind(':'));
   }
-  return std::make_unique<fleet::KubernetesStore>(*api, std::move(lease), observer);
+  return std::make_unique<KubernetesStore>(*api, std::move(lease), observer);
 }
 
 // Raises the open-file limit, since each sidecar takes a descriptor, and returns it.
@@ -83,35 +86,39 @@ size_t RaiseDescriptorLimit() {
 }
 
 absl::Status RunReplica(const ControllerSettings& settings) {
-  absl::Status checked = About("--listen", fleet::FleetServer::Check(settings.port));
+  absl::Status checked = About("--listen", FleetServer::Check(settings.port));
   const absl::StatusOr<AddressText> admin_address = AddressText::Parse(settings.admin_address);
   checked.Update(About("--admin", admin_address.status()));
   if (!checked.ok()) return checked;
   const bool uses_tls = !settings.port.certificate.key.empty();
-  std::unique_ptr<fleet::KubernetesApi> api;
-  fleet::FleetTarget replicas;
+  std::unique_ptr<kube::Api> api;
+  rpc::FleetTarget replicas;
   if (settings.kubernetes) {
-    auto created = fleet::KubernetesApi::Create(*settings.kubernetes);
+    const ClusterSettings& cluster = *settings.kubernetes;
+    auto created = kube::Client::Create(
+        {.url = cluster.url, .ca_file = cluster.ca_file, .read_token = [path = cluster.token_file] {
+           return rpc::ReadToken(path);
+         }});
     if (!created.ok()) return About("Kubernetes API", created.status());
     api = *std::move(created);
     if (uses_tls) {
-      replicas = {.target = {.tls = {.ca = settings.replica_ca}, .server_name = fleet::kServerName},
-                  .token_file = settings.kubernetes->token_file};
+      replicas = {.target = {.tls = {.ca = settings.replica_ca}, .server_name = rpc::kServerName},
+                  .token_file = cluster.token_file};
     }
   }
 
   const size_t descriptors = RaiseDescriptorLimit();
   // As many again are left for operators, the admin endpoint and the store. Sidecars get the rest.
-  const size_t strangers = std::min(fleet::FleetServer::kMaxStrangers, descriptors / 3);
-  const std::string id = NewRandomId();
-  fleet::Gate gate({.is_open = !uses_tls, .operators = settings.operators}, api.get());
-  fleet::Controller controller(gate, std::move(replicas), id, descriptors - 2 * strangers);
-  const auto admin = LocalServer::Start("admin", *admin_address, Admin::kMaxConnections,
+  const size_t strangers = std::min(FleetServer::kMaxStrangers, descriptors / 3);
+  const std::string id = process::NewRandomId();
+  Gate gate({.is_open = !uses_tls, .operators = settings.operators}, api.get());
+  Controller controller(gate, std::move(replicas), id, descriptors - 2 * strangers);
+  const auto admin = LocalServer::Start("admin", *admin_address, kMaxAdminConnections,
                                         [&](IoContext&, Stream& stream) {
                                           return std::make_unique<AdminRequest>(controller, stream);
                                         });
   if (!admin.ok()) return About("--admin", admin.status());
-  const auto server = fleet::FleetServer::Start(settings.port, strangers, controller);
+  const auto server = FleetServer::Start(settings.port, strangers, controller);
   if (!server.ok()) return server.status();
   auto store = OpenStore(settings, api.get(), id, (*server)->address(), controller.roster());
   if (!store.ok()) return store.status();
@@ -123,7 +130,7 @@ absl::Status RunReplica(const ControllerSettings& settings) {
   Log(Severity::kInfo, "started",
       {{"release", kRelease},
        {"store", api ? settings.kubernetes->url : settings.state_directory}});
-  while (!IsStop(WaitForSignal())) {
+  while (!process::IsStop(process::WaitForSignal())) {
   }
   Log(Severity::kInfo, "exiting");
   controller.StopLeading();
@@ -133,7 +140,7 @@ absl::Status RunReplica(const ControllerSettings& settings) {
 }  // namespace
 
 absl::Status ServeController(const ControllerSettings& settings) {
-  return RunAsServer([&] { return RunReplica(settings); });
+  return process::RunAsServer([&] { return RunReplica(settings); });
 }
 
-}  // namespace outrider
+}  // namespace outrider::controller

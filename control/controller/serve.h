@@ -6,28 +6,34 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "control/kube/client.h"
 #include "control/kube/lease.h"
-#include "control/sidecar/control_server.h"
+#include "control/rpc/port_settings.h"
 
-namespace outrider {
+namespace outrider::controller {
+
+// How to reach the Kubernetes API server.
+struct ClusterSettings {
+  std::string url;
+  std::string ca_file;
+  std::string token_file;
+};
 
 struct ControllerSettings {
-  ControlSettings port;
+  rpc::PortSettings port;
   std::string admin_address;
   std::vector<std::string> operators;  // Names in client certificates.
 
   // The store: a cluster if there is one, and otherwise the directory.
-  std::optional<fleet::KubernetesApi::Settings> kubernetes;
+  std::optional<ClusterSettings> kubernetes;
   std::string state_directory;
 
   // In a cluster. The lease's address is made of `advertised_host` and the port that is bound.
-  fleet::Lease::Settings lease;
+  kube::Lease::Settings lease;
   std::string advertised_host;
   std::string replica_ca;
 };
 
-// Returns at SIGTERM or SIGINT.
+// Runs one replica of the controller, and returns at SIGTERM or SIGINT.
 absl::Status ServeController(const ControllerSettings& settings);
 
-}  // namespace outrider
+}  // namespace outrider::controller

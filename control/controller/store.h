@@ -12,55 +12,29 @@
 
 #include "absl/status/statusor.h"
 #include "api/fleet_policy.pb.h"
+#include "control/controller/rollout/policy_set.h"
+#include "control/kube/lease.h"
 
-namespace outrider::fleet {
-
-inline constexpr char kUnreadStore[] = "the controller has not read its policies yet";
-
-// Every policy, at one moment.
-struct PolicySet {
-  using Key = std::pair<std::string, std::string>;  // Namespace and name.
-
-  static Key KeyOf(const v1::Policy& policy) {
-    return {policy.metadata().namespace_(), policy.metadata().name()};
-  }
-
-  // Null if there is none.
-  const v1::Policy* Find(const Key& key) const {
-    const auto found = policies.find(key);
-    return found == policies.end() ? nullptr : found->second.get();
-  }
-
-  uint64_t version = 0;  // Rises with each change, and means the same to every replica.
-  std::map<Key, std::shared_ptr<const v1::Policy>> policies;
-
-  // Why those of them whose spec could not be read have an empty one.
-  std::map<Key, absl::Status> unreadable;
-};
+namespace outrider::controller {
 
 // Where policies are kept, and which replica leads. Any thread may call, and writes block.
 class Store {
  public:
   // Is given each new set, one at a time and in order.
-  using Observer = std::function<void(std::shared_ptr<const PolicySet>)>;
+  using Observer = std::function<void(std::shared_ptr<const rollout::PolicySet>)>;
 
-  struct Leader {
-    bool is_self = false;
-    std::string address;  // Of another replica, if one is known to lead.
-
-    // At the leader: the addresses of the other replicas that are running, by their ids.
-    std::map<std::string, std::string> followers;
-  };
+  using Leader = kube::Lease::Leader;
 
   virtual ~Store() = default;
 
-  // Null until the store has first been read. It shows a write by the time that returns, unless
-  // the store is not `synced`.
-  std::shared_ptr<const PolicySet> current() const {
+  // The latest policies, or null until the store has first been read. While the store is `synced`,
+  // a write shows here by the time it returns.
+  std::shared_ptr<const rollout::PolicySet> current() const {
     const std::lock_guard lock(mutex_);
     return current_;
   }
 
+  // Whether this replica is hearing of changes to the store.
   virtual bool synced() const = 0;
   virtual Leader leader() const = 0;
 
@@ -70,13 +44,13 @@ class Store {
   // Aborted if the policy has changed since its `resource_version`.
   virtual absl::Status PutStatus(const v1::Policy& policy) = 0;
 
-  virtual absl::Status Delete(const PolicySet::Key& key) = 0;
+  virtual absl::Status Delete(const rollout::PolicySet::Key& key) = 0;
 
  protected:
   explicit Store(Observer observer) : observer_(std::move(observer)) {}
 
-  void Publish(PolicySet set) {
-    auto shared = std::make_shared<const PolicySet>(std::move(set));
+  void Publish(rollout::PolicySet set) {
+    auto shared = std::make_shared<const rollout::PolicySet>(std::move(set));
     observer_(shared);
     const std::lock_guard lock(mutex_);
     current_ = std::move(shared);
@@ -85,14 +59,14 @@ class Store {
 
   void AwaitVersion(uint64_t version, std::chrono::seconds limit) const {
     std::unique_lock lock(mutex_);
-    published_.wait_for(lock, limit, [&] { return current_ && current_->version >= version; });
+    published_.wait_for(lock, limit, [&] { return current_ && current_->version() >= version; });
   }
 
  private:
   const Observer observer_;
   mutable std::mutex mutex_;
   mutable std::condition_variable published_;
-  std::shared_ptr<const PolicySet> current_;
+  std::shared_ptr<const rollout::PolicySet> current_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

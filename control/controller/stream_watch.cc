@@ -6,14 +6,14 @@
 #include "control/rpc/grpc_setup.h"
 #include "proxy/log/log.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
 StreamWatch::StreamWatch()
     : thread_([this](const std::stop_token& stop) {
-        while (SleepFor(PeerStanding::kReviewPeriod, stop)) Review();
+        while (process::SleepFor(rpc::PeerStanding::kReviewPeriod, stop)) Review();
       }) {}
 
-void StreamWatch::Add(grpc::ServerContextBase& stream, PeerStanding standing) {
+void StreamWatch::Add(grpc::ServerContextBase& stream, rpc::PeerStanding standing) {
   const std::lock_guard lock(mutex_);
   streams_.emplace(&stream, std::move(standing));
 }
@@ -29,9 +29,9 @@ void StreamWatch::Review() {
   for (auto& [stream, standing] : streams_) {
     if (standing.Check().ok()) continue;
     LogThrottled(Severity::kInfo, "ending a stream whose certificate is no longer trusted",
-                 {{"peer", PeerOf(*stream)}});
+                 {{"peer", rpc::PeerOf(*stream)}});
     stream->TryCancel();
   }
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

@@ -8,14 +8,14 @@
 
 #include "control/rpc/peer_standing.h"
 
-namespace outrider::fleet {
+namespace outrider::controller {
 
 // Cancels each stream whose client's certificate is no longer trusted. Thread-safe.
 class StreamWatch {
  public:
   StreamWatch();
 
-  void Add(grpc::ServerContextBase& stream, PeerStanding standing);
+  void Add(grpc::ServerContextBase& stream, rpc::PeerStanding standing);
   // Before the stream finishes. It need not have been added.
   void Remove(grpc::ServerContextBase& stream);
 
@@ -23,8 +23,8 @@ class StreamWatch {
   void Review();
 
   std::mutex mutex_;
-  std::map<grpc::ServerContextBase*, PeerStanding> streams_;
+  std::map<grpc::ServerContextBase*, rpc::PeerStanding> streams_;
   std::jthread thread_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

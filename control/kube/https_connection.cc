@@ -16,7 +16,7 @@
 #include "proxy/http1/message_reader.h"
 #include "proxy/net/socket.h"
 
-namespace outrider::fleet {
+namespace outrider::kube {
 namespace {
 
 using Event = http1::MessageReader::Event;
@@ -147,4 +147,4 @@ absl::Status HttpsConnection::SendAndReceive() {
   return status;
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::kube

@@ -11,13 +11,15 @@
 #include "proxy/event/fd.h"
 #include "proxy/tls/credentials.h"
 
-namespace outrider::fleet {
+namespace outrider::kube {
 
 // A blocking HTTP/1.1 client's connection over TLS. Between exchanges it holds no block of any
 // thread's pool, so it may pass to another thread.
+//
+// libcurl is not used, since every sidecar would load it too: see docs/architecture.md.
 class HttpsConnection {
  public:
-  // A wait that ends by these is DeadlineExceeded or Cancelled.
+  // When to give up waiting. The result is then DeadlineExceeded or Cancelled.
   struct Patience {
     std::chrono::seconds timeout;
     std::stop_token stop;
@@ -30,7 +32,7 @@ class HttpsConnection {
     bool reusable = false;
   };
 
-  // Is given the body so far of a response that is a 200, and may take from it.
+  // Is called with the body of a 200 each time more has come, and may erase what it has used.
   using BodyHandler = absl::FunctionRef<absl::Status(std::string&)>;
 
   static constexpr size_t kMaxBodyBytes = 128 << 20;
@@ -61,4 +63,4 @@ class HttpsConnection {
   std::stop_token stop_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::kube

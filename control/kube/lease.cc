@@ -9,24 +9,18 @@
 #include "control/process/sleep.h"
 #include "proxy/log/log.h"
 
-namespace outrider::fleet {
+namespace outrider::kube {
 namespace {
 
-constexpr char kName[] = "outrider-controller";
 constexpr int kRoundsPerDuration = 5;
 constexpr int kMaxConflicts = 3;
-
-// Before a follower's id. The value is its address, a space and the time.
-constexpr absl::string_view kFollowerPrefix = "replicas.outrider.internal/";
 
 // A third of the duration, rounded up.
 std::chrono::seconds CallTimeout(const Lease::Settings& settings) {
   return (settings.duration + std::chrono::seconds(2)) / 3;
 }
 
-const std::string& HolderOf(const Json& lease) {
-  return Dig(lease, {"spec", "holderIdentity"}).string_value();
-}
+const std::string& HolderOf(const Json& lease) { return TextAt(lease, {"spec", "holderIdentity"}); }
 
 // Repeats `attempt` while another replica's write comes between its read and its own write.
 absl::Status DespiteConflicts(absl::FunctionRef<absl::Status()> attempt) {
@@ -43,13 +37,13 @@ Lease::Clock::duration Lease::Pulse::Take(const std::string& now_reads) {
   return Clock::now() - since;
 }
 
-Lease::Lease(KubernetesApi& api, Settings settings)
+Lease::Lease(Api& api, Settings settings)
     : api_(api),
       settings_(std::move(settings)),
       collection_("/apis/coordination.k8s.io/v1/namespaces/" + settings_.its_namespace + "/leases"),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-Store::Leader Lease::leader() const {
+Lease::Leader Lease::leader() const {
   const std::lock_guard lock(mutex_);
   if (holder_ != settings_.address) return {.address = holder_};
   return {.is_self = Clock::now() < leads_until_, .followers = followers_};
@@ -71,13 +65,13 @@ void Lease::Run(const std::stop_token& stop) {
     }
     // A round that the stop has cut short says nothing of the API server.
     if (status.ok() || !stop.stop_requested()) last = status;
-  } while (SleepFor(Clock::duration(settings_.duration) / kRoundsPerDuration, stop));
+  } while (process::SleepFor(Clock::duration(settings_.duration) / kRoundsPerDuration, stop));
   // If this fails, the others wait for it to expire.
   if (last.ok() || leader().is_self) DespiteConflicts([this] { return Leave(); }).IgnoreError();
 }
 
 absl::StatusOr<Json> Lease::Read(const std::stop_token& stop) {
-  absl::StatusOr<Json> lease = api_.Call({.target = absl::StrCat(collection_, "/", kName),
+  absl::StatusOr<Json> lease = api_.Call({.target = absl::StrCat(collection_, "/", settings_.name),
                                           .timeout = CallTimeout(settings_),
                                           .stop = stop});
   if (absl::IsNotFound(lease.status())) lease = Json();
@@ -92,10 +86,10 @@ absl::StatusOr<Json> Lease::Read(const std::stop_token& stop) {
 void Lease::NoteFollowers(const Json& lease) {
   std::map<std::string, Pulse> pulses;
   std::map<std::string, std::string> followers;
-  for (const auto& [key, value] : Dig(lease, {"metadata", "annotations"}).struct_value().fields()) {
-    if (!absl::StartsWith(key, kFollowerPrefix)) continue;
-    const std::string id = key.substr(kFollowerPrefix.size());
-    const std::string& text = value.string_value();
+  for (const auto& [key, value] : ObjectAt(lease, {"metadata", "annotations"})) {
+    if (!absl::StartsWith(key, settings_.follower_prefix)) continue;
+    const std::string id = key.substr(settings_.follower_prefix.size());
+    const std::string& text = TextAt(value, {});
     Pulse& pulse = pulses[id] = follower_pulses_[id];
     if (pulse.Take(text) <= settings_.duration && id != settings_.id) {
       followers[id] = text.substr(0, text.find(' '));
@@ -109,11 +103,10 @@ void Lease::NoteFollowers(const Json& lease) {
 absl::Status Lease::Contend(const std::stop_token& stop) {
   absl::StatusOr<Json> lease = Read(stop);
   if (!lease.ok()) return lease.status();
-  const std::chrono::duration<double> term(
-      Dig(*lease, {"spec", "leaseDurationSeconds"}).number_value());
+  const std::chrono::seconds term(IntegerAt(*lease, {"spec", "leaseDurationSeconds"}));
   const std::string holder = HolderOf(*lease);
   const Clock::duration unrenewed =
-      holder_pulse_.Take(holder + Dig(*lease, {"spec", "renewTime"}).string_value());
+      holder_pulse_.Take(holder + TextAt(*lease, {"spec", "renewTime"}));
   if (holder.empty() || holder == settings_.address || unrenewed > term) {
     return Write(*std::move(lease), Role::kLeader);
   }
@@ -134,42 +127,41 @@ absl::Status Lease::Write(Json lease, Role role) {
       absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", absl::Now(), absl::UTCTimeZone());
   const bool exists = !ResourceVersionOf(lease).empty();
   const bool holds = HolderOf(lease) == settings_.address;
-  Place(lease, {"metadata", "name"}).set_string_value(kName);
-  auto& annotations =
-      *Place(lease, {"metadata", "annotations"}).mutable_struct_value()->mutable_fields();
-  const std::string own = absl::StrCat(kFollowerPrefix, settings_.id);
+  MakeField(lease, {"metadata", "name"}) = settings_.name;
+  Json& annotations = MakeField(lease, {"metadata", "annotations"});
+  if (!annotations.is_object()) annotations = Json::object();
+  const std::string own = absl::StrCat(settings_.follower_prefix, settings_.id);
   annotations.erase(own);
   if (role == Role::kFollower) {
-    annotations[own].set_string_value(absl::StrCat(settings_.address, " ", now));
+    annotations[own] = absl::StrCat(settings_.address, " ", now);
   } else if (role == Role::kLeader) {
     for (const auto& [id, pulse] : follower_pulses_) {
       if (began - pulse.since > settings_.duration) {
-        annotations.erase(absl::StrCat(kFollowerPrefix, id));
+        annotations.erase(absl::StrCat(settings_.follower_prefix, id));
       }
     }
     if (!holds) {
-      Json& transitions = Place(lease, {"spec", "leaseTransitions"});
-      transitions.set_number_value(exists ? transitions.number_value() + 1 : 0);
-      Place(lease, {"spec", "holderIdentity"}).set_string_value(settings_.address);
-      Place(lease, {"spec", "acquireTime"}).set_string_value(now);
+      const int64_t transitions = IntegerAt(lease, {"spec", "leaseTransitions"});
+      MakeField(lease, {"spec", "leaseTransitions"}) = exists ? transitions + 1 : 0;
+      MakeField(lease, {"spec", "holderIdentity"}) = settings_.address;
+      MakeField(lease, {"spec", "acquireTime"}) = now;
     }
-    Place(lease, {"spec", "renewTime"}).set_string_value(now);
-    Place(lease, {"spec", "leaseDurationSeconds"})
-        .set_number_value(static_cast<double>(settings_.duration.count()));
+    MakeField(lease, {"spec", "renewTime"}) = now;
+    MakeField(lease, {"spec", "leaseDurationSeconds"}) = settings_.duration.count();
   } else if (holds) {
-    Place(lease, {"spec", "holderIdentity"}).set_string_value("");
+    MakeField(lease, {"spec", "holderIdentity"}) = "";
   }
   absl::Status status =
       api_.Call({.method = exists ? "PUT" : "POST",
-                 .target = exists ? absl::StrCat(collection_, "/", kName) : collection_,
-                 .body = ToJson(lease),
+                 .target = exists ? absl::StrCat(collection_, "/", settings_.name) : collection_,
+                 .body = FormatJson(lease),
                  .timeout = CallTimeout(settings_)})
           .status();
-  // It stops leading well before another may start.
+  // This replica stops leading well before the Lease expires and another may start.
   if (status.ok() && role == Role::kLeader) {
     SetLeader(settings_.address, began + Clock::duration(settings_.duration) * 2 / 3);
   }
   return status;
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::kube

@@ -9,14 +9,13 @@
 #include <thread>
 
 #include "absl/status/status.h"
-#include "control/controller/store.h"
-#include "control/kube/client.h"
+#include "control/kube/api.h"
 
-namespace outrider::fleet {
+namespace outrider::kube {
 
 // Contends for a coordination.k8s.io Lease on a thread of its own, by client-go's rules, and gives
-// it up when destroyed. Should two replicas both think that they lead, nothing is harmed: each step
-// of a rollout is a conditional write.
+// it up when destroyed. Two replicas may briefly both think that they lead, so a leader's writes
+// must be conditional.
 //
 // A replica that does not lead keeps an annotation of its own on the Lease, so that the leader
 // knows of it even when they cannot reach each other.
@@ -24,23 +23,33 @@ class Lease {
  public:
   struct Settings {
     std::string its_namespace;
-    std::string id;       // As in RelayRequest.
+    std::string name;
+    std::string follower_prefix;  // A follower's annotation has this and its id as the key.
+    std::string id;               // This replica's, which no other has had.
     std::string address;  // Where other replicas reach this one; also its name as the holder.
     std::chrono::seconds duration{10};
   };
 
-  // `api` outlives this.
-  Lease(KubernetesApi& api, Settings settings);
+  struct Leader {
+    bool is_self = false;
+    std::string address;  // Of another replica, if one is known to lead.
 
-  Store::Leader leader() const;
+    // At the leader: the addresses of the other replicas that are running, by their ids.
+    std::map<std::string, std::string> followers;
+  };
+
+  // `api` outlives this.
+  Lease(Api& api, Settings settings);
+
+  Leader leader() const;
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  // A text that its writer keeps changing while it lives. That is judged by this replica's clock
-  // and not by the times in the Lease, since clocks differ.
+  // Tells whether another replica is alive, from a text in the Lease that it keeps rewriting. The
+  // time is this replica's own, since the replicas' clocks may differ.
   struct Pulse {
-    // Returns how long it has been `now_reads`.
+    // Notes the text as it is now, and returns how long it has been unchanged.
     Clock::duration Take(const std::string& now_reads);
 
     std::string text;
@@ -57,7 +66,7 @@ class Lease {
   absl::Status Write(Json lease, Role role);
   void SetLeader(const std::string& holder, Clock::time_point until);
 
-  KubernetesApi& api_;
+  Api& api_;
   const Settings settings_;
   const std::string collection_;
 
@@ -68,9 +77,9 @@ class Lease {
   mutable std::mutex mutex_;
   std::string holder_;
   Clock::time_point leads_until_;
-  std::map<std::string, std::string> followers_;  // As in Store::Leader.
+  std::map<std::string, std::string> followers_;  // As in Leader.
 
   std::jthread thread_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::kube

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_format.h"
 
-namespace outrider {
+namespace outrider::process {
 
 // Sixteen hexadecimal digits.
 inline std::string NewRandomId() {
@@ -13,4 +13,4 @@ inline std::string NewRandomId() {
   return absl::StrFormat("%08x%08x", random(), random());
 }
 
-}  // namespace outrider
+}  // namespace outrider::process

@@ -7,7 +7,7 @@
 #include "absl/time/time.h"
 #include "proxy/log/log.h"
 
-namespace outrider {
+namespace outrider::process {
 namespace {
 
 constexpr std::chrono::milliseconds kLogPatience{500};
@@ -51,4 +51,4 @@ absl::Status RunAsServer(absl::FunctionRef<absl::Status()> serve) {
   return status;
 }
 
-}  // namespace outrider
+}  // namespace outrider::process

@@ -7,18 +7,19 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 
-namespace outrider {
+namespace outrider::process {
 
 // Keeps SIGTERM, SIGINT, SIGHUP and SIGUSR1 for `WaitForSignal`, and ignores SIGPIPE, SIGXFSZ and
 // SIGUSR2. A thread that was started earlier would still take the signals.
 void BlockServeSignals();
 
-// Returns -1 if none came within `limit`.
+// Returns the next signal, or -1 if none came within `limit`.
 int WaitForSignal(std::optional<std::chrono::milliseconds> limit = std::nullopt);
 
+// Whether it is SIGTERM or SIGINT.
 bool IsStop(int signal);
 
 // Runs `serve` with the signals blocked, and then gives the log a moment to be written.
 absl::Status RunAsServer(absl::FunctionRef<absl::Status()> serve);
 
-}  // namespace outrider
+}  // namespace outrider::process

@@ -7,7 +7,7 @@
 #include <random>
 #include <stop_token>
 
-namespace outrider::fleet {
+namespace outrider::process {
 
 // Returns false, at once, if the thread is asked to stop.
 inline bool SleepFor(std::chrono::nanoseconds time, const std::stop_token& stop) {
@@ -37,4 +37,4 @@ class Backoff {
   std::chrono::milliseconds limit_ = kFirst;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::process

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace outrider {
+namespace outrider::rpc {
 
 // The gRPC metadata key under which a caller may say who it is.
 inline constexpr char kUserMetadataKey[] = "outrider-user-bin";
@@ -14,4 +14,4 @@ struct Author {
   std::string user;    // What the caller said under kUserMetadataKey. Nothing verifies it.
 };
 
-}  // namespace outrider
+}  // namespace outrider::rpc

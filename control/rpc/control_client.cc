@@ -9,7 +9,7 @@
 #include "control/rpc/author.h"
 #include "control/rpc/grpc_setup.h"
 
-namespace outrider {
+namespace outrider::rpc {
 namespace {
 
 using Stub = v1::ControlService::Stub;
@@ -166,4 +166,4 @@ absl::Status ControlClient::WatchActivity(
   return channel_->WatchActivity(request, report);
 }
 
-}  // namespace outrider
+}  // namespace outrider::rpc

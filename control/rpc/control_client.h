@@ -8,7 +8,7 @@
 #include "api/control.pb.h"
 #include "proxy/config/tls_settings.h"
 
-namespace outrider {
+namespace outrider::rpc {
 
 // Which control API to call, and as whom.
 struct ControlTarget {
@@ -37,7 +37,7 @@ class ControlClient {
   absl::StatusOr<v1::ListEndpointsResponse> ListEndpoints();
   absl::StatusOr<v1::GetProfileResponse> GetProfile(const v1::GetProfileRequest& request);
 
-  // Every page, as one.
+  // Fetches every page, and joins them.
   absl::StatusOr<v1::ListConnectionsResponse> ListConnections();
 
   // Passes `report` the drain's progress: all of it if `wait`, and else only the first.
@@ -56,4 +56,4 @@ class ControlClient {
   const std::unique_ptr<Channel> channel_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::rpc

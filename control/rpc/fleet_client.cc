@@ -7,15 +7,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "api/fleet.grpc.pb.h"
-#include "control/kube/client.h"
 #include "control/process/sleep.h"
 #include "control/rpc/grpc_setup.h"
 #include "control/rpc/peer_standing.h"
+#include "control/rpc/token_file.h"
 
-namespace outrider::fleet {
+namespace outrider::rpc {
 namespace {
 
-using Stub = v1::FleetService::Stub;
+using FleetStub = v1::FleetService::Stub;
 
 constexpr int kConnectMilliseconds = 5'000;
 
@@ -25,7 +25,7 @@ class ControllerWatch {
   ControllerWatch(tls::ChainReviewer& reviewer, grpc::ClientContext& stream)
       : standing_(&reviewer, stream.auth_context()),
         thread_([this, &stream](const std::stop_token& stop) {
-          while (!distrusted_ && SleepFor(PeerStanding::kReviewPeriod, stop)) {
+          while (!distrusted_ && process::SleepFor(PeerStanding::kReviewPeriod, stop)) {
             distrusted_ = !standing_.Check().ok();
           }
           if (distrusted_) stream.TryCancel();
@@ -43,8 +43,8 @@ class ControllerWatch {
 
 struct FleetClient::Channel {
   template <typename Request, typename Response>
-  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                             Response*),
+  absl::StatusOr<Response> Call(grpc::Status (FleetStub::*method)(grpc::ClientContext*,
+                                                                  const Request&, Response*),
                                 const Request& request) {
     grpc::ClientContext context;
     Prepare(context);
@@ -90,7 +90,7 @@ struct FleetClient::Channel {
 
   const FleetTarget settings;
   const std::string token;
-  Stub stub;
+  FleetStub stub;
 };
 
 absl::StatusOr<std::unique_ptr<FleetClient>> FleetClient::Create(const FleetTarget& target) {
@@ -110,7 +110,7 @@ absl::StatusOr<std::unique_ptr<FleetClient>> FleetClient::Create(const FleetTarg
   const auto channel = OpenChannel(target.target, arguments);
   if (!channel.ok()) return channel.status();
   return std::unique_ptr<FleetClient>(
-      new FleetClient(std::unique_ptr<Channel>(new Channel{target, *token, Stub(*channel)})));
+      new FleetClient(std::unique_ptr<Channel>(new Channel{target, *token, FleetStub(*channel)})));
 }
 
 FleetClient::FleetClient(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}
@@ -147,32 +147,32 @@ absl::Status FleetClient::Subscribe(const std::stop_token& stop,
 }
 
 absl::StatusOr<v1::ListSidecarsResponse> FleetClient::Call(const v1::ListSidecarsRequest& request) {
-  return channel_->Call(&Stub::ListSidecars, request);
+  return channel_->Call(&FleetStub::ListSidecars, request);
 }
 
 absl::StatusOr<v1::OrderSidecarsResponse> FleetClient::Call(
     const v1::OrderSidecarsRequest& request) {
-  return channel_->Call(&Stub::OrderSidecars, request);
+  return channel_->Call(&FleetStub::OrderSidecars, request);
 }
 
 absl::StatusOr<v1::ListPoliciesResponse> FleetClient::Call(const v1::ListPoliciesRequest& request) {
-  return channel_->Call(&Stub::ListPolicies, request);
+  return channel_->Call(&FleetStub::ListPolicies, request);
 }
 
 absl::StatusOr<v1::Policy> FleetClient::Call(const v1::Policy& to_apply) {
-  return channel_->Call(&Stub::ApplyPolicy, to_apply);
+  return channel_->Call(&FleetStub::ApplyPolicy, to_apply);
 }
 
 absl::StatusOr<v1::Policy> FleetClient::Call(const v1::DeletePolicyRequest& request) {
-  return channel_->Call(&Stub::DeletePolicy, request);
+  return channel_->Call(&FleetStub::DeletePolicy, request);
 }
 
 absl::StatusOr<v1::Policy> FleetClient::Call(const v1::RollBackPolicyRequest& request) {
-  return channel_->Call(&Stub::RollBackPolicy, request);
+  return channel_->Call(&FleetStub::RollBackPolicy, request);
 }
 
 absl::StatusOr<v1::RelayResponse> FleetClient::Call(const v1::RelayRequest& request) {
-  return channel_->Call(&Stub::Relay, request);
+  return channel_->Call(&FleetStub::Relay, request);
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::rpc

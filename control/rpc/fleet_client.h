@@ -10,7 +10,7 @@
 #include "api/fleet.pb.h"
 #include "control/rpc/control_client.h"
 
-namespace outrider::fleet {
+namespace outrider::rpc {
 
 inline constexpr char kDefaultControllerAddress[] = "127.0.0.1:7692";
 
@@ -41,7 +41,8 @@ class FleetClient {
   static absl::StatusOr<std::unique_ptr<FleetClient>> Create(const FleetTarget& target);
   ~FleetClient();
 
-  // `converse` receives until the stream ends, as `stop` makes it. Returns why it did.
+  // Opens a stream and runs `converse`, which must receive until the stream ends. `stop` ends it.
+  // Returns why the stream ended.
   absl::Status Subscribe(const std::stop_token& stop,
                          absl::FunctionRef<void(Receiver, Sender)> converse);
 
@@ -61,4 +62,4 @@ class FleetClient {
   const std::unique_ptr<Channel> channel_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::rpc

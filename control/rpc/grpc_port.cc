@@ -17,7 +17,7 @@
 #include "proxy/admin/crowd.h"
 #include "proxy/log/log.h"
 
-namespace outrider {
+namespace outrider::rpc {
 namespace {
 
 constexpr Duration kReviewPeriod = std::chrono::milliseconds(100);
@@ -125,7 +125,8 @@ void GrpcPort::ForgetClosed() {
   std::erase_if(strangers_, [](const Stranger& stranger) { return !stranger.IsAt(stranger.fd); });
 }
 
-// The oldest of the host that is furthest over its share, once that one has had its time.
+// Closes the oldest connection of the host that is furthest over its share, if that connection has
+// had its time to authenticate.
 bool GrpcPort::EvictOne() {
   Crowd crowd;
   for (const Stranger& stranger : strangers_) crowd.Add(stranger.host);
@@ -151,4 +152,4 @@ void GrpcPort::Evict(Strangers::iterator stranger, const char* cause) {
   strangers_.erase(stranger);
 }
 
-}  // namespace outrider
+}  // namespace outrider::rpc

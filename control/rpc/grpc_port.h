@@ -14,7 +14,7 @@
 #include "proxy/event/loop.h"
 #include "proxy/net/acceptor.h"
 
-namespace outrider {
+namespace outrider::rpc {
 
 // Accepts a gRPC server's connections, on a thread of its own. gRPC's own listener would give up
 // for good when descriptors first ran out, and would let anybody keep any number of connections.
@@ -37,7 +37,7 @@ class GrpcPort final : private Acceptor::Handler {
   // Accepts no more. The connections are gRPC's to close.
   void Close();
 
-  // The connection from `peer`, which is spelled as by PeerAddress, has shown its right to call.
+  // Marks the connection from `peer`, spelled as by PeerAddress, as no longer a stranger's.
   // Any thread may call.
   void Vouch(const std::string& peer);
 
@@ -81,4 +81,4 @@ class GrpcPort final : private Acceptor::Handler {
   std::thread thread_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::rpc

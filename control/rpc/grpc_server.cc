@@ -16,7 +16,7 @@
 #include "proxy/net/socket.h"
 #include "proxy/tls/credentials.h"
 
-namespace outrider {
+namespace outrider::rpc {
 namespace {
 
 constexpr unsigned kTlsRefreshSeconds = 1;
@@ -24,8 +24,7 @@ constexpr unsigned kTlsRefreshSeconds = 1;
 // A ping cannot find out a peer that has stopped taking what is written before it.
 constexpr unsigned kUnsentMilliseconds = 9'000;
 
-absl::StatusOr<ListeningSocket> Listen(const ControlSettings& settings,
-                                       absl::string_view tls_needed) {
+absl::StatusOr<ListeningSocket> Listen(const PortSettings& settings, absl::string_view tls_needed) {
   const absl::StatusOr<AddressText> text = AddressText::Parse(settings.address);
   if (!text.ok()) return text.status();
   const absl::StatusOr<std::vector<Address>> addresses = Address::Resolve(*text);
@@ -37,7 +36,7 @@ absl::StatusOr<ListeningSocket> Listen(const ControlSettings& settings,
   return text->host.empty() ? ListeningSocket::Open(*text) : ListeningSocket::Open(first);
 }
 
-std::shared_ptr<grpc::ServerCredentials> NewServerCredentials(const ControlSettings& settings,
+std::shared_ptr<grpc::ServerCredentials> NewServerCredentials(const PortSettings& settings,
                                                               GrpcServer::ClientCertificate need) {
   if (settings.certificate.key.empty()) return grpc::InsecureServerCredentials();
   grpc::experimental::TlsServerCredentialsOptions options(
@@ -56,7 +55,7 @@ std::shared_ptr<grpc::ServerCredentials> NewServerCredentials(const ControlSetti
 
 }  // namespace
 
-absl::Status GrpcServer::Check(const ControlSettings& settings, absl::string_view tls_needed) {
+absl::Status GrpcServer::Check(const PortSettings& settings, absl::string_view tls_needed) {
   if (!settings.certificate.key.empty()) {
     const auto loaded = tls::ServerCredentials::Load({{settings.certificate}, settings.client_ca});
     if (!loaded.ok()) return loaded.status();
@@ -67,7 +66,7 @@ absl::Status GrpcServer::Check(const ControlSettings& settings, absl::string_vie
 GrpcServer::GrpcServer(Service service)
     : service_(std::move(service)), port_(service_.max_strangers) {}
 
-absl::Status GrpcServer::Start(const ControlSettings& settings,
+absl::Status GrpcServer::Start(const PortSettings& settings,
                                absl::FunctionRef<void(grpc::ServerBuilder&)> prepare) {
   absl::StatusOr<ListeningSocket> socket = Listen(settings, "TLS");
   if (!socket.ok()) return socket.status();
@@ -120,4 +119,4 @@ grpc::ServerGenericBidiReactor* GrpcServer::CreateReactor(
   return taken != nullptr ? taken : CallbackGenericService::CreateReactor(call);
 }
 
-}  // namespace outrider
+}  // namespace outrider::rpc

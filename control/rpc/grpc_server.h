@@ -14,9 +14,9 @@
 #include "absl/strings/string_view.h"
 #include "control/rpc/grpc_port.h"
 #include "control/rpc/peer_standing.h"
-#include "control/sidecar/control_server.h"
+#include "control/rpc/port_settings.h"
 
-namespace outrider {
+namespace outrider::rpc {
 
 // One service on one port, with health and reflection, neither of which holds a thread.
 class GrpcServer final : private grpc::CallbackGenericService {
@@ -34,25 +34,25 @@ class GrpcServer final : private grpc::CallbackGenericService {
 
   // Finds out, with no thread started, whether a server could listen so, and says why better than
   // gRPC. `tls_needed` names what an address beyond loopback needs, for the error if it has no TLS.
-  static absl::Status Check(const ControlSettings& settings, absl::string_view tls_needed);
+  static absl::Status Check(const PortSettings& settings, absl::string_view tls_needed);
 
   explicit GrpcServer(Service service);
 
-  absl::Status Start(const ControlSettings& settings,
+  absl::Status Start(const PortSettings& settings,
                      absl::FunctionRef<void(grpc::ServerBuilder&)> prepare);
 
   // After a `Start` that succeeded. Calls that are in progress after `grace` are cancelled.
   void Stop(std::chrono::milliseconds grace);
 
-  // The call's connection has shown its right to be there. See GrpcPort.
+  // Marks the call's connection as authenticated, which frees it of GrpcPort's limits on strangers.
   void Vouch(const grpc::ServerContextBase& call);
 
-  // That of the call's client, by the client CA file.
+  // For checking that the client's certificate is still trusted by the client CA file.
   PeerStanding StandingOf(const grpc::ServerContextBase& call) const {
     return {reviewer_.get(), call.auth_context()};
   }
 
-  // As bound.
+  // The address that was bound, with the real port in place of 0.
   const std::string& address() const { return address_; }
 
  private:
@@ -66,4 +66,4 @@ class GrpcServer final : private grpc::CallbackGenericService {
   std::unique_ptr<grpc::Server> server_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::rpc

@@ -17,7 +17,7 @@
 #include "proxy/log/log.h"
 #include "proxy/tls/credentials.h"
 
-namespace outrider {
+namespace outrider::rpc {
 namespace {
 
 constexpr size_t kMaxUserBytes = 256;
@@ -124,4 +124,4 @@ bool IsRefusedConnection(const grpc::Status& status) {
          absl::StrContains(status.error_message(), "No such file");
 }
 
-}  // namespace outrider
+}  // namespace outrider::rpc

@@ -14,7 +14,7 @@
 #include "control/rpc/control_client.h"
 #include "google/protobuf/message_lite.h"
 
-namespace outrider {
+namespace outrider::rpc {
 
 grpc::Status ToGrpc(const absl::Status& status);
 
@@ -39,4 +39,4 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const ControlTarget& 
 // Whether a call failed because nothing listens at its address.
 bool IsRefusedConnection(const grpc::Status& status);
 
-}  // namespace outrider
+}  // namespace outrider::rpc

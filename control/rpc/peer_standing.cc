@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-namespace outrider {
+namespace outrider::rpc {
 
 PeerStanding::PeerStanding(tls::ChainReviewer* reviewer,
                            std::shared_ptr<const grpc::AuthContext> peer)
@@ -30,4 +30,4 @@ absl::Status PeerStanding::Check() {
       "the connection's certificate has expired, or its CA is no longer trusted");
 }
 
-}  // namespace outrider
+}  // namespace outrider::rpc

@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "proxy/tls/chain_reviewer.h"
 
-namespace outrider {
+namespace outrider::rpc {
 
 // Whether the certificate at the other end of a gRPC call is still trusted. gRPC verifies it only
 // in the handshake, and a connection or a session ticket may outlast the certificate or its CA. One
@@ -30,4 +30,4 @@ class PeerStanding {
   tls::ChainReviewer::Basis basis_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::rpc

@@ -9,7 +9,7 @@
 #include "control/rpc/reflection.pb.h"
 #include "google/protobuf/descriptor.pb.h"
 
-namespace outrider {
+namespace outrider::rpc {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -120,4 +120,4 @@ grpc::ServerGenericBidiReactor* NewReflectionStream(const char* service_name) {
   return new ReflectionStream(service_name);
 }
 
-}  // namespace outrider
+}  // namespace outrider::rpc

@@ -4,7 +4,7 @@
 
 #include <grpcpp/generic/async_generic_service.h>
 
-namespace outrider {
+namespace outrider::rpc {
 
 inline constexpr char kReflectionMethod[] =
     "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo";
@@ -13,4 +13,4 @@ inline constexpr char kReflectionMethod[] =
 // deletes itself.
 grpc::ServerGenericBidiReactor* NewReflectionStream(const char* service_name);
 
-}  // namespace outrider
+}  // namespace outrider::rpc

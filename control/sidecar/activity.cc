@@ -11,7 +11,7 @@
 #include "api/plain_options.h"
 #include "proxy/server/reports.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 namespace {
 
 using google::protobuf::RepeatedPtrField;
@@ -121,4 +121,4 @@ v1::WatchActivityResponse ActivityBetween(const Reading& start, const Reading& e
   return activity;
 }
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

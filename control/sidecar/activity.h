@@ -6,7 +6,7 @@
 #include "api/control.pb.h"
 #include "metrics/exposition.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 
 struct Reading {
   metrics::Exposition metrics;
@@ -16,4 +16,4 @@ struct Reading {
 v1::GetProfileResponse ProfileBetween(const Reading& start, const Reading& end);
 v1::WatchActivityResponse ActivityBetween(const Reading& start, const Reading& end);
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

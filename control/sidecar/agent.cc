@@ -9,14 +9,14 @@
 #include "api/plain_options.h"
 #include "control/config/config_file.h"
 #include "control/config/fleet/policy.h"
+#include "control/config/fleet/revisions.h"
 #include "control/config/settings.h"
 #include "control/config/wording.h"
-#include "control/controller/rollout/assignment.h"
 #include "control/release.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "proxy/log/log.h"
 
-namespace outrider::fleet {
+namespace outrider::sidecar {
 namespace {
 
 // While nothing is under way. Each look opens a connection to the application, as /readyz does.
@@ -33,15 +33,15 @@ uint64_t Gain(uint64_t before, uint64_t after) { return after > before ? after -
 
 }  // namespace
 
-absl::StatusOr<Labels> Enrolment::ReadLabels() const {
-  Labels all;
+absl::StatusOr<fleet::Labels> Enrolment::ReadLabels() const {
+  fleet::Labels all;
   if (!labels_file.empty()) {
     const absl::StatusOr<std::string> text = ReadBoundedFile(labels_file);
     if (!text.ok()) return text.status();
     for (const absl::string_view line :
          absl::StrSplit(absl::StripPrefix(*text, "\xef\xbb\xbf"), absl::ByAnyChar("\r\n"),
                         absl::SkipWhitespace())) {
-      if (absl::Status status = AddLabel(line, all); !status.ok())
+      if (absl::Status status = fleet::AddLabel(line, all); !status.ok())
         return About(labels_file, status);
     }
   }
@@ -75,15 +75,15 @@ void Agent::NoteAbsence(const absl::Status& cause) {
 void Agent::Adopt(const v1::Assignment& assignment) {
   if (!assignment.withheld().empty()) {
     if (!state_.awaiting_policies()) return;
-    // Those that it rejected before are no longer all of its policies, so they are not tried again.
+    // The revisions that were rejected are now only some of the policies, so they are not retried.
     state_.clear_offered();
     state_.clear_rejection();
     Log(Severity::kInfo, "awaiting policies", {{"reason", assignment.withheld()}});
     return server_.ExplainWait(assignment.withheld());
   }
-  RevisionIds ids;
+  fleet::RevisionIds ids;
   for (const v1::AssignedPolicy& policy : assignment.policies()) *ids.Add() = policy.id();
-  const bool is_new = !SameRevisions(ids, state_.offered());
+  const bool is_new = !fleet::SameRevisions(ids, state_.offered());
   if (assignment.store_version() < state_.store_version()) {
     if (is_new) Log(Severity::kWarning, "assignment ignored: the controller is behind");
     return;
@@ -91,14 +91,14 @@ void Agent::Adopt(const v1::Assignment& assignment) {
   state_.set_store_version(assignment.store_version());
   assignment_ = assignment;
   CountTraffic();
-  // From one trial to the next, what came before the first stays the measure.
+  // When one trial follows another, both are compared with the state before the first.
   if (is_new && !state_.has_trial()) state_.set_rejected_before(!state_.rejection().empty());
   if (!assignment.trial()) {
     state_.clear_trial();
   } else if (!state_.has_trial()) {
     v1::Trial& trial = *state_.mutable_trial();
     trial.set_ready_before(state_.ready());
-    for (const v1::RequestTally& minute : usual_) AddTally(minute, *trial.mutable_before());
+    for (const v1::RequestTally& minute : usual_) fleet::AddTally(minute, *trial.mutable_before());
     trial_began_ = Clock::now();
   } else if (is_new) {
     state_.mutable_trial()->clear_during();
@@ -123,13 +123,13 @@ void Agent::Apply() {
   absl::Status status;
   for (const v1::AssignedPolicy& policy : assignment_.policies()) {
     // The controller has read this same text, so what fails here is newer than this release.
-    absl::StatusOr<v1::Config> config = ParsePolicyConfig(policy.config());
+    absl::StatusOr<v1::Config> config = fleet::ParsePolicyConfig(policy.config());
     status.Update(About(absl::StrCat("release ", kRelease, " cannot read ", policy.id().policy()),
                         config.status()));
     if (config.ok()) policies.push_back(*std::move(config));
   }
   state_.set_outdated(!status.ok());
-  const Author author = {.source = "fleet", .by = FormatRevisions(state_.offered())};
+  const rpc::Author author = {.source = "fleet", .by = fleet::FormatRevisions(state_.offered())};
   if (status.ok()) {
     status = config_.Change([&](Layers& layers) { layers.fleet = policies; }, {}, author).status();
   }
@@ -147,17 +147,18 @@ void Agent::Apply() {
 
 void Agent::BeginServing() {
   if (!state_.awaiting_policies()) return;
-  // Passes over the refusals so far, which would hide a rise in errors from the next trial.
+  // Leaves out the requests refused while waiting, which would hide a rise in errors from the next
+  // trial.
   CountTraffic();
   state_.set_awaiting_policies(false);
   server_.BeginServing();
-  Log(Severity::kInfo, "serving", {{"policies", FormatRevisions(state_.applied())}});
+  Log(Severity::kInfo, "serving", {{"policies", fleet::FormatRevisions(state_.applied())}});
 }
 
 void Agent::Obey(const v1::SidecarOrder& order) {
-  const Author author = {.source = "fleet", .by = order.user()};
+  const rpc::Author author = {.source = "fleet", .by = order.user()};
   absl::Status status = Invalid("release ", kRelease, " does not know this order");
-  // Any other drain may be that of a pod which is being deleted.
+  // Only a drain that an order began is resumed: any other may mean that the pod is being deleted.
   if (order.has_resume()) {
     status = std::exchange(drained_by_order_, false) ? api_.Resume(author) : absl::OkStatus();
   }
@@ -181,12 +182,12 @@ void Agent::CountTraffic() {
   gained.set_errors(std::max(Gain(before.server_errors, counted_.server_errors),
                              Gain(before.local_replies, counted_.local_replies)));
   gained.set_requests(std::max(Gain(before.requests, counted_.requests), gained.errors()));
-  if (state_.has_trial()) return AddTally(gained, *state_.mutable_trial()->mutable_during());
+  if (state_.has_trial()) return fleet::AddTally(gained, *state_.mutable_trial()->mutable_during());
   if (Clock::now() - minute_began_ > std::chrono::minutes(1)) {
     usual_[1] = std::exchange(usual_[0], {});
     minute_began_ = Clock::now();
   }
-  AddTally(gained, usual_[0]);
+  fleet::AddTally(gained, usual_[0]);
 }
 
 void Agent::Refresh() {
@@ -205,11 +206,11 @@ void Agent::Refresh() {
   if (status.config_version() != state_.config_version()) {
     state_.set_config_version(status.config_version());
     state_.clear_overridden();
-    for (const v1::Change& change : ListChanges({}, config_.snapshot().layers.control)) {
+    for (const v1::Change& change : ListChanges({}, config_.in_force().layers.control)) {
       if (state_.overridden_size() < kMaxOverridden) state_.add_overridden(change.name());
     }
   }
-  absl::StatusOr<Labels> labels = enrolment_.ReadLabels();
+  absl::StatusOr<fleet::Labels> labels = enrolment_.ReadLabels();
   if (labels.ok()) {
     *state_.mutable_labels() = *labels;
     has_labels_ = true;
@@ -240,4 +241,4 @@ std::optional<v1::Sidecar> Agent::TakeReport(bool wanted) {
   return state_;
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::sidecar

@@ -12,16 +12,16 @@
 #include "control/sidecar/live_config.h"
 #include "proxy/server/server.h"
 
-namespace outrider::fleet {
+namespace outrider::sidecar {
 
-// What a sidecar says of itself.
+// The name, namespace and labels that a sidecar reports to the controller.
 struct Enrolment {
-  // `labels`, over those in the file as it is now.
-  absl::StatusOr<Labels> ReadLabels() const;
+  // Reads `labels_file` afresh, and returns its labels with `labels` laid over them.
+  absl::StatusOr<fleet::Labels> ReadLabels() const;
 
   std::string name;
   std::string its_namespace;
-  Labels labels;
+  fleet::Labels labels;
   std::string labels_file;
 };
 
@@ -46,7 +46,7 @@ class Agent {
   // Brings the state up to date, if that is due.
   void Observe();
 
-  // The state, unless it is the same as last time and not `wanted` anyway.
+  // The state to send to the controller. Empty if it has not changed, unless `wanted` is set.
   std::optional<v1::Sidecar> TakeReport(bool wanted);
 
  private:
@@ -79,4 +79,4 @@ class Agent {
   Clock::time_point minute_began_ = Clock::now();
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::sidecar

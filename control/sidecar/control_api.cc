@@ -22,7 +22,7 @@
 #include "control/sidecar/report_messages.h"
 #include "proxy/log/log.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 namespace {
 
 constexpr uint32_t kDefaultPageSize = 1'000;
@@ -96,7 +96,7 @@ absl::StatusOr<std::vector<const Option*>> OptionsToUpdate(
 // Has `change` make the change that `request` asks for, on its terms, and logs a refusal.
 template <typename Response, typename Request>
 absl::StatusOr<Response> MakeChange(
-    const Request& request, const Author& author,
+    const Request& request, const rpc::Author& author,
     absl::FunctionRef<absl::StatusOr<LiveConfig::Outcome>(const LiveConfig::Terms&)> change) {
   LiveConfig::Terms terms = {.validate_only = request.validate_only()};
   if (request.has_expected_version()) terms.expected_version = request.expected_version();
@@ -120,10 +120,13 @@ absl::StatusOr<Response> MakeChange(
 }  // namespace
 
 ControlApi::ControlApi(Server& server, LiveConfig& config)
-    : server_(server), config_(config), instance_id_(NewRandomId()), start_time_(WallTime()) {}
+    : server_(server),
+      config_(config),
+      instance_id_(process::NewRandomId()),
+      start_time_(WallTime()) {}
 
 v1::GetStatusResponse ControlApi::GetStatus() {
-  LiveConfig::Snapshot config = config_.snapshot();
+  LiveConfig::InForce config = config_.in_force();
   const ServerStatus status = server_.Status();
   v1::GetStatusResponse response;
   response.set_instance_id(instance_id_);
@@ -145,7 +148,7 @@ v1::GetStatusResponse ControlApi::GetStatus() {
 }
 
 v1::GetConfigResponse ControlApi::GetConfig() {
-  const LiveConfig::Snapshot config = config_.snapshot();
+  const LiveConfig::InForce config = config_.in_force();
   v1::GetConfigResponse response;
   response.set_version(config.version);
   *response.mutable_config() = config.merged;
@@ -161,14 +164,14 @@ v1::GetConfigResponse ControlApi::GetConfig() {
 }
 
 absl::StatusOr<v1::ApplyConfigResponse> ControlApi::ApplyConfig(
-    const v1::ApplyConfigRequest& request, const Author& author) {
+    const v1::ApplyConfigRequest& request, const rpc::Author& author) {
   return MakeChange<v1::ApplyConfigResponse>(request, author, [&](const LiveConfig::Terms& terms) {
     return config_.ReplaceControlLayer(request.config(), terms, author);
   });
 }
 
 absl::StatusOr<v1::UpdateOptionsResponse> ControlApi::UpdateOptions(
-    const v1::UpdateOptionsRequest& request, const Author& author) {
+    const v1::UpdateOptionsRequest& request, const rpc::Author& author) {
   v1::Config given;
   *given.mutable_options() = request.options();
   const absl::StatusOr<std::vector<const Option*>> options = OptionsToUpdate(request);
@@ -185,7 +188,7 @@ absl::StatusOr<v1::UpdateOptionsResponse> ControlApi::UpdateOptions(
 }
 
 absl::StatusOr<std::shared_ptr<const Drain>> ControlApi::StartDrain(const DrainRequest& request,
-                                                                    const Author& author) {
+                                                                    const rpc::Author& author) {
   absl::StatusOr<std::shared_ptr<const Drain>> drain = server_.StartDrain(request);
   if (!drain.ok()) return drain;
   std::string target = "process";
@@ -196,7 +199,7 @@ absl::StatusOr<std::shared_ptr<const Drain>> ControlApi::StartDrain(const DrainR
   return drain;
 }
 
-absl::Status ControlApi::RunDrain(const v1::DrainRequest& request, const Author& author,
+absl::Status ControlApi::RunDrain(const v1::DrainRequest& request, const rpc::Author& author,
                                   absl::FunctionRef<void(const v1::DrainResponse&)> report,
                                   absl::FunctionRef<bool()> caller_left) {
   const absl::StatusOr<DrainRequest> plain = ToPlain(request);
@@ -222,13 +225,13 @@ absl::Status ControlApi::RunDrain(const v1::DrainRequest& request, const Author&
   return absl::CancelledError("the drain goes on");
 }
 
-absl::StatusOr<std::shared_ptr<const Drain>> ControlApi::DrainToExit(const Author& author) {
+absl::StatusOr<std::shared_ptr<const Drain>> ControlApi::DrainToExit(const rpc::Author& author) {
   const std::lock_guard lock(exit_mutex_);
   exiting_ = true;
   return StartDrain({.exits = true}, author);
 }
 
-absl::Status ControlApi::Resume(const Author& author) {
+absl::Status ControlApi::Resume(const rpc::Author& author) {
   const std::lock_guard lock(exit_mutex_);
   if (exiting_) return absl::FailedPreconditionError("the process was signalled, and is exiting");
   absl::Status status = server_.Resume();
@@ -298,4 +301,4 @@ absl::Status ControlApi::WatchActivity(
   return absl::CancelledError();
 }
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

@@ -13,7 +13,7 @@
 #include "proxy/listener/drain.h"
 #include "proxy/server/server.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 
 // What each call of api/control.proto does, apart from gRPC. Any thread may call.
 class ControlApi {
@@ -24,17 +24,17 @@ class ControlApi {
   v1::GetStatusResponse GetStatus();
   v1::GetConfigResponse GetConfig();
   absl::StatusOr<v1::ApplyConfigResponse> ApplyConfig(const v1::ApplyConfigRequest& request,
-                                                      const Author& author);
+                                                      const rpc::Author& author);
   absl::StatusOr<v1::UpdateOptionsResponse> UpdateOptions(const v1::UpdateOptionsRequest& request,
-                                                          const Author& author);
-  absl::Status Resume(const Author& author);
+                                                          const rpc::Author& author);
+  absl::Status Resume(const rpc::Author& author);
   absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
       const v1::ListConnectionsRequest& request);
   v1::ListEndpointsResponse ListEndpoints();
   v1::GetProfileResponse GetProfile(const v1::GetProfileRequest& request);
 
   // Blocks, passing progress to `report`, until the drain ends or `caller_left` says so.
-  absl::Status RunDrain(const v1::DrainRequest& request, const Author& author,
+  absl::Status RunDrain(const v1::DrainRequest& request, const rpc::Author& author,
                         absl::FunctionRef<void(const v1::DrainResponse&)> report,
                         absl::FunctionRef<bool()> caller_left);
 
@@ -44,11 +44,11 @@ class ControlApi {
                              absl::FunctionRef<bool()> caller_left);
 
   // Drains the process for good: from now on Resume fails.
-  absl::StatusOr<std::shared_ptr<const Drain>> DrainToExit(const Author& author);
+  absl::StatusOr<std::shared_ptr<const Drain>> DrainToExit(const rpc::Author& author);
 
  private:
   absl::StatusOr<std::shared_ptr<const Drain>> StartDrain(const DrainRequest& request,
-                                                          const Author& author);
+                                                          const rpc::Author& author);
 
   Server& server_;
   LiveConfig& config_;
@@ -62,4 +62,4 @@ class ControlApi {
   bool exiting_ = false;
 };
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

@@ -14,7 +14,7 @@
 #include "control/rpc/grpc_server.h"
 #include "control/rpc/grpc_setup.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 namespace {
 
 // Each call in progress holds a thread. One more call gets RESOURCE_EXHAUSTED.
@@ -31,7 +31,7 @@ constexpr std::chrono::milliseconds kShutdownGrace{500};
 
 class Service final : public v1::ControlService::Service {
  public:
-  Service(ControlApi& api, const GrpcServer& server) : api_(api), server_(server) {}
+  Service(ControlApi& api, const rpc::GrpcServer& server) : api_(api), server_(server) {}
 
   grpc::Status GetStatus(grpc::ServerContext* context, const v1::GetStatusRequest*,
                          v1::GetStatusResponse* response) override {
@@ -46,20 +46,20 @@ class Service final : public v1::ControlService::Service {
   grpc::Status ApplyConfig(grpc::ServerContext* context, const v1::ApplyConfigRequest* request,
                            v1::ApplyConfigResponse* response) override {
     return Reply(*context, response,
-                 [&] { return api_.ApplyConfig(*request, AuthorOf(*context)); });
+                 [&] { return api_.ApplyConfig(*request, rpc::AuthorOf(*context)); });
   }
 
   grpc::Status UpdateOptions(grpc::ServerContext* context, const v1::UpdateOptionsRequest* request,
                              v1::UpdateOptionsResponse* response) override {
     return Reply(*context, response,
-                 [&] { return api_.UpdateOptions(*request, AuthorOf(*context)); });
+                 [&] { return api_.UpdateOptions(*request, rpc::AuthorOf(*context)); });
   }
 
   grpc::Status Drain(grpc::ServerContext* context, const v1::DrainRequest* request,
                      grpc::ServerWriter<v1::DrainResponse>* writer) override {
     return Follow(*context, [&](const auto& caller_left) {
       return api_.RunDrain(
-          *request, AuthorOf(*context),
+          *request, rpc::AuthorOf(*context),
           [writer](const v1::DrainResponse& progress) { writer->Write(progress); }, caller_left);
     });
   }
@@ -67,7 +67,7 @@ class Service final : public v1::ControlService::Service {
   grpc::Status Resume(grpc::ServerContext* context, const v1::ResumeRequest*,
                       v1::ResumeResponse*) override {
     const absl::Status standing = server_.StandingOf(*context).Check();
-    return ToGrpc(standing.ok() ? api_.Resume(AuthorOf(*context)) : standing);
+    return rpc::ToGrpc(standing.ok() ? api_.Resume(rpc::AuthorOf(*context)) : standing);
   }
 
   grpc::Status ListConnections(grpc::ServerContext* context,
@@ -101,9 +101,9 @@ class Service final : public v1::ControlService::Service {
   template <typename Response, typename Answer>
   grpc::Status Reply(const grpc::ServerContext& context, Response* response, const Answer& answer) {
     const absl::Status standing = server_.StandingOf(context).Check();
-    if (!standing.ok()) return ToGrpc(standing);
+    if (!standing.ok()) return rpc::ToGrpc(standing);
     absl::StatusOr<Response> result = answer();
-    if (!result.ok()) return ToGrpc(result.status());
+    if (!result.ok()) return rpc::ToGrpc(result.status());
     *response = *std::move(result);
     return grpc::Status::OK;
   }
@@ -111,24 +111,24 @@ class Service final : public v1::ControlService::Service {
   // A streaming call, for as long as its client is there and trusted.
   template <typename Run>
   grpc::Status Follow(const grpc::ServerContext& context, const Run& run) {
-    PeerStanding standing = server_.StandingOf(context);
+    rpc::PeerStanding standing = server_.StandingOf(context);
     absl::Status trusted = standing.Check();
-    if (!trusted.ok()) return ToGrpc(trusted);
+    if (!trusted.ok()) return rpc::ToGrpc(trusted);
     const absl::Status status = run([&] {
       trusted.Update(standing.Check());
       return context.IsCancelled() || !trusted.ok();
     });
-    return ToGrpc(trusted.ok() ? status : trusted);
+    return rpc::ToGrpc(trusted.ok() ? status : trusted);
   }
 
   ControlApi& api_;
-  const GrpcServer& server_;
+  const rpc::GrpcServer& server_;
 };
 
 // Vouches for a connection at its first call of the service: whoever gets so far may do everything.
 class Voucher final : public grpc::experimental::ServerInterceptorFactoryInterface {
  public:
-  explicit Voucher(GrpcServer& server) : server_(server) {}
+  explicit Voucher(rpc::GrpcServer& server) : server_(server) {}
 
   grpc::experimental::Interceptor* CreateServerInterceptor(
       grpc::experimental::ServerRpcInfo* call) override {
@@ -140,7 +140,8 @@ class Voucher final : public grpc::experimental::ServerInterceptorFactoryInterfa
  private:
   // A call does not know its peer until it begins.
   struct Hook final : grpc::experimental::Interceptor {
-    Hook(GrpcServer& server, const grpc::ServerContextBase& call) : server(server), call(call) {}
+    Hook(rpc::GrpcServer& server, const grpc::ServerContextBase& call)
+        : server(server), call(call) {}
 
     void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
       using Point = grpc::experimental::InterceptionHookPoints;
@@ -148,11 +149,11 @@ class Voucher final : public grpc::experimental::ServerInterceptorFactoryInterfa
       batch->Proceed();
     }
 
-    GrpcServer& server;
+    rpc::GrpcServer& server;
     const grpc::ServerContextBase& call;
   };
 
-  GrpcServer& server_;
+  rpc::GrpcServer& server_;
 };
 
 }  // namespace
@@ -161,21 +162,21 @@ struct ControlServer::Running {
   explicit Running(ControlApi& api) : service(api, server) {}
 
   Service service;
-  GrpcServer server{{.name = v1::ControlService::service_full_name(),
-                     .client_certificate = GrpcServer::ClientCertificate::kRequired,
-                     .max_strangers = kMaxStrangers}};
+  rpc::GrpcServer server{{.name = v1::ControlService::service_full_name(),
+                          .client_certificate = rpc::GrpcServer::ClientCertificate::kRequired,
+                          .max_strangers = kMaxStrangers}};
 };
 
-absl::Status ControlServer::Check(const ControlSettings& settings) {
+absl::Status ControlServer::Check(const rpc::PortSettings& settings) {
   return About(
       "control API",
-      GrpcServer::Check(
+      rpc::GrpcServer::Check(
           settings,
           "mutual TLS: pass --control-tls-cert, --control-tls-key and --control-tls-client-ca"));
 }
 
-absl::StatusOr<std::unique_ptr<ControlServer>> ControlServer::Start(const ControlSettings& settings,
-                                                                    ControlApi& api) {
+absl::StatusOr<std::unique_ptr<ControlServer>> ControlServer::Start(
+    const rpc::PortSettings& settings, ControlApi& api) {
   auto running = std::make_unique<Running>(api);
   const absl::Status status = running->server.Start(settings, [&](grpc::ServerBuilder& builder) {
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
@@ -199,4 +200,4 @@ ControlServer::~ControlServer() { running_->server.Stop(kShutdownGrace); }
 
 const std::string& ControlServer::address() const { return running_->server.address(); }
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

@@ -4,38 +4,26 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "control/rpc/port_settings.h"
 #include "control/sidecar/control_api.h"
-#include "proxy/config/address.h"
-#include "proxy/config/tls_settings.h"
 
-namespace outrider {
-
-inline constexpr char kDefaultControlAddress[] = "127.0.0.1:7691";
-
-// Where the control API listens, and who may call it.
-struct ControlSettings {
-  std::string address = kDefaultControlAddress;  // See AddressText.
-
-  // All three files, for mutual TLS, or none. They are read again every second.
-  tls::KeyPairFiles certificate;
-  std::string client_ca;
-};
+namespace outrider::sidecar {
 
 // Serves a ControlApi over gRPC, with reflection and health, on threads of its own.
 class ControlServer {
  public:
   // Finds out, with no thread started, whether `Start` would fail, and says why better than gRPC.
   // An address beyond loopback without mutual TLS is InvalidArgument.
-  static absl::Status Check(const ControlSettings& settings);
+  static absl::Status Check(const rpc::PortSettings& settings);
 
   // `api` outlives the result.
-  static absl::StatusOr<std::unique_ptr<ControlServer>> Start(const ControlSettings& settings,
+  static absl::StatusOr<std::unique_ptr<ControlServer>> Start(const rpc::PortSettings& settings,
                                                               ControlApi& api);
 
   // Gives calls in progress a moment to finish, then cancels them.
   ~ControlServer();
 
-  // As bound.
+  // The address that was bound, with the real port in place of 0.
   const std::string& address() const;
 
  private:
@@ -46,4 +34,4 @@ class ControlServer {
   const std::unique_ptr<Running> running_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

@@ -8,7 +8,7 @@
 #include "control/config/wording.h"
 #include "proxy/log/log.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 
 bool FileFollower::CanFollow(const std::string& path) {
   struct stat status = {};
@@ -43,7 +43,7 @@ absl::Status FileFollower::Apply(const Content& content) {
   if (!content.ok()) return content.status();
   const absl::StatusOr<ConfigFile> file = ConfigFile::Parse(path_, *content);
   if (!file.ok()) return file.status();
-  const absl::StatusOr<v1::Config> flags = config_.snapshot().layers.flags_over(file->config());
+  const absl::StatusOr<v1::Config> flags = config_.in_force().layers.flags_over(file->config());
   if (!flags.ok()) return file->Locate(flags.status());
   const auto edit = [&](Layers& layers) {
     layers.file = file->config();
@@ -64,4 +64,4 @@ void FileFollower::Load(const Content& content, bool is_retry) {
   }
 }
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

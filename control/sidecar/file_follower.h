@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "control/sidecar/live_config.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 
 // Keeps a LiveConfig's file and flags layers as a restart would make them. For one thread.
 //
@@ -48,4 +48,4 @@ class FileFollower {
   std::optional<int> polls_until_retry_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

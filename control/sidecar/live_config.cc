@@ -8,7 +8,7 @@
 #include "control/config/validate.h"
 #include "proxy/log/log.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 namespace {
 
 constexpr size_t kMaxLoggedChanges = 50;
@@ -35,7 +35,8 @@ std::string Summary(const std::vector<v1::Change>& changes) {
   return absl::StrJoin(parts, "; ");
 }
 
-void LogOutcome(const LiveConfig::Outcome& outcome, uint64_t version_before, const Author& author) {
+void LogOutcome(const LiveConfig::Outcome& outcome, uint64_t version_before,
+                const rpc::Author& author) {
   Log(Severity::kInfo, outcome.version == version_before ? "config unchanged" : "config changed",
       {{"version", std::to_string(outcome.version)},
        {"source", author.source},
@@ -46,15 +47,16 @@ void LogOutcome(const LiveConfig::Outcome& outcome, uint64_t version_before, con
 
 }  // namespace
 
-LiveConfig::LiveConfig(Server& server, Snapshot initial)
+LiveConfig::LiveConfig(Server& server, InForce initial)
     : server_(server), current_(std::move(initial)) {}
 
 absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(Layers&)> edit,
-                                                       const Terms& terms, const Author& author) {
+                                                       const Terms& terms,
+                                                       const rpc::Author& author) {
   const std::lock_guard change_lock(change_mutex_);
   if (absl::Status status = CheckVersion(terms); !status.ok()) return status;
-  const Snapshot before = snapshot();
-  Snapshot after = {.version = before.version, .layers = before.layers};
+  const InForce before = in_force();
+  InForce after = {.version = before.version, .layers = before.layers};
   edit(after.layers);
   if (Fingerprint(after.layers) != Fingerprint(before.layers)) ++after.version;
   Confinements confinements;
@@ -88,7 +90,7 @@ absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(La
 
 absl::StatusOr<LiveConfig::Outcome> LiveConfig::ReplaceControlLayer(const v1::Config& layer,
                                                                     const Terms& terms,
-                                                                    const Author& author) {
+                                                                    const rpc::Author& author) {
   {
     const std::lock_guard change_lock(change_mutex_);
     if (std::optional<EndpointEdits> edits = edit_finder_.Find(current_.layers.control, layer)) {
@@ -103,7 +105,7 @@ absl::StatusOr<LiveConfig::Outcome> LiveConfig::ReplaceControlLayer(const v1::Co
 absl::StatusOr<LiveConfig::Outcome> LiveConfig::PushEndpoints(const v1::Config& layer,
                                                               EndpointEdits edits,
                                                               const Terms& terms,
-                                                              const Author& author) {
+                                                              const rpc::Author& author) {
   if (absl::Status status = CheckVersion(terms); !status.ok()) return status;
   const uint64_t before = current_.version;
   const Outcome outcome = {terms.validate_only ? before : before + 1, std::move(edits.changes)};
@@ -154,9 +156,9 @@ absl::Status LiveConfig::CheckRestart(Layers before, Layers after) const {
   return check("at a restart, before the policies have come");
 }
 
-LiveConfig::Snapshot LiveConfig::snapshot() const {
+LiveConfig::InForce LiveConfig::in_force() const {
   const std::lock_guard lock(mutex_);
-  Snapshot copy = current_;
+  InForce copy = current_;
   if (upstreams_are_stale_) copy.layers.MergeUpstreamsInto(copy.merged);
   return copy;
 }
@@ -171,4 +173,4 @@ void LiveConfig::set_file_error(std::string error) {
   file_error_ = std::move(error);
 }
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

@@ -14,7 +14,7 @@
 #include "control/rpc/author.h"
 #include "proxy/server/server.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 
 // The layers of a running server, and the one way to change them. Any thread may call; changes are
 // made one at a time.
@@ -22,7 +22,7 @@ class LiveConfig {
  public:
   static constexpr uint64_t kFirstVersion = 1;
 
-  struct Snapshot {
+  struct InForce {
     uint64_t version = kFirstVersion;
     Layers layers;
     v1::Config merged;
@@ -39,20 +39,20 @@ class LiveConfig {
   };
 
   // `server` is running `initial`, and outlives this.
-  LiveConfig(Server& server, Snapshot initial);
+  LiveConfig(Server& server, InForce initial);
 
   // Lets `edit` alter a copy of the layers, then puts the result in force and logs it. It refuses
   // what a restart would. After an error nothing has changed. An edit that alters no layer keeps
   // the version.
   absl::StatusOr<Outcome> Change(absl::FunctionRef<void(Layers&)> edit, const Terms& terms,
-                                 const Author& author);
+                                 const rpc::Author& author);
 
   // Validates `layer`, and makes it the control API's, with the result that `Change` would have. If
   // only endpoints change, they are pushed to the workers and the rest of the config is not read.
   absl::StatusOr<Outcome> ReplaceControlLayer(const v1::Config& layer, const Terms& terms,
-                                              const Author& author);
+                                              const rpc::Author& author);
 
-  Snapshot snapshot() const;
+  InForce in_force() const;
 
   // Why the config file is not the one in force; empty if it is.
   std::string file_error() const;
@@ -61,7 +61,7 @@ class LiveConfig {
  private:
   absl::Status CheckVersion(const Terms& terms) const;
   absl::StatusOr<Outcome> PushEndpoints(const v1::Config& layer, EndpointEdits edits,
-                                        const Terms& terms, const Author& author);
+                                        const Terms& terms, const rpc::Author& author);
   absl::Status CheckRestart(Layers before, Layers after) const;
 
   Server& server_;
@@ -70,10 +70,10 @@ class LiveConfig {
   std::mutex change_mutex_;
 
   mutable std::mutex mutex_;
-  Snapshot current_;                  // Written under both mutexes, so either lets one read it.
+  InForce current_;                   // Written under both mutexes, so either lets one read it.
   bool upstreams_are_stale_ = false;  // Those of `current_.merged`, since endpoints were pushed.
   EndpointEditFinder edit_finder_{current_.layers};
   std::string file_error_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

@@ -5,7 +5,7 @@
 
 #include "api/plain_options.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 
 v1::DrainPhase ToMessage(DrainPhase phase) {
   constexpr std::array kPhases = {v1::DRAIN_PHASE_SERVING, v1::DRAIN_PHASE_LAME_DUCK,
@@ -62,4 +62,4 @@ v1::EndpointState ToMessage(const EndpointInfo& endpoint) {
   return message;
 }
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

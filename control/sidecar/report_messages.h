@@ -2,10 +2,13 @@
 #pragma once
 
 #include "api/control.pb.h"
+#include "api/plain_options.h"
 #include "proxy/listener/drain.h"
 #include "proxy/server/reports.h"
 
-namespace outrider {
+namespace outrider::sidecar {
+
+using outrider::ToMessage;  // For a Duration, which the overloads below would hide.
 
 v1::DrainPhase ToMessage(DrainPhase phase);
 v1::DrainResponse ToMessage(const DrainProgress& progress);
@@ -13,4 +16,4 @@ v1::ListenerState ToMessage(const ListenerStatus& listener);
 v1::Connection ToMessage(const ConnectionInfo& connection);
 v1::EndpointState ToMessage(const EndpointInfo& endpoint);
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

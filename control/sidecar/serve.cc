@@ -14,7 +14,7 @@
 #include "control/sidecar/live_config.h"
 #include "proxy/log/log.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 namespace {
 
 constexpr std::chrono::milliseconds kExitPollPeriod{5};
@@ -27,8 +27,8 @@ int FollowFileUntilStop(const ServeSettings& settings, Server& server, LiveConfi
   }
   while (true) {
     const int signal =
-        WaitForSignal(follower ? std::optional(FileFollower::kPollPeriod) : std::nullopt);
-    if (IsStop(signal)) return signal;
+        process::WaitForSignal(follower ? std::optional(FileFollower::kPollPeriod) : std::nullopt);
+    if (process::IsStop(signal)) return signal;
     const bool reopened = (signal == SIGHUP || signal == SIGUSR1) && server.ReopenAccessLog();
     if (signal != SIGHUP) {
       if (follower) follower->Poll();
@@ -45,9 +45,9 @@ absl::Status DrainToExit(Server& server, ControlApi& api, int signal) {
       api.DrainToExit({.source = "signal", .by = signal == SIGINT ? "SIGINT" : "SIGTERM"});
   if (!drain.ok()) return drain.status();
   while ((*drain)->progress().phase != DrainPhase::kDrained) {
-    const int next = WaitForSignal(kExitPollPeriod);
+    const int next = process::WaitForSignal(kExitPollPeriod);
     if (next == SIGHUP || next == SIGUSR1) server.ReopenAccessLog();
-    if (IsStop(next)) {
+    if (process::IsStop(next)) {
       Log(Severity::kWarning, "exiting at once on a second signal");
       FlushLog(kLastLinePatience);
       std::_Exit(EXIT_FAILURE);
@@ -86,7 +86,7 @@ absl::Status RunProxy(const ServeSettings& settings, v1::Config merged,
   Log(Severity::kInfo, "listening", {{"service", "control"}, {"address", (*control)->address()}});
   Log(Severity::kInfo, "started",
       {{"release", kRelease}, {"workers", std::to_string(status.workers)}});
-  std::optional<fleet::Subscription> subscription;
+  std::optional<Subscription> subscription;
   if (settings.fleet) subscription.emplace(*settings.fleet, **server, config, api);
   on_serving(status, (*control)->address());
   return DrainToExit(**server, api, FollowFileUntilStop(settings, **server, config));
@@ -99,7 +99,7 @@ absl::Status Serve(const ServeSettings& settings,
   absl::StatusOr<v1::Config> merged = settings.layers.Resolve();
   if (!merged.ok()) return merged.status();
   if (absl::Status status = ControlServer::Check(settings.control); !status.ok()) return status;
-  return RunAsServer([&] { return RunProxy(settings, *std::move(merged), on_serving); });
+  return process::RunAsServer([&] { return RunProxy(settings, *std::move(merged), on_serving); });
 }
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

@@ -13,7 +13,7 @@
 #include "proxy/server/reports.h"
 #include "proxy/server/server.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 
 struct ServeSettings {
   Layers layers;
@@ -23,8 +23,8 @@ struct ServeSettings {
   std::string config_text;
 
   ServerSettings server;
-  ControlSettings control;
-  std::optional<fleet::SubscriptionSettings> fleet;
+  rpc::PortSettings control;
+  std::optional<SubscriptionSettings> fleet;
 };
 
 // Runs the proxy and its control API, and calls `on_serving` once both listen. SIGHUP reloads the
@@ -35,4 +35,4 @@ absl::Status Serve(
     absl::FunctionRef<void(const ServerStatus& status, const std::string& control_address)>
         on_serving);
 
-}  // namespace outrider
+}  // namespace outrider::sidecar

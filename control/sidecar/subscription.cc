@@ -10,7 +10,7 @@
 #include "control/process/sleep.h"
 #include "proxy/log/log.h"
 
-namespace outrider::fleet {
+namespace outrider::sidecar {
 
 Subscription::Subscription(SubscriptionSettings settings, Server& server, LiveConfig& config,
                            ControlApi& api)
@@ -19,7 +19,7 @@ Subscription::Subscription(SubscriptionSettings settings, Server& server, LiveCo
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Subscription::Run(const std::stop_token& stop) {
-  Backoff backoff;
+  process::Backoff backoff;
   do {
     agent_.Observe();
     const auto began = std::chrono::steady_clock::now();
@@ -31,22 +31,23 @@ void Subscription::Run(const std::stop_token& stop) {
       backoff.Reset();
     }
     failure_ = status;
-  } while (SleepFor(backoff.Next(), stop));
+  } while (process::SleepFor(backoff.Next(), stop));
 }
 
 absl::Status Subscription::Follow(const std::stop_token& stop) {
   if (absl::Status status = agent_.CheckLabels(); !status.ok()) return status;
-  const absl::StatusOr<std::unique_ptr<FleetClient>> client = FleetClient::Create(controller_);
+  const absl::StatusOr<std::unique_ptr<rpc::FleetClient>> client =
+      rpc::FleetClient::Create(controller_);
   if (!client.ok()) return client.status();
   return (*client)->Subscribe(
-      stop, [this](FleetClient::Receiver receive, FleetClient::Sender send) {
+      stop, [this](rpc::FleetClient::Receiver receive, rpc::FleetClient::Sender send) {
         std::mutex mutex;
         const auto report = [&](bool wanted) {
           if (const std::optional<v1::Sidecar> state = agent_.TakeReport(wanted)) send(*state);
         };
         report(/*wanted=*/true);
         const std::jthread ticker([&](const std::stop_token& ended) {
-          while (SleepFor(Agent::kTick, ended)) {
+          while (process::SleepFor(Agent::kTick, ended)) {
             const std::lock_guard lock(mutex);
             agent_.Observe();
             report(/*wanted=*/false);
@@ -64,4 +65,4 @@ absl::Status Subscription::Follow(const std::stop_token& stop) {
       });
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::sidecar

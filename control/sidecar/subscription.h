@@ -6,10 +6,10 @@
 #include "control/rpc/fleet_client.h"
 #include "control/sidecar/agent.h"
 
-namespace outrider::fleet {
+namespace outrider::sidecar {
 
 struct SubscriptionSettings {
-  FleetTarget controller;
+  rpc::FleetTarget controller;
   Enrolment enrolment;
 };
 
@@ -25,10 +25,10 @@ class Subscription {
   void Run(const std::stop_token& stop);
   absl::Status Follow(const std::stop_token& stop);
 
-  const FleetTarget controller_;
+  const rpc::FleetTarget controller_;
   Agent agent_;
   absl::Status failure_;  // Why the last stream ended; OK once a new one has brought a command.
   std::jthread thread_;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::sidecar

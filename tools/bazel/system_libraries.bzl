@@ -6,6 +6,7 @@ _LIBRARIES = {
     "cares": (["libcares"], []),
     "grpc": (["grpc++", "protobuf", "libcares", "re2", "zlib"], ["grpc++_reflection"]),
     "libyaml": (["yaml-0.1"], []),
+    "nlohmann_json": (["nlohmann_json"], []),
     "openssl": (["openssl"], []),
     "prometheus": (["prometheus-cpp-core"], []),
     "protobuf": (["protobuf", "zlib"], []),

@@ -21,11 +21,12 @@ constexpr std::chrono::hours kMaxPause{24};
 // it as JSON some levels further down.
 constexpr int kMaxConfigDepth = 16;
 
-int DepthOf(const Json& json) {
+int DepthOf(const google::protobuf::Value& json) {
   int below = 0;
   for (const auto& [key, value] : json.struct_value().fields())
     below = std::max(below, DepthOf(value));
-  for (const Json& item : json.list_value().values()) below = std::max(below, DepthOf(item));
+  for (const google::protobuf::Value& item : json.list_value().values())
+    below = std::max(below, DepthOf(item));
   return json.has_struct_value() || json.has_list_value() ? below + 1 : 0;
 }
 

@@ -9,12 +9,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "control/config/config_file.h"
-#include "control/config/fleet/message_json.h"
 #include "control/config/fleet/policy.h"
 #include "control/config/paths.h"
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
-#include "control/controller/store.h"
 
 namespace outrider::fleet {
 namespace {
@@ -33,8 +31,8 @@ constexpr std::array<absl::string_view, 6> kServerPaths = {
 constexpr size_t kMaxDigits = 15;
 
 // `node` is the value of `field`, or of a whole config if that is null, and has been checked.
-Json ToValue(const YamlNode& node, const FieldDescriptor* field) {
-  Json value;
+google::protobuf::Value ToValue(const YamlNode& node, const FieldDescriptor* field) {
+  google::protobuf::Value value;
   if (node.kind == Kind::kMapping) {
     auto& fields = *value.mutable_struct_value()->mutable_fields();
     const Descriptor& type = field != nullptr ? *field->message_type() : *v1::Config::descriptor();
@@ -175,12 +173,12 @@ absl::StatusOr<std::vector<v1::Policy>> ParsePolicies(const std::string& path,
   if (!documents.ok()) return Reader(path).InFile(documents.status());
   if (documents->empty()) return Reader(path).InFile(Invalid("1:1: the file holds no policy"));
   std::vector<v1::Policy> policies;
-  std::set<PolicySet::Key> keys;
+  std::set<std::pair<std::string, std::string>> keys;
   for (const YamlNode::Pointer& document : *documents) {
     Reader reader(path);
     absl::StatusOr<v1::Policy> policy = reader.Read(*document, its_namespace);
     if (!policy.ok()) return policy.status();
-    if (!keys.insert(PolicySet::KeyOf(*policy)).second) {
+    if (!keys.emplace(policy->metadata().namespace_(), policy->metadata().name()).second) {
       return reader.InFile(
           At(*document, Invalid("a second policy called ", policy->metadata().name())));
     }

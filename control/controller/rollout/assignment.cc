@@ -4,24 +4,23 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "control/config/fleet/policy.h"
 #include "control/config/fleet/selector.h"
 
-namespace outrider::fleet {
+namespace outrider::rollout {
 namespace {
 
 std::string ReasonToWait(const v1::Policy& policy, const v1::Sidecar& sidecar) {
   const v1::PolicyStatus& status = policy.status();
   if (!sidecar.awaiting_policies() || status.stable_revision() != 0 ||
-      !Matches(policy.spec().selector(), sidecar.labels())) {
+      !fleet::Matches(policy.spec().selector(), sidecar.labels())) {
     return "";
   }
   const std::string& name = policy.metadata().name();
   if (status.observed_generation() != policy.metadata().generation()) {
     return "the leading controller has yet to read the policy " + name;
   }
-  const v1::PolicyCondition& ready = ReadyCondition(status);
+  const v1::PolicyCondition& ready = fleet::ReadyCondition(status);
   if (ready.reason() != kInvalidFirstSpec) return "";
   return absl::StrCat("the policy ", name, " is invalid: ", ready.message());
 }
@@ -38,14 +37,14 @@ uint32_t CanaryHash(const v1::Policy& policy, const v1::Sidecar& sidecar) {
 }
 
 bool Picks(const v1::PolicyRevision* revision, const v1::Sidecar& sidecar) {
-  return revision != nullptr && Matches(revision->spec().selector(), sidecar.labels());
+  return revision != nullptr && fleet::Matches(revision->spec().selector(), sidecar.labels());
 }
 
 bool Concerns(const v1::Policy& policy, const v1::Sidecar& sidecar) {
   const v1::PolicyStatus& status = policy.status();
   return policy.metadata().namespace_() == sidecar.namespace_() &&
-         (Picks(FindRevision(status, status.candidate_revision()), sidecar) ||
-          Picks(FindRevision(status, status.stable_revision()), sidecar));
+         (Picks(fleet::FindRevision(status, status.candidate_revision()), sidecar) ||
+          Picks(fleet::FindRevision(status, status.stable_revision()), sidecar));
 }
 
 bool IsCanary(const v1::Policy& policy, const v1::Sidecar& sidecar) {
@@ -63,38 +62,21 @@ const v1::PolicyRevision* RevisionFor(const v1::Policy& policy, const v1::Sideca
                                NumberIn(sidecar.offered(), policy) == status.candidate_revision());
   const bool is_due =
       status.phase() == v1::PolicyStatus::Spreading || IsCanary(policy, sidecar) || starts_with_it;
-  return FindRevision(status, is_due ? status.candidate_revision() : status.stable_revision());
+  return fleet::FindRevision(status,
+                             is_due ? status.candidate_revision() : status.stable_revision());
 }
 
-uint32_t NumberIn(const RevisionIds& ids, const v1::Policy& policy) {
+uint32_t NumberIn(const fleet::RevisionIds& ids, const v1::Policy& policy) {
   for (const v1::RevisionId& id : ids) {
     if (id.uid() == policy.metadata().uid()) return id.number();
   }
   return 0;
 }
 
-bool SameRevisions(const RevisionIds& a, const RevisionIds& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const auto& x, const auto& y) {
-    return x.number() == y.number() && x.uid() == y.uid();
-  });
-}
-
-std::string FormatRevisions(const RevisionIds& ids) {
-  return absl::StrJoin(ids, ",", [](std::string* text, const v1::RevisionId& id) {
-    absl::StrAppend(text, id.policy(), "@", id.number());
-  });
-}
-
-void AddTally(const v1::RequestTally& tally, v1::RequestTally& sum) {
-  sum.set_requests(sum.requests() + tally.requests());
-  sum.set_errors(sum.errors() + tally.errors());
-}
-
 Selection::Selection(const PolicySet& set, const v1::Sidecar& sidecar) {
   std::vector<std::pair<const v1::Policy*, const v1::PolicyRevision*>> picked;
-  for (auto at = set.policies.lower_bound({sidecar.namespace_(), ""});
-       at != set.policies.end() && at->first.first == sidecar.namespace_(); ++at) {
-    const v1::Policy& policy = *at->second;
+  for (const auto& [name, stored] : set.In(sidecar.namespace_())) {
+    const v1::Policy& policy = stored->policy;
     trial = trial || IsCanary(policy, sidecar);
     if (withheld.empty()) withheld = ReasonToWait(policy, sidecar);
     const v1::PolicyRevision* revision = RevisionFor(policy, sidecar);
@@ -112,11 +94,11 @@ Selection::Selection(const PolicySet& set, const v1::Sidecar& sidecar) {
 
 v1::SidecarState StateOf(const PolicySet& set, const v1::Sidecar& sidecar) {
   const Selection selection(set, sidecar);
-  if (!selection.withheld.empty() || !SameRevisions(selection.ids, sidecar.offered())) {
+  if (!selection.withheld.empty() || !fleet::SameRevisions(selection.ids, sidecar.offered())) {
     return v1::SIDECAR_STATE_PENDING;
   }
   if (sidecar.rejection().empty()) return v1::SIDECAR_STATE_CURRENT;
   return sidecar.outdated() ? v1::SIDECAR_STATE_OUTDATED : v1::SIDECAR_STATE_REJECTED;
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::rollout

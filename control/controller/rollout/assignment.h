@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "api/fleet.pb.h"
-#include "control/controller/store.h"
+#include "control/config/fleet/revisions.h"
+#include "control/controller/rollout/policy_set.h"
 
-namespace outrider::fleet {
-
-using RevisionIds = google::protobuf::RepeatedPtrField<v1::RevisionId>;
+namespace outrider::rollout {
 
 // The `Ready` condition's reason for an invalid spec that keeps sidecars from starting.
 inline constexpr char kInvalidFirstSpec[] = "InvalidFirstSpec";
 
-// The same in every release, since replicas of two releases may meet.
+// Ranks sidecars for the choice of canaries. It must stay the same in every release, since replicas
+// of two releases may run together.
 uint32_t CanaryHash(const v1::Policy& policy, const v1::Sidecar& sidecar);
 
 // Whether there is such a revision, and its selector picks the sidecar.
@@ -27,34 +27,29 @@ bool Concerns(const v1::Policy& policy, const v1::Sidecar& sidecar);
 
 bool IsCanary(const v1::Policy& policy, const v1::Sidecar& sidecar);
 
-// The revision that decides for the sidecar, though it may not pick it; or null.
+// The policy's revision that applies to the sidecar at this point of the rollout, or null. Its
+// selector may still leave the sidecar out.
 const v1::PolicyRevision* RevisionFor(const v1::Policy& policy, const v1::Sidecar& sidecar);
 
 // The policy's revision among `ids`, or zero.
-uint32_t NumberIn(const RevisionIds& ids, const v1::Policy& policy);
+uint32_t NumberIn(const fleet::RevisionIds& ids, const v1::Policy& policy);
 
-bool SameRevisions(const RevisionIds& a, const RevisionIds& b);
-
-// `base@1,web@3`.
-std::string FormatRevisions(const RevisionIds& ids);
-
-void AddTally(const v1::RequestTally& tally, v1::RequestTally& sum);
-
-// Points into the set that it was made from.
+// The revisions that one sidecar is to have now. It points into the set that it was made from.
 struct Selection {
   Selection(const PolicySet& set, const v1::Sidecar& sidecar);
 
   // Both lowest first: by priority, then by name.
   std::vector<const v1::PolicyRevision*> revisions;
-  RevisionIds ids;
+  fleet::RevisionIds ids;
 
-  bool trial = false;
+  bool trial = false;  // Whether the sidecar is a canary of any policy.
 
   // Why a sidecar that starts must wait, if it must: a policy that selects it has no revision to
   // give, and may be meant to guard it.
   std::string withheld;
 };
 
+// Whether the sidecar has been offered its selection, and whether it took it.
 v1::SidecarState StateOf(const PolicySet& set, const v1::Sidecar& sidecar);
 
-}  // namespace outrider::fleet
+}  // namespace outrider::rollout

@@ -12,12 +12,12 @@
 #include "control/config/quantity.h"
 #include "control/controller/rollout/assignment.h"
 
-namespace outrider::fleet {
+namespace outrider::rollout {
 namespace {
 
 using Status = v1::PolicyStatus;
 
-// Before the pause is over, fewer errors than this are not yet a rate.
+// A canary is failed before its pause is over only if it has at least this many errors.
 constexpr uint64_t kMinEarlyErrors = 5;
 
 // The `Ready` condition's reasons that later steps go by.
@@ -25,9 +25,10 @@ constexpr char kUntried[] = "Untried";
 constexpr char kRejected[] = "Rejected";
 constexpr char kUnheard[] = "ReplicaUnheard";
 
-// It completed untried, and then the first sidecars to come rejected it.
+// Whether the rollout completed with no sidecar to try it on, and the first sidecars that connected
+// then rejected the revision.
 bool IsRejectedLate(const Status& status) {
-  return status.phase() == Status::Invalid && ReadyCondition(status).reason() == kRejected;
+  return status.phase() == Status::Invalid && fleet::ReadyCondition(status).reason() == kRejected;
 }
 
 std::string StableName(const Status& status) {
@@ -89,29 +90,31 @@ bool HasRisen(const v1::RequestTally& before, const v1::RequestTally& during, do
   return ErrorRate(during) - usual > limit + 3 * std::sqrt(variance);
 }
 
-// One call of Advance.
+// Works out one policy's next status, for one call of Advance.
 class Step {
  public:
   Step(v1::Policy& policy, const Circumstances& circumstances)
       : policy_(policy), status_(*policy.mutable_status()), world_(circumstances) {}
 
   void Take() {
-    // What is spreading is seen through first, or an edit would take it back from most sidecars.
+    // A revision that is spreading finishes before an edit is read. Otherwise the edit would take
+    // it back from most sidecars.
     if (status_.observed_generation() != policy_.metadata().generation() &&
         status_.phase() != Status::Spreading) {
       Admit();
     }
     const uint32_t expected = status_.matched();
     Survey();
-    const v1::PolicyRevision* candidate = FindRevision(status_, status_.candidate_revision());
+    const v1::PolicyRevision* candidate =
+        fleet::FindRevision(status_, status_.candidate_revision());
     // Sidecars that serve may have connected since.
-    if (ReadyCondition(status_).reason() == kInvalidFirstSpec) {
+    if (fleet::ReadyCondition(status_).reason() == kInvalidFirstSpec) {
       const absl::Status valid = CheckSpec();
       // A newer release may read what an older one could not.
       return valid.ok() ? Admit() : EnterInvalid(valid);
     }
     if (candidate == nullptr) return Confirm();
-    const absl::StatusOr<Plan> plan = PlanOf(candidate->spec());
+    const absl::StatusOr<fleet::Plan> plan = fleet::PlanOf(candidate->spec());
     if (!plan.ok()) {
       Abandon(status_, "InvalidSpec", std::string(plan.status().message()), world_.now);
     } else if (status_.phase() == Status::Pending) {
@@ -141,21 +144,21 @@ class Step {
             absl::StrCat(Candidate(), " waits, since the leader does not hear from the replica at ",
                          world_.unheard, " about its sidecars"),
             world_.now);
-    } else if (ReadyCondition(status_).reason() == kUnheard) {
+    } else if (fleet::ReadyCondition(status_).reason() == kUnheard) {
       Enter(status_, status_.phase(), "Progressing", Candidate() + " goes on", world_.now);
     }
   }
 
-  // Whether whoever is silent has had `time` and patience besides, from this leader too.
+  // Whether to stop waiting for silent sidecars: the phase is older than `time` plus kPatience, and
+  // this replica has led for kPatience.
   bool HasWaited(absl::Duration time = {}) const {
     return SeesAll() && world_.led_for > kPatience &&
            world_.now - absl::FromUnixSeconds(status_.since().seconds()) > time + kPatience;
   }
 
   absl::Status CheckSpec() const {
-    const auto unreadable = world_.policies.unreadable.find(PolicySet::KeyOf(policy_));
-    return unreadable != world_.policies.unreadable.end() ? unreadable->second
-                                                          : ValidateSpec(policy_.spec());
+    const absl::Status read = world_.policies.SpecError(PolicySet::KeyOf(policy_));
+    return read.ok() ? fleet::ValidateSpec(policy_.spec()) : read;
   }
 
   // A first spec may have come with the workload that it is to guard, which must not start without
@@ -164,7 +167,7 @@ class Step {
     const auto serves = [this](const auto& sidecar) {
       return !sidecar->awaiting_policies() &&
              sidecar->namespace_() == policy_.metadata().namespace_() &&
-             Matches(policy_.spec().selector(), sidecar->labels());
+             fleet::Matches(policy_.spec().selector(), sidecar->labels());
     };
     if (status_.stable_revision() == 0 && std::ranges::none_of(world_.sidecars, serves)) {
       return Enter(status_, Status::Invalid, kInvalidFirstSpec,
@@ -197,7 +200,7 @@ class Step {
   void Survey() {
     const uint32_t candidate = status_.candidate_revision();
     const v1::PolicyRevision* target =
-        FindRevision(status_, candidate != 0 ? candidate : status_.stable_revision());
+        fleet::FindRevision(status_, candidate != 0 ? candidate : status_.stable_revision());
     concerned_.clear();
     updated_.clear();
     std::vector<const v1::Sidecar*> rejecting;
@@ -220,21 +223,21 @@ class Step {
     status_.set_rejected(rejecting.size());
   }
 
-  // Rollouts that share a sidecar take turns, so that a fault is laid to the right one.
-  void Begin(const Plan& plan) {
-    for (const auto& [key, other] : world_.policies.policies) {
-      const Status::Phase phase = other->status().phase();
-      if (key == PolicySet::KeyOf(policy_)) continue;
+  // Rollouts that share a sidecar take turns, so that errors are blamed on the rollout that caused
+  // them.
+  void Begin(const fleet::Plan& plan) {
+    for (const auto& [name, other] : world_.policies.In(policy_.metadata().namespace_())) {
+      const Status::Phase phase = other->policy.status().phase();
+      if (name == policy_.metadata().name()) continue;
       if (phase != Status::Canary && phase != Status::Spreading) continue;
       for (const v1::Sidecar* sidecar : concerned_) {
-        if (!Concerns(*other, *sidecar)) continue;
+        if (!Concerns(other->policy, *sidecar)) continue;
         return Enter(status_, Status::Pending, "Waiting",
-                     absl::StrCat(Candidate(), " waits for the rollout of ", key.second),
-                     world_.now);
+                     absl::StrCat(Candidate(), " waits for the rollout of ", name), world_.now);
       }
     }
-    // Those that serve nothing yet have nothing to lose by a first revision, and a rollback would
-    // have them serve without it.
+    // Sidecars that do not serve yet have nothing to lose by a first revision, and a rollback would
+    // make them serve without it.
     const bool needs_trial = std::ranges::any_of(concerned_, [this](const v1::Sidecar* sidecar) {
       return status_.stable_revision() != 0 || !sidecar->awaiting_policies();
     });
@@ -250,13 +253,13 @@ class Step {
 
   enum class Pick : bool { kAny, kBusy };
 
-  // A later attempt adds to those that were picked before.
-  void PickCanaries(const Plan& plan, Pick pick = Pick::kAny) {
+  // Picks the canaries. A later attempt keeps the earlier ones and adds more.
+  void PickCanaries(const fleet::Plan& plan, Pick pick = Pick::kAny) {
     std::vector<uint32_t> fit;
     std::vector<uint32_t> unfit;
     for (const v1::Sidecar* sidecar : concerned_) {
       if (IsCanary(policy_, *sidecar)) continue;
-      // One that started with the candidate knows no error rate from before it.
+      // A sidecar that started with the candidate has no earlier error rate to compare with.
       const bool is_fit = IsFit(*sidecar) &&
                           NumberIn(sidecar->offered(), policy_) != status_.candidate_revision() &&
                           (pick == Pick::kAny || sidecar->busy());
@@ -283,7 +286,7 @@ class Step {
     });
   }
 
-  void Judge(const Plan& plan) {
+  void Judge(const fleet::Plan& plan) {
     v1::RequestTally before;
     v1::RequestTally during;
     uint32_t trying = 0;
@@ -292,8 +295,8 @@ class Step {
     for (const v1::Sidecar* sidecar : updated_) {
       if (!sidecar->has_trial() || !IsCanary(policy_, *sidecar)) continue;
       const v1::Trial& trial = sidecar->trial();
-      AddTally(trial.before(), before);
-      AddTally(trial.during(), during);
+      fleet::AddTally(trial.before(), before);
+      fleet::AddTally(trial.during(), during);
       ++trying;
       if (ToPlain(trial.duration()) < plan.pause) continue;
       ++done;
@@ -356,10 +359,10 @@ class Step {
     Enter(status_, Status::Complete, "RolledOut", StableName(status_) + " is in force", world_.now);
   }
 
-  // The first sidecars to come give their verdict on a revision that completed untried. One that
-  // they reject stays in force, since to take it back would have them serve without it.
+  // A revision that completed with no sidecar to try it on is judged by the first that connect. If
+  // they reject it, it stays in force, since otherwise they would serve without the policy.
   void Confirm() {
-    const bool is_untried = ReadyCondition(status_).reason() == kUntried;
+    const bool is_untried = fleet::ReadyCondition(status_).reason() == kUntried;
     if (!updated_.empty() && (is_untried || IsRejectedLate(status_))) {
       EnterRolledOut();
     } else if (is_untried && culprit_ != nullptr) {
@@ -390,11 +393,11 @@ absl::StatusOr<v1::Policy> RollBack(v1::Policy policy, uint32_t revision, const 
                                     absl::Time now) {
   Status& status = *policy.mutable_status();
   // An edit that the leader has not seen yet is taken back with the rest.
-  const bool in_rollout = !IsSettled(policy);
-  // Whoever sees a rollout go wrong may ask just too late, and does not mean the good one before
-  // it.
+  const bool in_rollout = !fleet::IsSettled(policy);
+  // An operator may ask for a rollback just after the automatic one. That must not undo the good
+  // revision as well.
   if (revision == 0 && !in_rollout && status.phase() != Status::Complete &&
-      !IsRejectedLate(status) && ReadyCondition(status).reason() != "Requested") {
+      !IsRejectedLate(status) && fleet::ReadyCondition(status).reason() != "Requested") {
     return absl::FailedPreconditionError(
         absl::StrCat(policy.metadata().name(), " is rolled back already, and ", StableName(status),
                      " is in force; --to REVISION goes further back"));
@@ -423,4 +426,4 @@ absl::StatusOr<v1::Policy> RollBack(v1::Policy policy, uint32_t revision, const 
   return policy;
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::rollout

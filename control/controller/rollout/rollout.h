@@ -10,9 +10,9 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "api/fleet.pb.h"
-#include "control/controller/store.h"
+#include "control/controller/rollout/policy_set.h"
 
-namespace outrider::fleet {
+namespace outrider::rollout {
 
 using Sidecars = std::vector<std::shared_ptr<const v1::Sidecar>>;
 
@@ -25,11 +25,12 @@ inline constexpr absl::Duration kGatheringTime = absl::Seconds(6);
 inline constexpr int kMaxHistory = 10;
 inline constexpr uint32_t kMaxCanaryAttempts = 3;
 
+// What a step may depend on besides the policy itself.
 struct Circumstances {
   const PolicySet& policies;
   const Sidecars& sidecars;
   absl::Time now;
-  absl::Duration led_for;
+  absl::Duration led_for;  // How long this replica has been the leader.
 
   // The address of a replica whose sidecars the leader cannot see, if there is one. A rollout may
   // then go back, but not on.
@@ -43,4 +44,4 @@ v1::Policy Advance(v1::Policy policy, const Circumstances& circumstances);
 absl::StatusOr<v1::Policy> RollBack(v1::Policy policy, uint32_t revision, const std::string& user,
                                     absl::Time now);
 
-}  // namespace outrider::fleet
+}  // namespace outrider::rollout

@@ -8,13 +8,20 @@
 #include "absl/strings/str_cat.h"
 #include "control/config/fleet/message_json.h"
 
-namespace outrider::fleet {
+namespace outrider::rollout {
 
 void Roster::SetPolicies(std::shared_ptr<const PolicySet> policies) {
   const std::lock_guard lock(mutex_);
-  policies_ = std::move(policies);
+  const std::shared_ptr<const PolicySet> before = std::exchange(policies_, std::move(policies));
   configs_.clear();
-  for (auto& [stream, member] : members_) Supply(member);
+  for (auto& [stream, member] : members_) {
+    // Otherwise `Supply` would only find that there is nothing to send.
+    const std::string& its_namespace = member.sidecar->namespace_();
+    if (&before->In(its_namespace) != &policies_->In(its_namespace) ||
+        member.version < member.sidecar->store_version()) {
+      Supply(member);
+    }
+  }
 }
 
 absl::StatusOr<uint64_t> Roster::Join(Link& link, v1::Sidecar sidecar) {
@@ -59,18 +66,18 @@ void Roster::Supply(Member& member) {
   }
   // The sidecar ignored the last one if it had heard from a replica that was further ahead.
   const uint64_t seen = member.sidecar->store_version();
-  const bool has_caught_up = member.version < seen && seen <= policies_->version;
+  const bool has_caught_up = member.version < seen && seen <= policies_->version();
   if (member.is_supplied && !has_caught_up && selection.trial == member.trial &&
-      SameRevisions(selection.ids, member.ids)) {
+      fleet::SameRevisions(selection.ids, member.ids)) {
     return;
   }
   v1::SidecarCommand command;
   v1::Assignment& assignment = *command.mutable_assignment();
-  assignment.set_store_version(policies_->version);
+  assignment.set_store_version(policies_->version());
   assignment.set_trial(selection.trial);
   for (int i = 0; const v1::PolicyRevision* revision : selection.revisions) {
     std::string& config = configs_[revision];
-    if (config.empty()) config = ToJson(revision->spec().config());
+    if (config.empty()) config = fleet::ToJson(revision->spec().config());
     v1::AssignedPolicy& policy = *assignment.add_policies();
     *policy.mutable_id() = selection.ids[i++];
     policy.set_config(config);
@@ -78,7 +85,7 @@ void Roster::Supply(Member& member) {
   member.is_supplied = true;
   member.ids = std::move(selection.ids);
   member.trial = selection.trial;
-  member.version = policies_->version;
+  member.version = policies_->version();
   ++assignments_sent_;
   member.link->Send(std::move(command));
 }
@@ -160,4 +167,4 @@ uint64_t Roster::assignments_sent() const {
   return assignments_sent_;
 }
 
-}  // namespace outrider::fleet
+}  // namespace outrider::rollout

@@ -12,10 +12,10 @@
 #include "absl/time/time.h"
 #include "api/fleet.pb.h"
 #include "control/controller/rollout/assignment.h"
+#include "control/controller/rollout/policy_set.h"
 #include "control/controller/rollout/rollout.h"
-#include "control/controller/store.h"
 
-namespace outrider::fleet {
+namespace outrider::rollout {
 
 // The connected sidecars: this replica's own, which it keeps supplied with their assignments, and
 // at the leader those that followers relay. Any thread may call.
@@ -39,7 +39,7 @@ class Roster {
   // its pings and found another replica.
   static constexpr absl::Duration kRelayLifetime = absl::Seconds(20);
 
-  // A follower relays five times a second, and is not relied on once its word is older than this.
+  // A follower relays five times a second, and its list counts as stale after this long.
   static constexpr absl::Duration kRelayFreshness = absl::Seconds(2);
 
   // There are descriptors for `room` streams.
@@ -53,14 +53,16 @@ class Roster {
   void Update(uint64_t stream, v1::Sidecar sidecar);
   void Leave(uint64_t stream);
 
+  // The sidecars that are connected to this replica.
   Streams Local() const;
 
-  // Relayed ones too, each once, by namespace.
+  // This replica's sidecars and the relayed ones, each once, in order of namespace.
   Sidecars All(absl::Time now);
 
-  // Sends it to this replica's sidecars, and keeps it for the next relay of the others'.
+  // Sends the order to this replica's sidecars. A follower gets it in the answer to its next relay.
   void Order(const v1::OrderSidecarsRequest& request);
 
+  // Takes in a follower's changes, and returns the orders that wait for its sidecars.
   absl::StatusOr<v1::RelayResponse> Relay(const v1::RelayRequest& request, absl::Time now);
 
   // Whether `All` has every sidecar of that follower, as it now is.
@@ -76,7 +78,7 @@ class Roster {
     // Of the last assignment.
     bool is_supplied = false;
     std::string withheld;
-    RevisionIds ids;
+    fleet::RevisionIds ids;
     bool trial = false;
     uint64_t version = 0;
   };
@@ -88,6 +90,7 @@ class Roster {
     v1::RelayResponse waiting;
   };
 
+  // Sends the member its assignment, unless it already has that one.
   void Supply(Member& member);
 
   const size_t max_streams_;
@@ -100,4 +103,4 @@ class Roster {
   uint64_t assignments_sent_ = 0;
 };
 
-}  // namespace outrider::fleet
+}  // namespace outrider::rollout

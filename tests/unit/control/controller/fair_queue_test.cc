@@ -6,7 +6,7 @@
 #include <future>
 #include <latch>
 
-namespace outrider::fleet {
+namespace outrider::controller {
 namespace {
 
 TEST(FairQueue, ALaneThatIsStuckAndFullKeepsNoOtherWaiting) {
@@ -32,4 +32,4 @@ TEST(FairQueue, ALaneThatIsStuckAndFullKeepsNoOtherWaiting) {
 }
 
 }  // namespace
-}  // namespace outrider::fleet
+}  // namespace outrider::controller

@@ -14,7 +14,7 @@
 #include "control/sidecar/file_follower.h"
 #include "control/sidecar/live_config.h"
 
-namespace outrider {
+namespace outrider::sidecar {
 namespace {
 
 using testing::HasSubstr;
@@ -24,7 +24,7 @@ listeners: [{name: web, address: "127.0.0.1:0", routes: [{name: all, upstream: a
 upstreams: [{name: app, endpoints: ["unix:no-application.sock"]}]
 )";
 
-LiveConfig::Snapshot InitialConfig() {
+LiveConfig::InForce InitialConfig() {
   Layers layers = {.file = ConfigFile::Parse("test", kFile)->config()};
   layers.defaults.mutable_options()->mutable_log()->set_level(v1::LOG_LEVEL_ERROR);
   return {.layers = layers, .merged = layers.Resolve().value()};
@@ -32,7 +32,7 @@ LiveConfig::Snapshot InitialConfig() {
 
 class ControlTest : public testing::Test {
  protected:
-  uint32_t max_headers() const { return config_.snapshot().merged.options().http().max_headers(); }
+  uint32_t max_headers() const { return config_.in_force().merged.options().http().max_headers(); }
 
   void WriteFile(const std::string& options) const {
     std::ofstream(path_) << kFile << "options: " << options;
@@ -73,7 +73,7 @@ TEST_F(ControlTest, OperatorsWhoNameTheVersionTheySawNeverOverwriteEachOther) {
   for (int i = 0; i < kOperators; ++i) operators.emplace_back(increment);
   operators.clear();
   EXPECT_EQ(max_headers(), start + kOperators * kIncrements);
-  EXPECT_EQ(config_.snapshot().version, LiveConfig::kFirstVersion + kOperators * kIncrements);
+  EXPECT_EQ(config_.in_force().version, LiveConfig::kFirstVersion + kOperators * kIncrements);
 }
 
 TEST_F(ControlTest, NoResumeCanUndoTheDrainBeforeAnExit) {
@@ -93,10 +93,10 @@ TEST_F(ControlTest, AFileIsLoadedOnlyOnceItHasStoppedChanging) {
   Poll(1);
   WriteFile("{http: {max_headers: 100}}");
   Poll(1);
-  EXPECT_EQ(config_.snapshot().version, 1);
+  EXPECT_EQ(config_.in_force().version, 1);
   Poll(1);
   EXPECT_EQ(max_headers(), 100);
-  EXPECT_EQ(config_.snapshot().version, 2);
+  EXPECT_EQ(config_.in_force().version, 2);
 }
 
 TEST_F(ControlTest, AFileThatIsGoneLeavesTheConfigAndIsReportedUntilItIsBack) {
@@ -106,7 +106,7 @@ TEST_F(ControlTest, AFileThatIsGoneLeavesTheConfigAndIsReportedUntilItIsBack) {
   std::ofstream(path_) << kFile;
   Poll(2);
   EXPECT_EQ(config_.file_error(), "");
-  EXPECT_EQ(config_.snapshot().version, 1);
+  EXPECT_EQ(config_.in_force().version, 1);
 }
 
 TEST_F(ControlTest, AFileThatOnlyTheControlLayerMakesWholeIsRefused) {
@@ -134,4 +134,4 @@ TEST_F(ControlTest, ARefusedFileIsTriedAgain) {
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::sidecar

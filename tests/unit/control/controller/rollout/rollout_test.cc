@@ -14,7 +14,7 @@
 #include "control/controller/rollout/assignment.h"
 #include "control/controller/rollout/roster.h"
 
-namespace outrider::fleet {
+namespace outrider::rollout {
 namespace {
 
 using Status = v1::PolicyStatus;
@@ -55,8 +55,7 @@ class RolloutTest : public ::testing::Test {
   }
 
   void Put(const v1::Policy& policy) {
-    set.policies[PolicySet::KeyOf(policy)] = std::make_shared<v1::Policy>(policy);
-    ++set.version;
+    set = set.With({PolicySet::Put(policy)}, set.version() + 1);
     roster.SetPolicies(std::make_shared<PolicySet>(set));
   }
 
@@ -87,7 +86,8 @@ class RolloutTest : public ::testing::Test {
       if (!member.assignment.trial()) state.clear_trial();
       roster.Update(member.stream, state);
     }
-    for (const auto& [key, policy] : PolicySet(set).policies) {
+    const PolicySet before = set;
+    for (const v1::Policy* policy : before.All()) {
       Put(Advance(*policy, {set, roster.All(now), now, led_for, unheard}));
     }
     return status().phase();
@@ -102,7 +102,7 @@ class RolloutTest : public ::testing::Test {
   const Status& status(const std::string& name = "web") {
     return set.Find({"default", name})->status();
   }
-  std::string reason() { return ReadyCondition(status()).reason(); }
+  std::string reason() { return fleet::ReadyCondition(status()).reason(); }
 
   Member& Canary() {
     return *std::ranges::find_if(members, [](const Member& m) { return m.assignment.trial(); });
@@ -250,7 +250,7 @@ TEST_F(RolloutTest, NoPhaseEndsWhileAReplicaIsUnheard) {
   for (const Status::Phase phase : {Status::Pending, Status::Canary, Status::Spreading}) {
     unheard = "10.0.0.2:7692";
     EXPECT_EQ(Step(100), phase);
-    EXPECT_THAT(ReadyCondition(status()).message(), HasSubstr(unheard));
+    EXPECT_THAT(fleet::ReadyCondition(status()).message(), HasSubstr(unheard));
     unheard.clear();
     Step();
     EXPECT_NE(reason(), "ReplicaUnheard");
@@ -365,7 +365,7 @@ TEST_F(RolloutTest, RolloutsThatShareASidecarTakeTurns) {
   Edit("db", "db");
   Edit();
   EXPECT_EQ(Step(), Status::Pending);
-  EXPECT_THAT(ReadyCondition(status()).message(), HasSubstr("waits for the rollout of api"));
+  EXPECT_THAT(fleet::ReadyCondition(status()).message(), HasSubstr("waits for the rollout of api"));
   EXPECT_EQ(status("db").phase(), Status::Canary);
   Step(10);
   EXPECT_EQ(Step(), Status::Canary);
@@ -431,4 +431,4 @@ TEST_F(RolloutTest, ASidecarThatWasAheadIsSentItsAssignmentOnceTheReplicaCatches
 }
 
 }  // namespace
-}  // namespace outrider::fleet
+}  // namespace outrider::rollout

@@ -1,0 +1,21 @@
+#include "control/rpc/token_file.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "control/config/config_file.h"
+#include "control/config/wording.h"
+
+namespace outrider::rpc {
+
+absl::StatusOr<std::string> ReadToken(const std::string& path) {
+  absl::StatusOr<std::string> token = ReadBoundedFile(path);
+  if (!token.ok()) return token;
+  absl::StripAsciiWhitespace(&*token);
+  if (token->empty() || !std::ranges::all_of(*token, absl::ascii_isgraph)) {
+    return Invalid(path, " does not hold a token, which is one line of ASCII with no spaces");
+  }
+  return token;
+}
+
+}  // namespace outrider::rpc
