@@ -11,15 +11,15 @@
 #include "cli/message_text.h"
 #include "cli/terminal.h"
 #include "control/config/config_file.h"
+#include "control/config/fleet/policy_file.h"
+#include "control/config/fleet/selector.h"
 #include "control/config/wording.h"
-#include "control/fleet/policy_file.h"
-#include "control/fleet/selector.h"
 
 namespace outrider {
 namespace {
 
-using fleet::FleetClient;
-using fleet::PolicySet;
+using rollout::PolicySet;
+using rpc::FleetClient;
 
 // The policy that the argument names, or with none all of them.
 absl::StatusOr<v1::ListPoliciesResponse> NamedPolicies(const FleetFlags& flags,

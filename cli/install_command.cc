@@ -4,10 +4,10 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "control/config/fleet/policy.h"
 #include "control/config/wording.h"
-#include "control/fleet/policy.h"
+#include "control/controller/manifests.h"
 #include "control/release.h"
-#include "k8s/controller/manifests.h"
 
 namespace outrider {
 namespace {
@@ -20,7 +20,7 @@ struct InstallFlags {
 absl::Status Install(const InstallFlags& flags) {
   const absl::Status status = fleet::ValidateNamespace(flags.its_namespace);
   if (!status.ok()) return About("--namespace", status);
-  Print(ControllerManifests(flags.image, flags.its_namespace));
+  Print(controller::ControllerManifests(flags.image, flags.its_namespace));
   std::fprintf(stderr,
                "The controller starts once namespace %s has the Secret outrider-controller-tls; "
                "docs/fleet.md shows how to make it.\n",

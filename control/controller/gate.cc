@@ -1,0 +1,145 @@
+#include "control/controller/gate.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "control/config/fleet/policy.h"
+#include "proxy/log/log.h"
+
+namespace outrider::controller {
+namespace {
+
+// Of `spiffe://DOMAIN/ns/NAMESPACE/...`; otherwise empty.
+std::string NamespaceIn(const std::string& name) {
+  const std::vector<std::string> parts = absl::StrSplit(name, '/');
+  const bool fits = parts.size() >= 5 && parts[0] == "spiffe:" && parts[1].empty() &&
+                    parts[3] == "ns" && fleet::ValidateNamespace(parts[4]).ok();
+  return fits ? parts[4] : "";
+}
+
+// The pod that a service account's token is bound to, or empty.
+std::string PodNameOf(const kube::User& user) {
+  const auto names = user.extra.find("authentication.kubernetes.io/pod-name");
+  return names == user.extra.end() || names->second.empty() ? "" : names->second.front();
+}
+
+}  // namespace
+
+Gate::Gate(Settings settings, kube::Api* api) : settings_(std::move(settings)), api_(api) {}
+
+absl::Status Gate::Deny(const Caller& caller, absl::Status status) {
+  if (absl::IsUnavailable(status)) return status;
+  ++denials_;
+  LogThrottled(Severity::kWarning, "call denied",
+               {{"by", caller.author.by}, {"error", std::string(status.message())}});
+  return status;
+}
+
+absl::StatusOr<kube::User> Gate::Authenticate(const Caller& caller, bool of_sidecar) {
+  if (api_ == nullptr) {
+    return absl::UnauthenticatedError(
+        "this controller has no cluster to check a token with; present a client certificate");
+  }
+  if (!std::ranges::all_of(caller.token, absl::ascii_isgraph)) {
+    return absl::UnauthenticatedError("the token is malformed");
+  }
+  const absl::StatusOr<std::optional<kube::User>> user =
+      kube::ReviewToken(*api_, caller.token, of_sidecar ? kSidecarAudience : "");
+  if (!user.ok()) return absl::UnavailableError(user.status().message());
+  if (user->has_value()) return **user;
+  return absl::UnauthenticatedError(
+      of_sidecar ? absl::StrCat("Kubernetes does not take the token as one for the audience ",
+                                kSidecarAudience, "; has it expired?")
+                 : "Kubernetes does not take the token; has it expired, or is it a sidecar's?");
+}
+
+absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitSidecar(const Caller& caller) {
+  if (settings_.is_open) return SidecarIdentity();
+  if (caller.token.empty()) {
+    for (const std::string& name : caller.names) {
+      if (std::string its = NamespaceIn(name); !its.empty()) return SidecarIdentity{std::move(its)};
+    }
+    return Deny(caller, absl::UnauthenticatedError(
+                            "a sidecar needs --controller-token, or a certificate with a URI like "
+                            "spiffe://DOMAIN/ns/NAMESPACE/sa/NAME"));
+  }
+  const absl::StatusOr<kube::User> user = Authenticate(caller, /*of_sidecar=*/true);
+  if (!user.ok()) return Deny(caller, user.status());
+  const std::vector<std::string> parts = absl::StrSplit(user->name, ':');
+  if (parts.size() != 4 || parts[0] != "system" || parts[1] != "serviceaccount") {
+    return Deny(caller,
+                absl::PermissionDeniedError("a sidecar's token must be a service account's"));
+  }
+  return SidecarIdentity{parts[2], PodNameOf(*user)};
+}
+
+absl::Status Gate::Authorize(const kube::User& user, const kube::Access& access) {
+  const absl::StatusOr<bool> allowed = kube::ReviewAccess(*api_, user, access);
+  if (!allowed.ok()) return absl::UnavailableError(allowed.status().message());
+  if (*allowed) return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      absl::StrCat(user.name, " may not ", access.verb, " ", access.resource,
+                   access.subresource.empty() ? "" : "/", access.subresource, " in ",
+                   access.its_namespace.empty() ? "all namespaces" : "namespace ",
+                   access.its_namespace, "; bind the ClusterRole outrider-operator"));
+}
+
+absl::StatusOr<std::shared_ptr<Gate::Bearer>> Gate::FindBearer(const Caller& caller) {
+  const auto now = std::chrono::steady_clock::now();
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(bearers_, [now](const auto& entry) { return entry.second->expiry < now; });
+    if (const auto kept = bearers_.find(caller.token); kept != bearers_.end()) return kept->second;
+  }
+  absl::StatusOr<kube::User> user = Authenticate(caller, /*of_sidecar=*/false);
+  if (!user.ok()) return Deny(caller, user.status());
+  const std::lock_guard lock(mutex_);
+  return bearers_[caller.token] =
+             std::make_shared<Bearer>(Bearer{*std::move(user), now + kPermitLifetime});
+}
+
+absl::StatusOr<std::string> Gate::CertifiedOperator(const Caller& caller) {
+  for (const std::string& name : caller.names) {
+    if (std::ranges::count(settings_.operators, name) > 0) return name;
+  }
+  return Deny(caller,
+              caller.names.empty()
+                  ? absl::UnauthenticatedError(
+                        "an operator needs --controller-token, or --controller-tls-cert")
+                  : absl::PermissionDeniedError(caller.names.front() +
+                                                " is not among the controller's --operator names"));
+}
+
+absl::Status Gate::AdmitOperator(const Caller& caller) {
+  if (settings_.is_open) return absl::OkStatus();
+  return caller.token.empty() ? CertifiedOperator(caller).status() : FindBearer(caller).status();
+}
+
+absl::StatusOr<std::string> Gate::Permit(const Caller& caller, const Action& action) {
+  if (settings_.is_open) {
+    const std::string& user = caller.author.user;
+    return user.empty() || !std::ranges::all_of(user, absl::ascii_isprint) ? "a local user" : user;
+  }
+  if (caller.token.empty()) return CertifiedOperator(caller);
+  const absl::StatusOr<std::shared_ptr<Bearer>> found = FindBearer(caller);
+  if (!found.ok()) return found.status();
+  Bearer& bearer = **found;
+  const std::string& name = bearer.user.name;
+  const kube::Access access = {.verb = action.verb,
+                               .group = "outrider.internal",
+                               .resource = "proxypolicies",
+                               .subresource = action.subresource,
+                               .its_namespace = action.its_namespace};
+  if (const std::lock_guard lock(mutex_); bearer.permitted.contains(access)) return name;
+  const absl::Status status = Authorize(bearer.user, access);
+  if (!status.ok()) return Deny(caller, status);
+  const std::lock_guard lock(mutex_);
+  bearer.permitted.insert(access);
+  return name;
+}
+
+}  // namespace outrider::controller

@@ -1,0 +1,39 @@
+// The life of a controller process.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "control/kube/lease.h"
+#include "control/rpc/port_settings.h"
+
+namespace outrider::controller {
+
+// How to reach the Kubernetes API server.
+struct ClusterSettings {
+  std::string url;
+  std::string ca_file;
+  std::string token_file;
+};
+
+struct ControllerSettings {
+  rpc::PortSettings port;
+  std::string admin_address;
+  std::vector<std::string> operators;  // Names in client certificates.
+
+  // The store: a cluster if there is one, and otherwise the directory.
+  std::optional<ClusterSettings> kubernetes;
+  std::string state_directory;
+
+  // In a cluster. The lease's address is made of `advertised_host` and the port that is bound.
+  kube::Lease::Settings lease;
+  std::string advertised_host;
+  std::string replica_ca;
+};
+
+// Runs one replica of the controller, and returns at SIGTERM or SIGINT.
+absl::Status ServeController(const ControllerSettings& settings);
+
+}  // namespace outrider::controller

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "control/kube/api.h"
+#include "control/kube/https_connection.h"
+#include "proxy/config/address.h"
+
+namespace outrider::kube {
+
+// The Kubernetes API over HTTPS, with a few connections kept open.
+//
+// When the server asks for a pause with `Retry-After`, requests with the same method and API group
+// wait until it is over. Others go on, so that a flood of token reviews cannot keep a leader from
+// renewing its Lease.
+class Client final : public Api {
+ public:
+  struct Settings {
+    std::string url;  // `https://HOST[:PORT]`.
+    std::string ca_file;
+
+    // Gives the bearer token. It is called for each request, on any thread.
+    std::function<absl::StatusOr<std::string>()> read_token;
+  };
+
+  // The longest `Retry-After` that is heeded in full.
+  static constexpr std::chrono::seconds kMaxPause{60};
+
+  static absl::StatusOr<std::unique_ptr<Client>> Create(const Settings& settings);
+
+  // Sends the request again if a kept connection turns out to be closed, and after each pause that
+  // ends within its timeout.
+  absl::StatusOr<Json> Call(const Request& request) override;
+
+  absl::Status Watch(const Request& request, absl::FunctionRef<void()> on_open,
+                     absl::FunctionRef<void(const Json&)> on_event) override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Client(Settings settings, AddressText address,
+         std::shared_ptr<tls::ClientCredentials> credentials);
+
+  void Pause(const Request& request, std::chrono::seconds time);
+  Clock::time_point PauseEnd(const Request& request);
+  absl::StatusOr<std::string> Exchange(const Request& request,
+                                       HttpsConnection::BodyHandler on_body);
+  absl::StatusOr<std::unique_ptr<HttpsConnection>> Dial(const Request& request);
+
+  const Settings settings_;
+  const AddressText address_;
+  const std::shared_ptr<tls::ClientCredentials> credentials_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<HttpsConnection>> idle_;
+  std::map<std::string, Clock::time_point> pause_ends_;  // By kind of request.
+};
+
+}  // namespace outrider::kube
