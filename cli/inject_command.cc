@@ -12,8 +12,8 @@
 #include "cli/terminal.h"
 #include "control/config/config_file.h"
 #include "control/config/wording.h"
+#include "control/inject/inject.h"
 #include "control/release.h"
-#include "k8s/inject.h"
 #include "proxy/config/address.h"
 
 namespace outrider {

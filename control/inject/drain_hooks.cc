@@ -1,0 +1,222 @@
+#include "control/inject/drain_hooks.h"
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "control/config/layers.h"
+#include "control/config/option.h"
+#include "control/config/quantity.h"
+#include "control/config/wording.h"
+#include "control/inject/advice.h"
+#include "control/inject/hook_script.h"
+
+namespace outrider {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr char kGrace[] = "terminationGracePeriodSeconds";
+constexpr int64_t kDefaultGrace = 30;
+constexpr Duration kMaxLbDelay = std::chrono::hours(1);
+
+// kube-proxy syncs once a second, and connections have arrived 1.8 s after a pod's hooks began.
+constexpr seconds kRoutingLag(2);
+
+// Many clusters have CoreDNS cache its own answers for this long, and then asking again is no help.
+constexpr char kDnsLag[] = "30s";
+
+// A second each for the last connections, for their requests, and for the application to exit.
+constexpr seconds kLeastAfterLag(3);
+constexpr seconds kMostForExit(5);
+constexpr seconds kMostForQuiet(15);
+
+bool IsOurs(const Yaml& hook, const Injection& injection) {
+  const Yaml& get = hook["httpGet"];
+  return get["path"].text == "/drained" && get["port"].number() == injection.admin_port;
+}
+
+// `inject` cannot know what programs an image has for a hook to wait with.
+absl::Status CheckHookWaits(const Workload& workload, const Yaml& container, Notes& notes) {
+  const int64_t admin_port = workload.after->admin_port;
+  if (WaitsForDrainFirst(container["lifecycle"]["preStop"], admin_port)) return absl::OkStatus();
+  return RefuseOrWarn(
+      !workload.HadDrain(),
+      absl::StrCat("the preStop hook of container ", Quoted(container["name"].text),
+                   " does not wait for the drain, so the container would stop with requests in "
+                   "progress. Make the hook an exec that first runs `wget -qO- http://127.0.0.1:",
+                   admin_port, "/drained` (or curl), or delete it"),
+      notes);
+}
+
+bool HasNoHandler(const Yaml& hook) {
+  return std::ranges::all_of(hook.children, [](const Yaml& handler) { return handler.is_null(); });
+}
+
+// Another native sidecar gets SIGTERM only after the application, but its hook runs at once.
+absl::Status CheckOtherSidecars(const Workload& workload, Notes& notes) {
+  const auto is_handed = [&workload](const Yaml& port) {
+    return IsTcp(port) && workload.HandedAfter(port["containerPort"].number()) != nullptr;
+  };
+  absl::Status status;
+  for (const Yaml& container : (*workload.pod)["spec"]["initContainers"].children) {
+    const Yaml& hook = container["lifecycle"]["preStop"];
+    if (HasNoHandler(hook) || SleepOf(hook)) continue;
+    if (std::ranges::any_of(container["ports"].children, is_handed)) {
+      status.Update(CheckHookWaits(workload, container, notes));
+    }
+  }
+  return status;
+}
+
+// A container has one preStop handler. Returns the longest sleep that the drain stands in for.
+absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
+  if (absl::Status status = CheckOtherSidecars(workload, notes); !status.ok()) return status;
+  Injection& injection = *workload.after;
+  const Yaml ours =
+      Yaml::Literal(absl::StrCat("httpGet: {path: /drained, port: ", injection.admin_port, "}"));
+  seconds longest(0);
+  for (Yaml& container : workload.pod->Ensure("spec").Items("containers")) {
+    const std::string name = container["name"].text;
+    const Yaml hook = container["lifecycle"]["preStop"];
+    const std::optional<seconds> sleep = SleepOf(hook);
+    if (sleep) {
+      longest = std::max(longest, *sleep);
+      injection.undo.Ensure("preStop").Set(name, hook);
+      notes.push_back(absl::StrCat("the preStop hook of container ", Quoted(name),
+                                   " now waits for the drain, which lasts at least the ",
+                                   sleep->count(), " s that it slept"));
+    }
+    if (sleep || HasNoHandler(hook)) {
+      container.Ensure("lifecycle").Set("preStop", ours);
+    } else if (absl::Status status = CheckHookWaits(workload, container, notes); !status.ok()) {
+      return status;
+    }
+  }
+  return longest;
+}
+
+// The clients of a headless Service come for as long as DNS names the pod. Only a rolling
+// Deployment can serve them that long for free: other kinds start no new pod until the old has
+// gone.
+void AllowForDnsLag(Workload& workload, Notes& notes) {
+  InjectSettings& settings = workload.after->settings;
+  const Yaml& object = *workload.object;
+  const bool rolls =
+      object["kind"].text == "Deployment" && object["spec"]["strategy"]["type"].text != "Recreate";
+  const auto is_drain = [](const std::string& option) {
+    return absl::StartsWith(option, "drain.");
+  };
+  const bool is_chosen = workload.HadDrain() || !settings.lb_delay.empty() ||
+                         std::ranges::any_of(settings.assignments, is_drain);
+  if (is_chosen || !rolls || !workload.after->HasDrain() || !workload.HasHeadlessService()) return;
+  settings.lb_delay = kDnsLag;
+  notes.push_back(absl::StrCat("it has a headless Service, and DNS may name a pod for ", kDnsLag,
+                               " after it is deleted, so its drain and grace period are that much "
+                               "longer; --lb-delay sets another time"));
+}
+
+absl::StatusOr<seconds> LbDelay(const InjectSettings& settings) {
+  if (settings.lb_delay.empty()) return seconds(0);
+  const absl::StatusOr<Duration> delay = ParseDuration(settings.lb_delay);
+  if (!delay.ok()) return About("--lb-delay", delay.status());
+  if (*delay > kMaxLbDelay) return Invalid("--lb-delay: at most ", FormatDuration(kMaxLbDelay));
+  return std::chrono::ceil<seconds>(*delay);
+}
+
+using Assignments = std::map<std::string, std::string>;
+
+// Checks them as `run` does, and leaves in `settings` one of each, in one spelling.
+absl::StatusOr<Assignments> ReadOptions(InjectSettings& settings) {
+  Layers layers;
+  v1::Options& options = *layers.flags.mutable_options();
+  Assignments values;
+  for (const std::string& assignment : std::exchange(settings.assignments, {})) {
+    const absl::StatusOr<const Option*> option = Assign(assignment, options);
+    if (!option.ok()) return About("--set", option.status());
+    values[(*option)->name()] = (*option)->Text(options);
+  }
+  // The ConfigMap may hold the other half of a rule between two options.
+  const absl::Status whole = layers.Resolve().status();
+  if (!whole.ok() && settings.config_map.empty()) return About("--set", whole);
+  for (const auto& [name, value] : values) settings.assignments.push_back(name + "=" + value);
+  return values;
+}
+
+// Gives the option this value unless the user has given it one, and returns what it has.
+Duration Propose(const char* name, Duration value, Assignments& options) {
+  return ParseDuration(options.emplace(name, FormatDuration(value)).first->second)
+      .value_or(Duration::max());
+}
+
+absl::Status FitTimeouts(seconds grace, seconds lag, seconds sleep, Assignments& options) {
+  const Duration min_period = Propose("drain.min_period", std::max(lag, sleep), options);
+  Propose("drain.quiet_period", kRoutingLag, options);
+  if (min_period < sleep) {
+    return Invalid("drain.min_period must be at least the ", sleep.count(),
+                   " s that its preStop hook sleeps; raise it, or shorten the sleep");
+  }
+  const seconds room = grace - std::chrono::ceil<seconds>(min_period);
+  if (room < kLeastAfterLag) {
+    return Invalid(kGrace, " leaves no time for a drain, which accepts connections for ",
+                   FormatDuration(min_period), "; raise it by at least ",
+                   (kLeastAfterLag - room).count());
+  }
+  const seconds for_exit = std::clamp(room / 5, seconds(1), kMostForExit);
+  const Duration deadline = Propose("drain.deadline", grace - for_exit, options);
+  if (deadline <= min_period || deadline > grace - seconds(1)) {
+    return Invalid("drain.deadline must be above drain.min_period (", FormatDuration(min_period),
+                   ") and at least 1s below ", kGrace, " (", grace.count(), ")");
+  }
+  const Duration half = std::chrono::floor<seconds>((deadline - min_period) / 2);
+  Propose("drain.accept_timeout", std::min<Duration>(half, kMostForQuiet), options);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> AddDrain(Workload& workload, Notes& notes) {
+  Injection& injection = *workload.after;
+  absl::StatusOr<Assignments> options = ReadOptions(injection.settings);
+  if (!options.ok()) return options.status();
+  AllowForDnsLag(workload, notes);
+  const absl::StatusOr<seconds> delay = LbDelay(injection.settings);
+  if (!delay.ok()) return delay.status();
+  if (injection.HasDrain()) {
+    Yaml& spec = workload.pod->Ensure("spec");
+    const seconds grace = seconds(spec[kGrace].number(kDefaultGrace)) + *delay;
+    if (*delay > seconds(0)) {
+      Yaml& undo = injection.undo.Ensure("grace");
+      undo.Set("from", spec[kGrace]);
+      undo.Set("to", spec.Set(kGrace, Yaml::Number(grace.count())));
+    }
+    const absl::StatusOr<seconds> sleep = AddHooks(workload, notes);
+    if (!sleep.ok()) return sleep.status();
+    absl::Status status = FitTimeouts(grace, kRoutingLag + *delay, *sleep, *options);
+    if (!status.ok()) return status;
+  }
+  std::vector<std::string> assignments;
+  for (const auto& [name, value] : *options) assignments.push_back(name + "=" + value);
+  return assignments;
+}
+
+void RemoveDrain(const Injection& injection, Yaml& pod) {
+  const auto restore = [](Yaml& mapping, const char* key, const Yaml& value) {
+    value.is_null() ? mapping.Erase(key) : void(mapping.Set(key, value));
+  };
+  Yaml& spec = pod.Ensure("spec");
+  const Yaml& grace = injection.undo["grace"];
+  if (!grace.is_null() && spec[kGrace].number() == grace["to"].number())
+    restore(spec, kGrace, grace["from"]);
+  for (Yaml& container : spec.Items("containers")) {
+    if (!IsOurs(container["lifecycle"]["preStop"], injection)) continue;
+    restore(container.Ensure("lifecycle"), "preStop",
+            injection.undo["preStop"][container["name"].text]);
+    container.EraseIfEmpty("lifecycle");
+  }
+}
+
+}  // namespace outrider

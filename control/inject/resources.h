@@ -1,0 +1,11 @@
+#pragma once
+
+#include "control/yaml/node.h"
+
+namespace outrider {
+
+// Gives the `sidecar` the requests and limits that leave its pod valid, and Guaranteed if it is so.
+// Those that the user gave it stay. `spec` is the pod's, without the sidecar.
+void FitResources(const Yaml& spec, Yaml& sidecar);
+
+}  // namespace outrider
