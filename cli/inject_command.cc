@@ -14,6 +14,7 @@
 #include "control/config/wording.h"
 #include "control/inject/inject.h"
 #include "control/release.h"
+#include "control/yaml/reader.h"
 #include "proxy/config/address.h"
 
 namespace outrider {
@@ -24,7 +25,7 @@ constexpr size_t kMaxObjectName = 253;
 struct InjectFlags {
   std::string path;
   std::string output;
-  InjectRequest request = {.default_image = kDefaultImage};
+  inject::InjectRequest request = {.default_image = kDefaultImage};
 };
 
 absl::Status CheckWord(const char* flag, const std::string& value) {
@@ -52,12 +53,12 @@ absl::Status CheckConfigMap(const std::string& text) {
 }
 
 absl::Status CheckCombination(const InjectFlags& flags) {
-  const InjectRequest& request = flags.request;
-  const InjectSettings& settings = request.settings;
+  const inject::InjectRequest& request = flags.request;
+  const inject::InjectSettings& settings = request.settings;
   if (!flags.output.empty() && flags.output != "yaml" && flags.output != "kustomize") {
     return Invalid("--output: expected yaml or kustomize, not ", Quoted(flags.output));
   }
-  if (request.remove && (settings != InjectSettings() || !request.ports.empty() ||
+  if (request.remove && (settings != inject::InjectSettings() || !request.ports.empty() ||
                          !request.image.empty() || request.all)) {
     return Invalid("--remove goes only with --first-step and --output");
   }
@@ -79,12 +80,12 @@ absl::Status CheckCombination(const InjectFlags& flags) {
 
 absl::Status RunInject(InjectFlags& flags) {
   if (absl::Status status = CheckCombination(flags); !status.ok()) return status;
-  const absl::StatusOr<std::string> text = ReadBoundedFile(flags.path, kMaxManifestBytes);
+  const absl::StatusOr<std::string> text = ReadBoundedFile(flags.path, yaml::kMaxStreamBytes);
   if (!text.ok()) return text.status();
   flags.request.as_patch = flags.output == "kustomize";
-  Notes notes;
+  inject::Notes notes;
   const absl::StatusOr<std::string> result =
-      Inject(ShownName(flags.path), *text, flags.request, notes);
+      inject::Inject(ShownName(flags.path), *text, flags.request, notes);
   for (const std::string& note : notes) {
     std::fprintf(stderr, "outrider: %s\n", Printable(note).c_str());
   }
@@ -96,39 +97,40 @@ absl::Status RunInject(InjectFlags& flags) {
 
 void AddInjectCommand(Command& root) {
   const auto flags = std::make_shared<InjectFlags>();
-  InjectRequest& request = flags->request;
-  InjectSettings& settings = request.settings;
-  Command inject = root.AddCommand("inject", "Add the sidecar to Kubernetes manifests",
-                                   [flags] { return RunInject(*flags); });
-  inject.AddArgument("FILE", "YAML or JSON; - is standard input", flags->path,
-                     Command::Need::kRequired);
-  inject.AddFlag("--image REF", "The sidecar's image (default " + request.default_image + ")",
-                 request.image);
-  inject.AddFlag("--port NAME[=h2c]", "An HTTP port, by name or number; repeatable", request.ports);
-  inject.AddSwitch("--loopback", "The application listens only on 127.0.0.1", settings.loopback);
-  inject.AddFlag("--set NAME=VALUE", "Set an option; repeatable", settings.assignments);
-  inject.AddFlag("--config-map NAME[:KEY]", "Read the config file from this ConfigMap",
-                 settings.config_map);
-  inject.AddFlag("--lb-delay D", "Time that a load balancer takes to stop sending to a pod",
-                 settings.lb_delay);
-  inject.AddFlag("--tls-secret NAME", "Serve TLS with this Secret's tls.crt and tls.key",
-                 settings.tls_secret);
-  inject.AddSwitch("--mutual-tls", "Require client certificates from its ca.crt",
-                   settings.mutual_tls);
-  inject.AddFlag("--allow-peer NAME", "Admit only clients with this URI or DNS name; repeatable",
-                 settings.allowed_peers);
-  inject.AddFlag("--outbound [tcp:]PORT=URL", "Carry calls to 127.0.0.1:PORT; repeatable",
-                 settings.outbound);
-  inject.AddFlag("--outbound-secret NAME", "The CA, certificate and key for https:// calls",
-                 settings.outbound_secret);
-  inject.AddFlag("--controller ADDR", "Subscribe to this fleet controller", settings.controller);
-  inject.AddFlag("--output FORM", "yaml (the default), or kustomize for a patch", flags->output);
-  inject.AddSwitch("--all", "Inject the workloads that lack the sidecar, though others have it",
-                   request.all);
-  inject.AddSwitch("--remove", "Take the sidecar out again", request.remove);
-  inject.AddSwitch("--first-step",
-                   "Give only the first of the two steps that a port without a name needs",
-                   request.first_step);
+  inject::InjectRequest& request = flags->request;
+  inject::InjectSettings& settings = request.settings;
+  Command command = root.AddCommand("inject", "Add the sidecar to Kubernetes manifests",
+                                    [flags] { return RunInject(*flags); });
+  command.AddArgument("FILE", "YAML or JSON; - is standard input", flags->path,
+                      Command::Need::kRequired);
+  command.AddFlag("--image REF", "The sidecar's image (default " + request.default_image + ")",
+                  request.image);
+  command.AddFlag("--port NAME[=h2c]", "An HTTP port, by name or number; repeatable",
+                  request.ports);
+  command.AddSwitch("--loopback", "The application listens only on 127.0.0.1", settings.loopback);
+  command.AddFlag("--set NAME=VALUE", "Set an option; repeatable", settings.assignments);
+  command.AddFlag("--config-map NAME[:KEY]", "Read the config file from this ConfigMap",
+                  settings.config_map);
+  command.AddFlag("--lb-delay D", "Time that a load balancer takes to stop sending to a pod",
+                  settings.lb_delay);
+  command.AddFlag("--tls-secret NAME", "Serve TLS with this Secret's tls.crt and tls.key",
+                  settings.tls_secret);
+  command.AddSwitch("--mutual-tls", "Require client certificates from its ca.crt",
+                    settings.mutual_tls);
+  command.AddFlag("--allow-peer NAME", "Admit only clients with this URI or DNS name; repeatable",
+                  settings.allowed_peers);
+  command.AddFlag("--outbound [tcp:]PORT=URL", "Carry calls to 127.0.0.1:PORT; repeatable",
+                  settings.outbound);
+  command.AddFlag("--outbound-secret NAME", "The CA, certificate and key for https:// calls",
+                  settings.outbound_secret);
+  command.AddFlag("--controller ADDR", "Subscribe to this fleet controller", settings.controller);
+  command.AddFlag("--output FORM", "yaml (the default), or kustomize for a patch", flags->output);
+  command.AddSwitch("--all", "Inject the workloads that lack the sidecar, though others have it",
+                    request.all);
+  command.AddSwitch("--remove", "Take the sidecar out again", request.remove);
+  command.AddSwitch("--first-step",
+                    "Give only the first of the two steps that a port without a name needs",
+                    request.first_step);
 }
 
 }  // namespace outrider

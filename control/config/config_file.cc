@@ -40,9 +40,9 @@ absl::Status UnknownKey(const Descriptor& type, const std::string& key) {
   return Invalid(problem, Suggestion(key, names));
 }
 
-absl::string_view NameIn(const YamlNode& entry) {
-  for (const auto& [key, value] : entry.entries) {
-    if (key->text == "name") return value->text;
+std::string NameIn(const yaml::Node& item) {
+  for (const yaml::Node& entry : item.children.Copy()) {
+    if (entry.key == "name") return entry.text;
   }
   return "";
 }
@@ -50,68 +50,66 @@ absl::string_view NameIn(const YamlNode& entry) {
 // Fills a Config from a document, as the schema directs. Errors begin with "LINE:COLUMN: ".
 class Reader {
  public:
-  Reader(v1::Config& config, std::map<std::string, Position>& positions)
+  Reader(v1::Config& config, std::map<std::string, yaml::Position>& positions)
       : config_(config), positions_(positions) {}
 
-  absl::Status ReadMessage(const YamlNode& node, const std::string& path, Message& message) {
-    if (absl::Status status = Expect(YamlNode::Kind::kMapping, node, path); !status.ok())
-      return status;
-    std::map<const FieldDescriptor*, Position> seen;
-    for (const auto& [key, value] : node.entries) {
+  absl::Status ReadMessage(const yaml::Node& node, const std::string& path, Message& message) {
+    if (absl::Status status = Expect(yaml::Kind::kMapping, node, path); !status.ok()) return status;
+    std::map<const FieldDescriptor*, yaml::Position> seen;
+    for (const yaml::Node& value : node.children.Copy()) {
       // As in a Compose file, these are a place to define anchors.
-      if (&message == &config_ && absl::StartsWith(key->text, "x-")) continue;
-      const FieldDescriptor* field = FindField(*message.GetDescriptor(), key->text);
-      if (field == nullptr) return At(*key, UnknownKey(*message.GetDescriptor(), key->text));
-      if (const auto [first, is_new] = seen.emplace(field, key->position); !is_new) {
-        return At(*key, Invalid("repeated key ", Quoted(key->text), "; it is also on line ",
-                                first->second.line));
+      if (&message == &config_ && absl::StartsWith(value.key, "x-")) continue;
+      const FieldDescriptor* field = FindField(*message.GetDescriptor(), value.key);
+      if (field == nullptr)
+        return At(value.KeyNode(), UnknownKey(*message.GetDescriptor(), value.key));
+      if (const auto [first, is_new] = seen.emplace(field, value.key_position); !is_new) {
+        return At(value.KeyNode(), Invalid("repeated key ", Quoted(value.key),
+                                           "; it is also on line ", first->second.line));
       }
-      if (value->kind == YamlNode::Kind::kNull) continue;
+      if (value.kind == yaml::Kind::kNull) continue;
       const google::protobuf::OneofDescriptor* choice = field->real_containing_oneof();
       if (choice != nullptr && message.GetReflection()->HasOneof(message, choice)) {
         return At(
-            *key,
+            value.KeyNode(),
             Invalid(path, ": takes only one of ", field->name(), " and ",
                     message.GetReflection()->GetOneofFieldDescriptor(message, choice)->name()));
       }
       const bool in_options = message.GetDescriptor() == v1::Options::descriptor();
       const std::string field_path = FieldPath(in_options ? "" : path, field->name());
-      positions_[field_path] = value->position;
-      absl::Status status = field->is_repeated() ? ReadList(*value, field_path, *field, message)
-                                                 : ReadValue(*value, field_path, *field, message);
+      positions_[field_path] = value.position;
+      absl::Status status = field->is_repeated() ? ReadList(value, field_path, *field, message)
+                                                 : ReadValue(value, field_path, *field, message);
       if (!status.ok()) return status;
     }
     return absl::OkStatus();
   }
 
  private:
-  absl::Status ReadList(const YamlNode& node, const std::string& path, const FieldDescriptor& field,
-                        Message& message) {
-    if (absl::Status status = Expect(YamlNode::Kind::kList, node, path); !status.ok())
-      return status;
-    for (int index = 0; const YamlNode::Pointer& item : node.items) {
+  absl::Status ReadList(const yaml::Node& node, const std::string& path,
+                        const FieldDescriptor& field, Message& message) {
+    if (absl::Status status = Expect(yaml::Kind::kList, node, path); !status.ok()) return status;
+    for (int index = 0; const yaml::Node& item : node.children.Copy()) {
       const std::string entry_path =
-          EntryPath(path, index, IsNamed(field.message_type()) ? NameIn(*item) : "");
-      positions_[entry_path] = positions_[EntryPath(path, index++)] = item->position;
-      absl::Status status = ReadValue(*item, entry_path, field, message);
+          EntryPath(path, index, IsNamed(field.message_type()) ? NameIn(item) : "");
+      positions_[entry_path] = positions_[EntryPath(path, index++)] = item.position;
+      absl::Status status = ReadValue(item, entry_path, field, message);
       if (!status.ok()) return status;
     }
     return absl::OkStatus();
   }
 
   // Sets the field, or adds to it if it is a list.
-  absl::Status ReadValue(const YamlNode& node, const std::string& path,
+  absl::Status ReadValue(const yaml::Node& node, const std::string& path,
                          const FieldDescriptor& field, Message& message) {
     const google::protobuf::Reflection& reflection = *message.GetReflection();
     const bool is_option = field.options().HasExtension(v1::rule);
     // A rate is a word to people, and a mapping in protobuf's JSON.
-    if (!IsScalar(field) && (!is_option || node.kind == YamlNode::Kind::kMapping)) {
+    if (!IsScalar(field) && (!is_option || node.kind == yaml::Kind::kMapping)) {
       return ReadMessage(node, path,
                          field.is_repeated() ? *reflection.AddMessage(&message, &field)
                                              : *reflection.MutableMessage(&message, &field));
     }
-    if (absl::Status status = Expect(YamlNode::Kind::kScalar, node, path); !status.ok())
-      return status;
+    if (absl::Status status = Expect(yaml::Kind::kScalar, node, path); !status.ok()) return status;
     if (is_option) {
       return At(node, Option::Find(path).value()->Parse(node.text, *config_.mutable_options()));
     }
@@ -119,17 +117,17 @@ class Reader {
   }
 
   v1::Config& config_;
-  std::map<std::string, Position>& positions_;
+  std::map<std::string, yaml::Position>& positions_;
 };
 
 }  // namespace
 
-absl::Status At(const YamlNode& node, const absl::Status& status) {
+absl::Status At(const yaml::Node& node, const absl::Status& status) {
   return About(node.position.ToString(), status);
 }
 
 // The text of a misplaced value is not repeated: it could be a key pasted by mistake.
-absl::Status Expect(YamlNode::Kind kind, const YamlNode& node, absl::string_view path) {
+absl::Status Expect(yaml::Kind kind, const yaml::Node& node, absl::string_view path) {
   constexpr std::array<const char*, 4> kNames = {"nothing", "a single value", "a list",
                                                  "a mapping"};
   if (node.kind == kind) return absl::OkStatus();
@@ -170,12 +168,12 @@ absl::StatusOr<std::string> ReadBoundedFile(const std::string& path, size_t limi
 }
 
 absl::StatusOr<ConfigFile> ConfigFile::Parse(const std::string& path, absl::string_view text) {
-  const absl::StatusOr<YamlNode::Pointer> root = ParseDocument(text);
+  const absl::StatusOr<yaml::Node> root = ParseDocument(text);
   if (!root.ok()) return Invalid(ShownName(path), ":", root.status().message());
-  return Read(path, **root);
+  return Read(path, *root);
 }
 
-absl::StatusOr<ConfigFile> ConfigFile::Read(const std::string& path, const YamlNode& root) {
+absl::StatusOr<ConfigFile> ConfigFile::Read(const std::string& path, const yaml::Node& root) {
   ConfigFile file;
   file.name_ = ShownName(path);
   absl::Status status = Reader(file.config_, file.positions_).ReadMessage(root, "", file.config_);

@@ -1,3 +1,4 @@
+// Reads a config from a file, and reports each fault with its line and column.
 #pragma once
 
 #include <map>
@@ -8,16 +9,17 @@
 #include "absl/strings/string_view.h"
 #include "api/config.pb.h"
 #include "control/config/document.h"
+#include "control/yaml/node.h"
 
 namespace outrider {
 
 // `status` with "LINE:COLUMN: " before its message, unless it is OK.
-absl::Status At(const YamlNode& node, const absl::Status& status);
+absl::Status At(const yaml::Node& node, const absl::Status& status);
 
-// Whether `node`, the value at `path`, is of that kind.
-absl::Status Expect(YamlNode::Kind kind, const YamlNode& node, absl::string_view path);
+// An error unless `node`, the value at `path`, is of that kind.
+absl::Status Expect(yaml::Kind kind, const yaml::Node& node, absl::string_view path);
 
-// By its name in snake_case or camelCase. Null if there is none.
+// The field that `key` names in snake_case or camelCase. Null if there is none.
 const google::protobuf::FieldDescriptor* FindField(const google::protobuf::Descriptor& type,
                                                    const std::string& key);
 
@@ -33,7 +35,7 @@ class ConfigFile {
  public:
   // The result has passed ValidateLayer. Errors begin with "PATH:LINE:COLUMN: ".
   static absl::StatusOr<ConfigFile> Parse(const std::string& path, absl::string_view text);
-  static absl::StatusOr<ConfigFile> Read(const std::string& path, const YamlNode& root);
+  static absl::StatusOr<ConfigFile> Read(const std::string& path, const yaml::Node& root);
   static absl::StatusOr<ConfigFile> Load(const std::string& path);
 
   const v1::Config& config() const { return config_; }
@@ -45,7 +47,7 @@ class ConfigFile {
  private:
   std::string name_;
   v1::Config config_;
-  std::map<std::string, Position> positions_;  // By path.
+  std::map<std::string, yaml::Position> positions_;  // By path.
 };
 
 }  // namespace outrider

@@ -22,7 +22,7 @@ namespace {
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
-using Kind = YamlNode::Kind;
+using Kind = yaml::Kind;
 
 // What `kubectl get -o yaml` shows, and is the server's to set.
 constexpr std::array<absl::string_view, 6> kServerPaths = {
@@ -33,18 +33,18 @@ constexpr std::array<absl::string_view, 6> kServerPaths = {
 constexpr size_t kMaxDigits = 15;
 
 // `node` is the value of `field`, or of a whole config if that is null, and has been checked.
-Json ToValue(const YamlNode& node, const FieldDescriptor* field) {
+Json ToValue(const yaml::Node& node, const FieldDescriptor* field) {
   Json value;
   if (node.kind == Kind::kMapping) {
     auto& fields = *value.mutable_struct_value()->mutable_fields();
     const Descriptor& type = field != nullptr ? *field->message_type() : *v1::Config::descriptor();
-    for (const auto& [key, child] : node.entries) {
-      const FieldDescriptor* its = FindField(type, key->text);
-      if (its != nullptr && child->kind != Kind::kNull) fields[its->name()] = ToValue(*child, its);
+    for (const yaml::Node& child : node.children.Copy()) {
+      const FieldDescriptor* its = FindField(type, child.key);
+      if (its != nullptr && !child.is_null()) fields[its->name()] = ToValue(child, its);
     }
   } else if (node.kind == Kind::kList) {
     google::protobuf::ListValue& list = *value.mutable_list_value();
-    for (const YamlNode::Pointer& item : node.items) *list.add_values() = ToValue(*item, field);
+    for (const yaml::Node& item : node.children.Copy()) *list.add_values() = ToValue(item, field);
   } else if (field->type() == FieldDescriptor::TYPE_BOOL) {
     bool truth = false;
     value.set_bool_value(absl::SimpleAtob(node.text, &truth) ? truth : *ParseBool(node.text));
@@ -64,12 +64,12 @@ class Reader {
  public:
   explicit Reader(const std::string& path) : path_(path) {}
 
-  absl::StatusOr<v1::Policy> Read(const YamlNode& root, const std::string& its_namespace) {
+  absl::StatusOr<v1::Policy> Read(const yaml::Node& root, const std::string& its_namespace) {
     v1::Policy policy;
     nodes_[""] = &root;
     absl::Status status = ReadMessage(root, "", policy);
     if (!status.ok()) return InFile(status);
-    if (const YamlNode* config = nodes_["spec.config"]) {
+    if (const yaml::Node* config = nodes_["spec.config"]) {
       status = ConfigFile::Read(path_, *config).status();
       if (!status.ok()) return status;
       *policy.mutable_spec()->mutable_config() = ToValue(*config, nullptr).struct_value();
@@ -82,7 +82,7 @@ class Reader {
                             Quoted(its_namespace)));
     }
     if (status.ok()) return policy;
-    const YamlNode* node =
+    const yaml::Node* node =
         nodes_[std::string(status.message().substr(0, status.message().find(':')))];
     return InFile(At(node != nullptr ? *node : root, status));
   }
@@ -92,48 +92,52 @@ class Reader {
   }
 
  private:
-  absl::Status ReadMessage(const YamlNode& node, const std::string& path, Message& message) {
+  absl::Status ReadMessage(const yaml::Node& node, const std::string& path, Message& message) {
     absl::Status status = Expect(Kind::kMapping, node, path);
+    if (!status.ok()) return status;
     const Descriptor& type = *message.GetDescriptor();
     std::set<const FieldDescriptor*> seen;
-    for (const auto& [key, value] : node.entries) {
-      if (std::ranges::count(kServerPaths, FieldPath(path, key->text)) > 0) continue;
-      const FieldDescriptor* field = FindField(type, key->text);
+    for (const yaml::Node& value : node.children) {
+      if (std::ranges::count(kServerPaths, FieldPath(path, value.key)) > 0) continue;
+      const FieldDescriptor* field = FindField(type, value.key);
       if (field == nullptr) {
         std::vector<std::string> names;
         for (int i = 0; i < type.field_count(); ++i) names.push_back(type.field(i)->json_name());
-        status.Update(At(*key, Invalid("unknown key ", Quoted(key->text), " in a ", kPolicyKind,
-                                       Suggestion(key->text, names))));
+        status.Update(At(value.KeyNode(), Invalid("unknown key ", Quoted(value.key), " in a ",
+                                                  kPolicyKind, Suggestion(value.key, names))));
       } else if (!seen.insert(field).second) {
-        status.Update(At(*key, Invalid("repeated key ", Quoted(key->text))));
-      } else if (value->kind != Kind::kNull) {
-        status.Update(ReadField(*value, FieldPath(path, field->json_name()), *field, message));
+        status.Update(At(value.KeyNode(), Invalid("repeated key ", Quoted(value.key))));
+      } else if (value.kind != Kind::kNull) {
+        status.Update(ReadField(value, FieldPath(path, field->json_name()), *field, message));
       }
     }
     return status;
   }
 
-  absl::Status ReadField(const YamlNode& node, const std::string& path,
+  absl::Status ReadField(const yaml::Node& node, const std::string& path,
                          const FieldDescriptor& field, Message& message) {
     nodes_[path] = &node;
     if (!field.is_repeated()) return ReadValue(node, path, field, message);
     absl::Status status = Expect(field.is_map() ? Kind::kMapping : Kind::kList, node, path);
     if (!status.ok()) return status;
-    for (const YamlNode::Pointer& item : node.items) {
-      status.Update(ReadValue(*item, path, field, message));
+    if (!field.is_map()) {
+      for (const yaml::Node& item : node.children) {
+        status.Update(ReadValue(item, path, field, message));
+      }
+      return status;
     }
     std::set<absl::string_view> keys;
-    for (const auto& [key, value] : node.entries) {
-      if (!keys.insert(key->text).second)
-        return At(*key, Invalid("repeated key ", Quoted(key->text)));
+    for (const yaml::Node& value : node.children) {
+      if (!keys.insert(value.key).second)
+        return At(value.KeyNode(), Invalid("repeated key ", Quoted(value.key)));
       Message& entry = *message.GetReflection()->AddMessage(&message, &field);
-      status.Update(ReadValue(*key, path, *field.message_type()->map_key(), entry));
-      status.Update(ReadValue(*value, path, *field.message_type()->map_value(), entry));
+      status.Update(ReadValue(value.KeyNode(), path, *field.message_type()->map_key(), entry));
+      status.Update(ReadValue(value, path, *field.message_type()->map_value(), entry));
     }
     return status;
   }
 
-  absl::Status ReadValue(const YamlNode& node, const std::string& path,
+  absl::Status ReadValue(const yaml::Node& node, const std::string& path,
                          const FieldDescriptor& field, Message& message) {
     const google::protobuf::Reflection& reflection = *message.GetReflection();
     if (field.message_type() == google::protobuf::Struct::descriptor()) return absl::OkStatus();
@@ -163,7 +167,7 @@ class Reader {
   }
 
   const std::string& path_;
-  std::map<std::string, const YamlNode*> nodes_;  // By path.
+  std::map<std::string, const yaml::Node*> nodes_;  // By path.
 };
 
 }  // namespace
@@ -171,18 +175,18 @@ class Reader {
 absl::StatusOr<std::vector<v1::Policy>> ParsePolicies(const std::string& path,
                                                       absl::string_view text,
                                                       const std::string& its_namespace) {
-  const absl::StatusOr<std::vector<YamlNode::Pointer>> documents = ParseDocuments(text);
+  const absl::StatusOr<std::vector<yaml::Node>> documents = ParseDocuments(text);
   if (!documents.ok()) return Reader(path).InFile(documents.status());
   if (documents->empty()) return Reader(path).InFile(Invalid("1:1: the file holds no policy"));
   std::vector<v1::Policy> policies;
   std::set<PolicySet::Key> keys;
-  for (const YamlNode::Pointer& document : *documents) {
+  for (const yaml::Node& document : *documents) {
     Reader reader(path);
-    absl::StatusOr<v1::Policy> policy = reader.Read(*document, its_namespace);
+    absl::StatusOr<v1::Policy> policy = reader.Read(document, its_namespace);
     if (!policy.ok()) return policy.status();
     if (!keys.insert(PolicySet::KeyOf(*policy)).second) {
       return reader.InFile(
-          At(*document, Invalid("a second policy called ", policy->metadata().name())));
+          At(document, Invalid("a second policy called ", policy->metadata().name())));
     }
     policies.push_back(*std::move(policy));
   }

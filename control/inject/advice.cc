@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "control/config/wording.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 std::string ListOf(const std::vector<Candidate>& ports) {
@@ -67,4 +67,4 @@ void WarnOfUnseen(const Workload& workload, Notes& notes) {
                                      workload.after->admin_port)));
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

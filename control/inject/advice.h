@@ -1,4 +1,4 @@
-// What `inject` tells the person who runs it: what it chose, and what it cannot see or do for them.
+// The notes and warnings that `inject` prints: what it chose, and what the user must check.
 #pragma once
 
 #include <string>
@@ -9,18 +9,19 @@
 #include "control/inject/port_choice.h"
 #include "control/inject/workload.h"
 
-namespace outrider {
+namespace outrider::inject {
 
+// Returns `fault` as an error if `refuses` is set, and otherwise adds it to `notes` as a warning.
 absl::Status RefuseOrWarn(bool refuses, const std::string& fault, Notes& notes);
 
-// Why a workload with these ports, of which none was chosen, gets no sidecar.
+// Notes that a workload gets no sidecar because none of its ports was chosen.
 void ExplainNoSidecar(const std::vector<Candidate>& candidates, const InjectSettings& settings,
                       Notes& notes);
 
-// Which of the `candidates` the proxy takes, and which it leaves.
+// Notes which of the `candidates` the proxy takes, and which it leaves.
 void SummarizePorts(const Injection& injection, std::vector<Candidate> candidates, Notes& notes);
 
-// Of what else may reach the ports that this run hands over or gives back by number.
+// Warns that objects outside the input may refer to the ports that this run moves.
 void WarnOfUnseen(const Workload& workload, Notes& notes);
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -7,19 +7,19 @@
 #include "control/config/wording.h"
 #include "control/inject/objects.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 constexpr char kConfigKey[] = "config.yaml";
 
 }  // namespace
 
-void ConfigMaps::Add(const Yaml& config_map) {
+void ConfigMaps::Add(const yaml::Node& config_map) {
   by_name_and_namespace_[config_map["metadata"]["name"].text].emplace(NamespaceOf(config_map),
                                                                       &config_map);
 }
 
-absl::Status ConfigMaps::Resolve(const Yaml& workload, std::string& reference, Notes& notes) {
+absl::Status ConfigMaps::Resolve(const yaml::Node& workload, std::string& reference, Notes& notes) {
   if (reference.empty()) return absl::OkStatus();
   std::pair<std::string, std::string> parts = absl::StrSplit(reference, ':');
   auto& [name, key] = parts;
@@ -29,8 +29,8 @@ absl::Status ConfigMaps::Resolve(const Yaml& workload, std::string& reference, N
   auto found = named.find(space);
   if (found == named.end()) found = space.empty() ? named.begin() : named.find("");
   if (found != named.end()) {
-    const Yaml& config_map = *found->second;
-    const Yaml::Children& data = config_map["data"].children;
+    const yaml::Node& config_map = *found->second;
+    const yaml::Node::Children& data = config_map["data"].children;
     if (key.empty()) key = data.size() == 1 ? data.begin()->key : kConfigKey;
     if (absl::Status status = Check(config_map, key, notes); !status.ok()) return status;
   }
@@ -38,8 +38,8 @@ absl::Status ConfigMaps::Resolve(const Yaml& workload, std::string& reference, N
   return absl::OkStatus();
 }
 
-absl::Status ConfigMaps::Check(const Yaml& config_map, const std::string& key, Notes& notes) {
-  const Yaml& value = config_map["data"][key];
+absl::Status ConfigMaps::Check(const yaml::Node& config_map, const std::string& key, Notes& notes) {
+  const yaml::Node& value = config_map["data"][key];
   if (value.is_null()) {
     return Invalid(Describe(config_map), " has no key ", Quoted(key),
                    "; name the right one, as in --config-map NAME:KEY");
@@ -55,4 +55,4 @@ absl::Status ConfigMaps::Check(const Yaml& config_map, const std::string& key, N
   return absl::OkStatus();
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

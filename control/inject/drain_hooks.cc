@@ -14,7 +14,7 @@
 #include "control/inject/advice.h"
 #include "control/inject/hook_script.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 using std::chrono::seconds;
@@ -26,7 +26,8 @@ constexpr Duration kMaxLbDelay = std::chrono::hours(1);
 // kube-proxy syncs once a second, and connections have arrived 1.8 s after a pod's hooks began.
 constexpr seconds kRoutingLag(2);
 
-// Many clusters have CoreDNS cache its own answers for this long, and then asking again is no help.
+// Many clusters let CoreDNS cache answers for this long, so clients may get a deleted pod's
+// address.
 constexpr char kDnsLag[] = "30s";
 
 // A second each for the last connections, for their requests, and for the application to exit.
@@ -34,13 +35,14 @@ constexpr seconds kLeastAfterLag(3);
 constexpr seconds kMostForExit(5);
 constexpr seconds kMostForQuiet(15);
 
-bool IsOurs(const Yaml& hook, const Injection& injection) {
-  const Yaml& get = hook["httpGet"];
+bool IsOurs(const yaml::Node& hook, const Injection& injection) {
+  const yaml::Node& get = hook["httpGet"];
   return get["path"].text == "/drained" && get["port"].number() == injection.admin_port;
 }
 
-// `inject` cannot know what programs an image has for a hook to wait with.
-absl::Status CheckHookWaits(const Workload& workload, const Yaml& container, Notes& notes) {
+// Requires the user's own hook to wait for the drain. `inject` cannot add the wait itself, because
+// it does not know which programs the image has.
+absl::Status CheckHookWaits(const Workload& workload, const yaml::Node& container, Notes& notes) {
   const int64_t admin_port = workload.after->admin_port;
   if (WaitsForDrainFirst(container["lifecycle"]["preStop"], admin_port)) return absl::OkStatus();
   return RefuseOrWarn(
@@ -52,18 +54,19 @@ absl::Status CheckHookWaits(const Workload& workload, const Yaml& container, Not
       notes);
 }
 
-bool HasNoHandler(const Yaml& hook) {
-  return std::ranges::all_of(hook.children, [](const Yaml& handler) { return handler.is_null(); });
+bool HasNoHandler(const yaml::Node& hook) {
+  return std::ranges::all_of(hook.children,
+                             [](const yaml::Node& handler) { return handler.is_null(); });
 }
 
 // Another native sidecar gets SIGTERM only after the application, but its hook runs at once.
 absl::Status CheckOtherSidecars(const Workload& workload, Notes& notes) {
-  const auto is_handed = [&workload](const Yaml& port) {
+  const auto is_handed = [&workload](const yaml::Node& port) {
     return IsTcp(port) && workload.HandedAfter(port["containerPort"].number()) != nullptr;
   };
   absl::Status status;
-  for (const Yaml& container : (*workload.pod)["spec"]["initContainers"].children) {
-    const Yaml& hook = container["lifecycle"]["preStop"];
+  for (const yaml::Node& container : (*workload.pod)["spec"]["initContainers"].children) {
+    const yaml::Node& hook = container["lifecycle"]["preStop"];
     if (HasNoHandler(hook) || SleepOf(hook)) continue;
     if (std::ranges::any_of(container["ports"].children, is_handed)) {
       status.Update(CheckHookWaits(workload, container, notes));
@@ -72,16 +75,17 @@ absl::Status CheckOtherSidecars(const Workload& workload, Notes& notes) {
   return status;
 }
 
-// A container has one preStop handler. Returns the longest sleep that the drain stands in for.
+// Gives each container a preStop hook that waits for the drain. A container can have only one, so
+// a hook that only sleeps is replaced. Returns the longest such sleep.
 absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
   if (absl::Status status = CheckOtherSidecars(workload, notes); !status.ok()) return status;
   Injection& injection = *workload.after;
-  const Yaml ours =
-      Yaml::Literal(absl::StrCat("httpGet: {path: /drained, port: ", injection.admin_port, "}"));
+  const yaml::Node ours = yaml::Node::Literal(
+      absl::StrCat("httpGet: {path: /drained, port: ", injection.admin_port, "}"));
   seconds longest(0);
-  for (Yaml& container : workload.pod->Ensure("spec").Items("containers")) {
+  for (yaml::Node& container : workload.pod->Ensure("spec").Items("containers")) {
     const std::string name = container["name"].text;
-    const Yaml hook = container["lifecycle"]["preStop"];
+    const yaml::Node hook = container["lifecycle"]["preStop"];
     const std::optional<seconds> sleep = SleepOf(hook);
     if (sleep) {
       longest = std::max(longest, *sleep);
@@ -104,7 +108,7 @@ absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
 // gone.
 void AllowForDnsLag(Workload& workload, Notes& notes) {
   InjectSettings& settings = workload.after->settings;
-  const Yaml& object = *workload.object;
+  const yaml::Node& object = *workload.object;
   const bool rolls =
       object["kind"].text == "Deployment" && object["spec"]["strategy"]["type"].text != "Recreate";
   const auto is_drain = [](const std::string& option) {
@@ -129,7 +133,8 @@ absl::StatusOr<seconds> LbDelay(const InjectSettings& settings) {
 
 using Assignments = std::map<std::string, std::string>;
 
-// Checks them as `run` does, and leaves in `settings` one of each, in one spelling.
+// Checks the `--set` flags as `run` does. Rewrites them in `settings` so that each option appears
+// once, in its standard spelling.
 absl::StatusOr<Assignments> ReadOptions(InjectSettings& settings) {
   Layers layers;
   v1::Options& options = *layers.flags.mutable_options();
@@ -139,7 +144,7 @@ absl::StatusOr<Assignments> ReadOptions(InjectSettings& settings) {
     if (!option.ok()) return About("--set", option.status());
     values[(*option)->name()] = (*option)->Text(options);
   }
-  // The ConfigMap may hold the other half of a rule between two options.
+  // Options that conflict here may be valid together with those in the ConfigMap.
   const absl::Status whole = layers.Resolve().status();
   if (!whole.ok() && settings.config_map.empty()) return About("--set", whole);
   for (const auto& [name, value] : values) settings.assignments.push_back(name + "=" + value);
@@ -152,6 +157,7 @@ Duration Propose(const char* name, Duration value, Assignments& options) {
       .value_or(Duration::max());
 }
 
+// Fills in the drain options that the user has not set, so that the drain ends within `grace`.
 absl::Status FitTimeouts(seconds grace, seconds lag, seconds sleep, Assignments& options) {
   const Duration min_period = Propose("drain.min_period", std::max(lag, sleep), options);
   Propose("drain.quiet_period", kRoutingLag, options);
@@ -186,12 +192,12 @@ absl::StatusOr<std::vector<std::string>> AddDrain(Workload& workload, Notes& not
   const absl::StatusOr<seconds> delay = LbDelay(injection.settings);
   if (!delay.ok()) return delay.status();
   if (injection.HasDrain()) {
-    Yaml& spec = workload.pod->Ensure("spec");
+    yaml::Node& spec = workload.pod->Ensure("spec");
     const seconds grace = seconds(spec[kGrace].number(kDefaultGrace)) + *delay;
     if (*delay > seconds(0)) {
-      Yaml& undo = injection.undo.Ensure("grace");
+      yaml::Node& undo = injection.undo.Ensure("grace");
       undo.Set("from", spec[kGrace]);
-      undo.Set("to", spec.Set(kGrace, Yaml::Number(grace.count())));
+      undo.Set("to", spec.Set(kGrace, yaml::Node::Number(grace.count())));
     }
     const absl::StatusOr<seconds> sleep = AddHooks(workload, notes);
     if (!sleep.ok()) return sleep.status();
@@ -203,15 +209,15 @@ absl::StatusOr<std::vector<std::string>> AddDrain(Workload& workload, Notes& not
   return assignments;
 }
 
-void RemoveDrain(const Injection& injection, Yaml& pod) {
-  const auto restore = [](Yaml& mapping, const char* key, const Yaml& value) {
+void RemoveDrain(const Injection& injection, yaml::Node& pod) {
+  const auto restore = [](yaml::Node& mapping, const char* key, const yaml::Node& value) {
     value.is_null() ? mapping.Erase(key) : void(mapping.Set(key, value));
   };
-  Yaml& spec = pod.Ensure("spec");
-  const Yaml& grace = injection.undo["grace"];
+  yaml::Node& spec = pod.Ensure("spec");
+  const yaml::Node& grace = injection.undo["grace"];
   if (!grace.is_null() && spec[kGrace].number() == grace["to"].number())
     restore(spec, kGrace, grace["from"]);
-  for (Yaml& container : spec.Items("containers")) {
+  for (yaml::Node& container : spec.Items("containers")) {
     if (!IsOurs(container["lifecycle"]["preStop"], injection)) continue;
     restore(container.Ensure("lifecycle"), "preStop",
             injection.undo["preStop"][container["name"].text]);
@@ -219,4 +225,4 @@ void RemoveDrain(const Injection& injection, Yaml& pod) {
   }
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -1,4 +1,4 @@
-// The application's part in a drain, and the timeouts that fit the drain into the grace period.
+// The application's preStop hooks, and the timeouts that fit a drain into the grace period.
 #pragma once
 
 #include <string>
@@ -6,14 +6,15 @@
 
 #include "absl/status/statusor.h"
 #include "control/inject/workload.h"
+#include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
 // Makes the application's containers wait for the drain, and lengthens the grace period by
 // `--lb-delay`. Returns the sidecar's options as NAME=VALUE, the user's among them.
 absl::StatusOr<std::vector<std::string>> AddDrain(Workload& workload, Notes& notes);
 
-// What the user has changed since stays.
-void RemoveDrain(const Injection& injection, Yaml& pod);
+// Undoes AddDrain, except for hooks and grace periods that the user has changed since.
+void RemoveDrain(const Injection& injection, yaml::Node& pod);
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 constexpr double kLongestSleepSeconds = 1e9;
@@ -67,9 +67,9 @@ std::vector<Statement> SplitScript(absl::string_view script) {
   return statements;
 }
 
-std::vector<Statement> StatementsOf(const Yaml& hook) {
+std::vector<Statement> StatementsOf(const yaml::Node& hook) {
   std::vector<std::string> command;
-  for (const Yaml& word : hook["exec"]["command"].children) command.push_back(word.text);
+  for (const yaml::Node& word : hook["exec"]["command"].children) command.push_back(word.text);
   const std::span<const std::string> words = Unwrapped(command);
   if (Runs(words, {"sh", "ash", "bash", "dash", "ksh", "zsh"})) {
     for (size_t i = 1; i + 1 < words.size() && words[i].find('/') == std::string::npos; ++i) {
@@ -114,7 +114,7 @@ std::optional<double> SecondsIdle(const Statement& statement) {
 
 }  // namespace
 
-std::optional<std::chrono::seconds> SleepOf(const Yaml& hook) {
+std::optional<std::chrono::seconds> SleepOf(const yaml::Node& hook) {
   if (!hook["sleep"].is_null()) return std::chrono::seconds(hook["sleep"]["seconds"].number());
   if (hook["exec"]["command"].children.empty()) return std::nullopt;
   double sum = 0;
@@ -126,7 +126,7 @@ std::optional<std::chrono::seconds> SleepOf(const Yaml& hook) {
   return std::chrono::seconds(static_cast<int64_t>(std::ceil(std::min(sum, kLongestSleepSeconds))));
 }
 
-bool WaitsForDrainFirst(const Yaml& hook, int64_t admin_port) {
+bool WaitsForDrainFirst(const yaml::Node& hook, int64_t admin_port) {
   const std::string url_end = absl::StrCat(":", admin_port, "/drained");
   for (const Statement& statement : StatementsOf(hook)) {
     if (SecondsIdle(statement)) continue;
@@ -138,4 +138,4 @@ bool WaitsForDrainFirst(const Yaml& hook, int64_t admin_port) {
   return false;
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

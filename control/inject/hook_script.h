@@ -1,4 +1,4 @@
-// What a container's preStop hook does, as far as its words tell.
+// Reads a container's preStop hook to find out whether it only sleeps, or waits for the drain.
 #pragma once
 
 #include <chrono>
@@ -7,12 +7,12 @@
 
 #include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
 // How long the hook sleeps, rounded up, if it does nothing else.
-std::optional<std::chrono::seconds> SleepOf(const Yaml& hook);
+std::optional<std::chrono::seconds> SleepOf(const yaml::Node& hook);
 
 // Whether it waits for /drained on this port before it does anything but sleep.
-bool WaitsForDrainFirst(const Yaml& hook, int64_t admin_port);
+bool WaitsForDrainFirst(const yaml::Node& hook, int64_t admin_port);
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -18,15 +18,16 @@
 #include "control/inject/reachability.h"
 #include "control/inject/services.h"
 #include "control/inject/sidecar.h"
+#include "control/yaml/emitter.h"
 #include "control/yaml/spelling.h"
 #include "control/yaml/splice.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 constexpr size_t kMaxHandedPorts = 256;
 
-// Why the workload is not ours to change, or nothing.
+// Why the workload must be left alone, or null if it may be changed.
 const char* Exemption(const Workload& workload, bool removes) {
   if (!ControllerOf(*workload.object).is_null()) {
     return "another object controls it, and would undo the change";
@@ -38,10 +39,10 @@ const char* Exemption(const Workload& workload, bool removes) {
          "change; run inject as Helm's post-renderer, with the plugin in k8s/helm";
 }
 
-// Taking the sidecar out writes the application's ports back as they were when it went in.
-absl::Status CheckPortsUnchanged(const Injection& injection, const Yaml& pod) {
-  for (const Yaml& container : pod["spec"]["containers"].children) {
-    for (const Yaml& declared : container["ports"].children) {
+// Removal restores the ports that the annotation records, which would lose a later edit of one.
+absl::Status CheckPortsUnchanged(const Injection& injection, const yaml::Node& pod) {
+  for (const yaml::Node& container : pod["spec"]["containers"].children) {
+    for (const yaml::Node& declared : container["ports"].children) {
       for (const HandedPort& port : injection.ports) {
         if (declared["name"].text == port.DirectName() &&
             declared["containerPort"].number() != port.application) {
@@ -80,10 +81,11 @@ absl::Status CheckSettings(const Workload& workload) {
   return absl::OkStatus();
 }
 
+// One run over the input. It edits `objects`, and compares them with their `originals`.
 class Injector {
  public:
-  Injector(const InjectRequest& request, std::vector<Yaml*> originals, std::vector<Yaml*> objects,
-           Notes& notes)
+  Injector(const InjectRequest& request, std::vector<yaml::Node*> originals,
+           std::vector<yaml::Node*> objects, Notes& notes)
       : request_(request),
         originals_(std::move(originals)),
         objects_(std::move(objects)),
@@ -92,7 +94,7 @@ class Injector {
   absl::Status Run() {
     if (absl::Status status = Read(); !status.ok()) return status;
     const WorkloadIndex index(workloads_);
-    for (Yaml* service : services_) selected_[service] = Connect(*service, index);
+    for (yaml::Node* service : services_) selected_[service] = Connect(*service, index);
     for (Workload& workload : workloads_) {
       absl::Status status =
           Speaking(*workload.object, [&](Notes& notes) { return Plan(workload, notes); });
@@ -114,7 +116,7 @@ class Injector {
       return absl::OkStatus();
     }
     PolicyEditor editor(policies);
-    for (const Yaml* policy : policies_) {
+    for (const yaml::Node* policy : policies_) {
       status = Speaking(*policy, [&](Notes& notes) { return editor.Edit(*policy, notes); });
       if (!status.ok()) return status;
     }
@@ -124,28 +126,28 @@ class Injector {
   absl::StatusOr<std::string> Patch() const {
     std::string text;
     for (size_t i = 0; i < objects_.size(); ++i) {
-      const Yaml& was = *originals_[i];
+      const yaml::Node& was = *originals_[i];
       if (was == *objects_[i]) continue;
       if (was["metadata"]["name"].is_null()) {
         return Invalid(Describe(was), ": a patch needs the object to have a metadata.name");
       }
       absl::StrAppend(&text, text.empty() ? "" : "---\n",
-                      Emit(MergePatch(was, *objects_[i]), Notation::kYaml), "\n");
+                      yaml::Emit(MergePatch(was, *objects_[i]), yaml::Notation::kYaml), "\n");
     }
     return text;
   }
 
  private:
-  // A workload that is to have the sidecar. Meanwhile its pod is without one.
+  // A workload that is to get the sidecar. Between Plan and Add, its pod has none.
   struct Change {
     Workload* workload;
-    Yaml live_pod;  // As it is in the cluster, or null.
-    Yaml former;    // The container that it had.
+    yaml::Node live_pod;  // As it is in the cluster, or null.
+    yaml::Node former;    // The container that it had.
     std::vector<Candidate> candidates;
   };
 
   // Runs a step, and puts the object's name before each of its notes and its error.
-  absl::Status Speaking(const Yaml& object, absl::FunctionRef<absl::Status(Notes&)> step) {
+  absl::Status Speaking(const yaml::Node& object, absl::FunctionRef<absl::Status(Notes&)> step) {
     Notes notes;
     const absl::Status status = step(notes);
     std::set<absl::string_view> said;
@@ -161,15 +163,16 @@ class Injector {
       if (!port.ok()) return port.status();
       ports_.push_back(*std::move(port));
     }
-    for (Yaml* object : objects_) {
+    for (yaml::Node* object : objects_) {
       absl::Status status = Speaking(*object, [&](Notes& notes) { return Sort(*object, notes); });
       if (!status.ok()) return status;
     }
     return absl::OkStatus();
   }
 
-  absl::Status Sort(Yaml& object, Notes& notes) {
-    const absl::StatusOr<Yaml*> pod = PodOf(object);
+  // Files the object under its kind.
+  absl::Status Sort(yaml::Node& object, Notes& notes) {
+    const absl::StatusOr<yaml::Node*> pod = PodOf(object);
     if (!pod.ok()) return pod.status();
     if (*pod != nullptr && IsWorkloadKind(ControllerOf(object))) {
       // It is a copy of its owner's template, so it has no say in Services and policies either.
@@ -199,7 +202,7 @@ class Injector {
       notes.push_back(absl::StrCat("left alone, because ", reason));
       return absl::OkStatus();
     }
-    Change change = {&workload, IsLive(*workload.object) ? *workload.pod : Yaml()};
+    Change change = {&workload, IsLive(*workload.object) ? *workload.pod : yaml::Node()};
     if (workload.before) {
       absl::Status status = CheckPortsUnchanged(*workload.before, *workload.pod);
       if (!status.ok()) return status;
@@ -278,7 +281,7 @@ class Injector {
   }
 
   absl::Status MoveServices() {
-    for (Yaml* service : services_) {
+    for (yaml::Node* service : services_) {
       absl::Status status = Speaking(*service, [&](Notes& notes) {
         return RetargetService(selected_[service], request_.first_step, *service, notes);
       });
@@ -310,16 +313,16 @@ class Injector {
   }
 
   const InjectRequest& request_;
-  const std::vector<Yaml*> originals_;
-  const std::vector<Yaml*> objects_;
+  const std::vector<yaml::Node*> originals_;
+  const std::vector<yaml::Node*> objects_;
   Notes& notes_;
   std::vector<PortRequest> ports_;
   std::vector<Workload> workloads_;
-  std::vector<Yaml*> services_;
-  std::vector<Yaml*> policies_;
+  std::vector<yaml::Node*> services_;
+  std::vector<yaml::Node*> policies_;
   ConfigMaps config_maps_;
-  bool has_sidecars_ = false;                               // In the input.
-  std::map<const Yaml*, std::vector<Workload*>> selected_;  // By each Service.
+  bool has_sidecars_ = false;                                     // In the input.
+  std::map<const yaml::Node*, std::vector<Workload*>> selected_;  // By each Service.
   std::vector<Change> changes_;
 };
 
@@ -327,17 +330,17 @@ class Injector {
 
 absl::StatusOr<std::string> Inject(const std::string& source, absl::string_view input,
                                    const InjectRequest& request, Notes& notes) {
-  const std::string text = Respell(input);
-  absl::StatusOr<Yaml> was = Yaml::ParseStream(text);
+  const std::string text = yaml::Respell(input);
+  absl::StatusOr<yaml::Node> was = yaml::Node::ParseStream(text);
   if (!was.ok()) return Invalid(source, ":", was.status().message());
-  Yaml now = *was;
-  const absl::StatusOr<std::vector<Yaml*>> originals = ObjectsOf(*was);
+  yaml::Node now = *was;
+  const absl::StatusOr<std::vector<yaml::Node*>> originals = ObjectsOf(*was);
   if (!originals.ok()) return originals.status();
   Injector injector(request, *originals, *ObjectsOf(now), notes);
   if (absl::Status status = injector.Run(); !status.ok()) return status;
   if (request.as_patch) return injector.Patch();
   bool rewritten = false;
-  std::string result = Splice(text, was->children.all(), now.children.all(), rewritten);
+  std::string result = yaml::Splice(text, was->children.all(), now.children.all(), rewritten);
   if (rewritten) {
     notes.push_back(
         "a document could not be edited in place, so it is written anew: it means the "
@@ -346,4 +349,4 @@ absl::StatusOr<std::string> Inject(const std::string& source, absl::string_view 
   return result;
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -7,8 +7,9 @@
 #include "absl/strings/strip.h"
 #include "control/config/wording.h"
 #include "control/inject/objects.h"
+#include "control/yaml/emitter.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 constexpr char kAnnotation[] = "outrider.internal/injection";
@@ -37,7 +38,7 @@ constexpr auto kSwitches = std::to_array<Flag<bool>>({
 
 int64_t OutboundPort(absl::string_view outbound) {
   outbound = absl::StripPrefix(outbound, "tcp:");
-  return Yaml::String(outbound.substr(0, outbound.find('='))).number(-1);
+  return yaml::Node::String(outbound.substr(0, outbound.find('='))).number(-1);
 }
 
 void InjectSettings::Update(const InjectSettings& later) {
@@ -57,22 +58,22 @@ void InjectSettings::Update(const InjectSettings& later) {
   }
 }
 
-absl::StatusOr<std::optional<Injection>> Injection::Read(const Yaml& pod) {
-  const Yaml& annotation = pod["metadata"]["annotations"][kAnnotation];
+absl::StatusOr<std::optional<Injection>> Injection::Read(const yaml::Node& pod) {
+  const yaml::Node& annotation = pod["metadata"]["annotations"][kAnnotation];
   if (annotation.is_null()) return std::optional<Injection>();
-  const Yaml record = Yaml::Parse(annotation.text).value_or(Yaml());
+  const yaml::Node record = yaml::Node::Parse(annotation.text).value_or(yaml::Node());
   Injection injection = {.admin_port = record["admin"].number(), .undo = record["undo"]};
   InjectSettings& settings = injection.settings;
   for (const auto& [flag, text] : kTexts) settings.*text = record[flag].text;
   for (const auto& [flag, list] : kLists) {
-    for (const Yaml& value : record[flag].children) (settings.*list).push_back(value.text);
+    for (const yaml::Node& value : record[flag].children) (settings.*list).push_back(value.text);
   }
   for (const auto& [flag, on] : kSwitches) settings.*on = record[flag].is_true();
-  for (const Yaml& port : record["ports"].children) {
+  for (const yaml::Node& port : record["ports"].children) {
     injection.ports.push_back(
         {port.key, port["scheme"].text, port["application"].number(), port["proxy"].number()});
   }
-  const bool undo_fits = injection.undo.is_null() || injection.undo.kind == Yaml::Kind::kMapping;
+  const bool undo_fits = injection.undo.is_null() || injection.undo.kind == yaml::Kind::kMapping;
   if (injection.admin_port == 0 || !undo_fits || injection.Find(&HandedPort::proxy, 0) != nullptr ||
       injection.Find(&HandedPort::application, 0) != nullptr) {
     return Invalid("the annotation ", kAnnotation,
@@ -81,28 +82,29 @@ absl::StatusOr<std::optional<Injection>> Injection::Read(const Yaml& pod) {
   return std::optional(std::move(injection));
 }
 
-void Injection::Erase(Yaml& pod) { Annotate(pod, kAnnotation, {}); }
+void Injection::Erase(yaml::Node& pod) { Annotate(pod, kAnnotation, {}); }
 
-void Injection::Write(Yaml& pod) const {
-  Yaml record;
+void Injection::Write(yaml::Node& pod) const {
+  yaml::Node record;
   for (const auto& [flag, text] : kTexts) {
-    if (!(settings.*text).empty()) record.Set(flag, Yaml::String(settings.*text));
+    if (!(settings.*text).empty()) record.Set(flag, yaml::Node::String(settings.*text));
   }
   for (const auto& [flag, list] : kLists) {
-    for (const std::string& value : settings.*list) record.Ensure(flag).Append(Yaml::String(value));
+    for (const std::string& value : settings.*list)
+      record.Ensure(flag).Append(yaml::Node::String(value));
   }
   for (const auto& [flag, on] : kSwitches) {
-    if (settings.*on) record.Set(flag, Yaml::Literal("true"));
+    if (settings.*on) record.Set(flag, yaml::Node::Literal("true"));
   }
   for (const HandedPort& port : ports) {
-    Yaml& entry = record.Ensure("ports").Ensure(port.name);
-    entry.Set("scheme", Yaml::String(port.scheme));
-    entry.Set("application", Yaml::Number(port.application));
-    entry.Set("proxy", Yaml::Number(port.proxy));
+    yaml::Node& entry = record.Ensure("ports").Ensure(port.name);
+    entry.Set("scheme", yaml::Node::String(port.scheme));
+    entry.Set("application", yaml::Node::Number(port.application));
+    entry.Set("proxy", yaml::Node::Number(port.proxy));
   }
-  record.Set("admin", Yaml::Number(admin_port));
+  record.Set("admin", yaml::Node::Number(admin_port));
   if (!undo.is_null()) record.Set("undo", undo);
-  Annotate(pod, kAnnotation, Yaml::String(Emit(record, Notation::kJson)));
+  Annotate(pod, kAnnotation, yaml::Node::String(yaml::Emit(record, yaml::Notation::kJson)));
 }
 
 const HandedPort* Injection::Find(int64_t HandedPort::* side, int64_t number) const {
@@ -110,4 +112,4 @@ const HandedPort* Injection::Find(int64_t HandedPort::* side, int64_t number) co
   return found == ports.end() ? nullptr : &*found;
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -1,4 +1,4 @@
-// What is asked of an injection, and what a pod remembers of one.
+// The settings of an injection, and the annotation in which a pod records them.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
 // Lines for the person who runs the command.
 using Notes = std::vector<std::string>;
@@ -18,7 +18,7 @@ using Notes = std::vector<std::string>;
 // With the value "false", on a workload or its pod, it keeps the sidecar out.
 inline constexpr char kOptOutAnnotation[] = "outrider.internal/inject";
 
-// The flags that a pod keeps. Empty or false stands for one that was not given.
+// The flags that a pod records for later runs. Empty or false stands for one that was not given.
 struct InjectSettings {
   // Takes each flag that `later` has. Options add up, and so do calls on different ports.
   void Update(const InjectSettings& later);
@@ -45,7 +45,7 @@ int64_t OutboundPort(absl::string_view outbound);
 
 // A port of the application whose traffic the proxy takes.
 struct HandedPort {
-  // The name of the application's own port, once its first name stands for the proxy's.
+  // The new name of the application's own port, whose old name goes to the proxy's port.
   std::string DirectName() const { return "direct-" + std::to_string(application); }
 
   std::string name;    // Of its listener and its upstream.
@@ -54,14 +54,16 @@ struct HandedPort {
   int64_t proxy = 0;
 };
 
-// Kept in an annotation of the pod, so that it survives a trip through the API server.
+// What was done to one pod. It is stored in an annotation of the pod, so that a later run can
+// update or remove the sidecar.
 struct Injection {
-  // Nothing if the pod has none.
-  static absl::StatusOr<std::optional<Injection>> Read(const Yaml& pod);
-  static void Erase(Yaml& pod);
-  void Write(Yaml& pod) const;
+  // Returns nothing if the pod has no such annotation, and an error if it is damaged.
+  static absl::StatusOr<std::optional<Injection>> Read(const yaml::Node& pod);
+  static void Erase(yaml::Node& pod);
+  void Write(yaml::Node& pod) const;
 
-  // Where the proxy only carries calls out, nothing is routed to it, and a Job should end at once.
+  // False if the proxy only carries calls out: nothing is routed to it, and a Job should end at
+  // once.
   bool HasDrain() const { return !ports.empty() || !settings.config_map.empty(); }
 
   // The port that has this `number` as its `side`, or null.
@@ -70,11 +72,11 @@ struct Injection {
   InjectSettings settings;
   std::vector<HandedPort> ports;
   int64_t admin_port = 0;
-  Yaml undo;  // What removal cannot tell from the pod.
+  yaml::Node undo;  // The values that injection replaced, for removal to restore.
 };
 
 inline std::span<const HandedPort> PortsIn(const std::optional<Injection>& injection) {
   return injection ? injection->ports : std::span<const HandedPort>();
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

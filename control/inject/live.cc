@@ -4,53 +4,53 @@
 
 #include "control/inject/objects.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
-bool IsDaemonSet(const Yaml& workload) { return workload["kind"].text == "DaemonSet"; }
+bool IsDaemonSet(const yaml::Node& workload) { return workload["kind"].text == "DaemonSet"; }
 
-int64_t PodCount(const Yaml& workload) {
+int64_t PodCount(const yaml::Node& workload) {
   return workload["status"][IsDaemonSet(workload) ? "currentNumberScheduled" : "replicas"].number();
 }
 
-void MarkDeleted(const Yaml& was, const std::string& key, Yaml& now) {
+void MarkDeleted(const yaml::Node& was, const std::string& key, yaml::Node& now) {
   if (was[key].key == key && now[key].is_null()) now.Set(key, {});
 }
 
 }  // namespace
 
-bool IsLive(const Yaml& object) { return !object["metadata"]["uid"].is_null(); }
+bool IsLive(const yaml::Node& object) { return !object["metadata"]["uid"].is_null(); }
 
-bool BelongsToHelmRelease(const Yaml& object) {
+bool BelongsToHelmRelease(const yaml::Node& object) {
   return IsLive(object) &&
          !object["metadata"]["annotations"]["meta.helm.sh/release-name"].is_null();
 }
 
-bool HasRunningPods(const Yaml& workload) { return PodCount(workload) > 0; }
+bool HasRunningPods(const yaml::Node& workload) { return PodCount(workload) > 0; }
 
-bool IsRollingOut(const Yaml& workload) {
+bool IsRollingOut(const yaml::Node& workload) {
   // A ReplicaSet replaces no pod by itself, and does not count the new ones.
   if (!HasRunningPods(workload) || workload["kind"].text == "ReplicaSet") return false;
-  const Yaml& status = workload["status"];
-  const Yaml& updated =
+  const yaml::Node& status = workload["status"];
+  const yaml::Node& updated =
       status[IsDaemonSet(workload) ? "updatedNumberScheduled" : "updatedReplicas"];
   return status["observedGeneration"].number() < workload["metadata"]["generation"].number() ||
          updated.number() < PodCount(workload);
 }
 
-void MarkDeletions(const Yaml& was, Yaml& now) {
+void MarkDeletions(const yaml::Node& was, yaml::Node& now) {
   auto old = was["spec"]["containers"].children.begin();
-  for (Yaml& container : now.Ensure("spec").Items("containers")) {
-    const Yaml& old_container = *old++;
-    const Yaml& old_hook = old_container["lifecycle"]["preStop"];
+  for (yaml::Node& container : now.Ensure("spec").Items("containers")) {
+    const yaml::Node& old_container = *old++;
+    const yaml::Node& old_hook = old_container["lifecycle"]["preStop"];
     if (!container["lifecycle"]["preStop"].is_null()) {
-      for (const Yaml& handler : old_hook.children) {
+      for (const yaml::Node& handler : old_hook.children) {
         MarkDeleted(old_hook, handler.key, container.Ensure("lifecycle").Ensure("preStop"));
       }
     }
-    for (const Yaml& old_port : old_container["ports"].children) {
+    for (const yaml::Node& old_port : old_container["ports"].children) {
       if (!IsTcp(old_port) || old_port["hostPort"].key.empty()) continue;
-      for (Yaml& port : container.Items("ports")) {
+      for (yaml::Node& port : container.Items("ports")) {
         if (!IsTcp(port) || port["containerPort"].number() != old_port["containerPort"].number()) {
           continue;
         }
@@ -60,4 +60,4 @@ void MarkDeletions(const Yaml& was, Yaml& now) {
   }
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

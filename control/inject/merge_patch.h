@@ -1,11 +1,12 @@
+// The patch that `--output kustomize` prints.
 #pragma once
 
 #include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
-// The strategic merge patch by which Kustomize makes the object `now` of the object `was`. It goes
-// by names and not by positions, so it outlives changes to the rest of the object.
-Yaml MergePatch(const Yaml& was, const Yaml& now);
+// The strategic merge patch that turns the object `was` into `now`. It finds list items by name and
+// not by position, so it still applies after the rest of the object has changed.
+yaml::Node MergePatch(const yaml::Node& was, const yaml::Node& now);
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -5,34 +5,34 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 bool HasPorts(const Workload* workload) {
   return !workload->ports.empty() || (workload->after && !workload->after->ports.empty());
 }
 
-bool IsConfinedToOneNamespace(const Yaml& peer) {
+bool IsConfinedToOneNamespace(const yaml::Node& peer) {
   return peer["ipBlock"].is_null() &&
          (peer["namespaceSelector"].is_null() || !NamespaceNamedBy(peer).empty());
 }
 
-Audience Gather(const std::string& space, const Yaml& peers, const WorkloadIndex& index) {
+Audience Gather(const std::string& space, const yaml::Node& peers, const WorkloadIndex& index) {
   Audience audience;
   std::set<Workload*> workloads;
-  const auto add = [&](const std::string& where, const Yaml& selector) {
+  const auto add = [&](const std::string& where, const yaml::Node& selector) {
     for (Workload* workload : index.Select(where, selector)) {
       if (HasPorts(workload)) workloads.insert(workload);
     }
   };
-  if (peers.children.empty()) add("", Yaml());
-  for (const Yaml& peer : peers.children) {
+  if (peers.children.empty()) add("", yaml::Node());
+  for (const yaml::Node& peer : peers.children) {
     const bool is_local = peer["ipBlock"].is_null() && peer["namespaceSelector"].is_null();
     add(is_local ? space : NamespaceNamedBy(peer), peer["podSelector"]);
   }
   audience.workloads.assign(workloads.begin(), workloads.end());
   if (workloads.size() == 1 && peers.children.size() == 1) {
-    const Yaml& peer = *peers.children.begin();
+    const yaml::Node& peer = *peers.children.begin();
     audience.is_shared = !IsConfinedToOneNamespace(peer) ||
                          !audience.workloads[0]->IsSingledOutBy(peer["podSelector"]);
   }
@@ -41,21 +41,22 @@ Audience Gather(const std::string& space, const Yaml& peers, const WorkloadIndex
 
 }  // namespace
 
-std::string NamespaceNamedBy(const Yaml& peer) {
+std::string NamespaceNamedBy(const yaml::Node& peer) {
   return RequiredValue(peer["namespaceSelector"], "kubernetes.io/metadata.name").value_or("");
 }
 
-NetworkPolicies::NetworkPolicies(const std::vector<Yaml*>& policies, const WorkloadIndex& index) {
-  for (Yaml* policy : policies) {
+NetworkPolicies::NetworkPolicies(const std::vector<yaml::Node*>& policies,
+                                 const WorkloadIndex& index) {
+  for (yaml::Node* policy : policies) {
     std::vector<Rule>& rules = rules_[policy];
-    Yaml* spec = policy->Find("spec");
+    yaml::Node* spec = policy->Find("spec");
     if (spec == nullptr) continue;
-    const auto add = [&rules](Yaml& rule, Audience& audience, bool is_ingress) {
+    const auto add = [&rules](yaml::Node& rule, Audience& audience, bool is_ingress) {
       audience.rules.emplace(rule);
       rules.push_back({&rule, &audience, is_ingress});
     };
     const std::string space = NamespaceOf(*policy);
-    Yaml peers;
+    yaml::Node peers;
     peers.Append({}).Set("podSelector", (*spec)["podSelector"]);
     Audience& subjects = AudienceOf(space, peers, index);
     if (subjects.policies.empty()) {
@@ -64,18 +65,19 @@ NetworkPolicies::NetworkPolicies(const std::vector<Yaml*>& policies, const Workl
       }
     }
     subjects.policies.push_back(policy);
-    for (Yaml& rule : spec->Items("ingress")) add(rule, subjects, true);
-    for (Yaml& rule : spec->Items("egress")) add(rule, AudienceOf(space, rule["to"], index), false);
+    for (yaml::Node& rule : spec->Items("ingress")) add(rule, subjects, true);
+    for (yaml::Node& rule : spec->Items("egress"))
+      add(rule, AudienceOf(space, rule["to"], index), false);
   }
 }
 
-Audience& NetworkPolicies::AudienceOf(const std::string& space, const Yaml& peers,
+Audience& NetworkPolicies::AudienceOf(const std::string& space, const yaml::Node& peers,
                                       const WorkloadIndex& index) {
-  const bool depends_on_space = std::ranges::any_of(peers.children, [](const Yaml& peer) {
+  const bool depends_on_space = std::ranges::any_of(peers.children, [](const yaml::Node& peer) {
     return peer["ipBlock"].is_null() && peer["namespaceSelector"].is_null();
   });
   const auto [entry, is_new] = audiences_.try_emplace(
-      absl::StrCat(depends_on_space ? space : "", " ", Emit(peers, Notation::kJson)));
+      absl::StrCat(depends_on_space ? space : "", " ", yaml::Emit(peers, yaml::Notation::kJson)));
   Audience& audience = entry->second;
   if (is_new) {
     audience = Gather(space, peers, index);
@@ -90,8 +92,8 @@ const std::vector<const Audience*>& NetworkPolicies::AudiencesWith(const Workloa
   return found != by_workload_.end() ? found->second : kNone;
 }
 
-std::vector<const Yaml*> NetworkPolicies::Covering(const Workload& workload) const {
-  std::vector<const Yaml*> policies;
+std::vector<const yaml::Node*> NetworkPolicies::Covering(const Workload& workload) const {
+  std::vector<const yaml::Node*> policies;
   for (const Audience* audience : AudiencesWith(workload)) {
     policies.insert(policies.end(), audience->policies.begin(), audience->policies.end());
   }
@@ -123,4 +125,4 @@ bool NetworkPolicies::WouldOpen(const Workload& workload, int64_t application,
   });
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -9,8 +9,9 @@
 
 #include "control/inject/port_rule.h"
 #include "control/inject/workload_index.h"
+#include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
 // The pods at whose ports a rule admits traffic: those of its policy if it is for ingress, and
 // those of its `to` if it is for egress. Rules with the same selectors have the same one.
@@ -19,25 +20,26 @@ struct Audience {
   // It may hold the pods of more than one workload, within the input or not. A number that is added
   // to its rules is then opened on them all.
   bool is_shared = true;
-  std::set<PortRule> rules;           // As they are in the input.
-  std::vector<const Yaml*> policies;  // Those that have it as their `podSelector`.
+  std::set<PortRule> rules;                 // As they are in the input.
+  std::vector<const yaml::Node*> policies;  // Those that have it as their `podSelector`.
 };
 
+// Holds pointers to the policies and the workloads, which must outlive it.
 class NetworkPolicies {
  public:
   struct Rule {
-    Yaml* yaml;
+    yaml::Node* yaml;
     const Audience* audience;
     bool is_ingress;
   };
 
   // The workloads' ports must have been chosen.
-  NetworkPolicies(const std::vector<Yaml*>& policies, const WorkloadIndex& index);
+  NetworkPolicies(const std::vector<yaml::Node*>& policies, const WorkloadIndex& index);
 
-  const std::vector<Rule>& RulesOf(const Yaml& policy) const { return rules_.at(&policy); }
+  const std::vector<Rule>& RulesOf(const yaml::Node& policy) const { return rules_.at(&policy); }
 
-  // Those that select the workload's pods.
-  std::vector<const Yaml*> Covering(const Workload& workload) const;
+  // The policies that select the workload's pods.
+  std::vector<const yaml::Node*> Covering(const Workload& workload) const;
 
   // Whether a rule with a shared audience would have to admit the proxy's number for this port.
   bool SharesRuleFor(const Workload& workload, int64_t application) const;
@@ -47,15 +49,16 @@ class NetworkPolicies {
 
  private:
   // `peers` is a list as in a rule's `to`.
-  Audience& AudienceOf(const std::string& space, const Yaml& peers, const WorkloadIndex& index);
+  Audience& AudienceOf(const std::string& space, const yaml::Node& peers,
+                       const WorkloadIndex& index);
   const std::vector<const Audience*>& AudiencesWith(const Workload& workload) const;
 
   std::map<std::string, Audience> audiences_;
   std::map<const Workload*, std::vector<const Audience*>> by_workload_;
-  std::map<const Yaml*, std::vector<Rule>> rules_;
+  std::map<const yaml::Node*, std::vector<Rule>> rules_;
 };
 
 // The one namespace that a peer's `namespaceSelector` asks for by name, or else an empty string.
-std::string NamespaceNamedBy(const Yaml& peer);
+std::string NamespaceNamedBy(const yaml::Node& peer);
 
-}  // namespace outrider
+}  // namespace outrider::inject

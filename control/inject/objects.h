@@ -1,4 +1,4 @@
-// What Kubernetes objects are, and which of them concern which pods.
+// Small questions about Kubernetes objects: their kinds, owners, pods and selectors.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@
 #include "absl/strings/string_view.h"
 #include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
 inline constexpr size_t kMaxObjects = 200'000;
 inline constexpr int64_t kLastPort = 65535;
@@ -20,39 +20,40 @@ inline constexpr auto kProbes =
     std::to_array<const char*>({"startupProbe", "readinessProbe", "livenessProbe"});
 
 // The objects of a list of documents, with those inside any List.
-absl::StatusOr<std::vector<Yaml*>> ObjectsOf(Yaml& documents);
+absl::StatusOr<std::vector<yaml::Node*>> ObjectsOf(yaml::Node& documents);
 
-// Other API groups have kinds of the same names, such as Knative's Service.
-bool IsKind(const Yaml& object, absl::string_view api_version, absl::string_view kind);
+// The API version matters because other groups have kinds of the same names, such as Knative's
+// Service.
+bool IsKind(const yaml::Node& object, absl::string_view api_version, absl::string_view kind);
 
-// Of an object, or of a reference to one.
-bool IsWorkloadKind(const Yaml& object);
+// Whether an object, or a reference to one, is of a kind that makes pods.
+bool IsWorkloadKind(const yaml::Node& object);
 
 // The reference to the owner that controls the object, or null.
-const Yaml& ControllerOf(const Yaml& object);
+const yaml::Node& ControllerOf(const yaml::Node& object);
 
 // Such as `Deployment "shop/web"`.
-std::string Describe(const Yaml& object);
+std::string Describe(const yaml::Node& object);
 
 // The mapping with the `metadata` and `spec` of the object's pods, or null if it is no workload.
 // It is an error if a part that injection edits has the wrong type.
-absl::StatusOr<Yaml*> PodOf(Yaml& object);
+absl::StatusOr<yaml::Node*> PodOf(yaml::Node& object);
 
-// Empty if it names none.
-const std::string& NamespaceOf(const Yaml& object);
+// Empty if the object names no namespace.
+const std::string& NamespaceOf(const yaml::Node& object);
 
-// By a LabelSelector, of which an empty one matches everything.
-bool Matches(const Yaml& selector, const Yaml& labels);
+// Whether `labels` satisfy a LabelSelector. An empty selector matches everything.
+bool Matches(const yaml::Node& selector, const yaml::Node& labels);
 
 // The one value that a LabelSelector allows for a label, if there is just one.
-std::optional<std::string> RequiredValue(const Yaml& selector, absl::string_view key);
+std::optional<std::string> RequiredValue(const yaml::Node& selector, absl::string_view key);
 
-bool IsHeadless(const Yaml& service);
+bool IsHeadless(const yaml::Node& service);
 
-// Of a port of a container, a Service or a NetworkPolicy.
-bool IsTcp(const Yaml& port);
+// `port` may belong to a container, a Service or a NetworkPolicy.
+bool IsTcp(const yaml::Node& port);
 
-// A null value takes the annotation away, and with it whatever that leaves empty.
-void Annotate(Yaml& object, absl::string_view name, Yaml value);
+// Sets an annotation. A null value removes it, and any mapping that is then empty.
+void Annotate(yaml::Node& object, absl::string_view name, yaml::Node value);
 
-}  // namespace outrider
+}  // namespace outrider::inject

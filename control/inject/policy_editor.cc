@@ -10,13 +10,13 @@
 #include "control/inject/live.h"
 #include "control/inject/port_numbers.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
-void AddEntry(const Yaml& port, Yaml& rule) {
-  Yaml entry = {.flow = rule["ports"].children.begin()->flow};
+void AddEntry(const yaml::Node& port, yaml::Node& rule) {
+  yaml::Node entry = {.flow = rule["ports"].children.begin()->flow};
   entry.Set("port", port);
-  entry.Set("protocol", Yaml::String("TCP"));
+  entry.Set("protocol", yaml::Node::String("TCP"));
   rule.Ensure("ports").Append(std::move(entry));
 }
 
@@ -26,7 +26,7 @@ absl::Status KeepDirectCallers(const NetworkPolicies::Rule& rule, const Workload
   // With TLS, a caller in the clear is not wanted.
   if (!workload.after->settings.tls_secret.empty()) return absl::OkStatus();
   if (!rule.audience->is_shared) {
-    AddEntry(Yaml::String(port.DirectName()), *rule.yaml);
+    AddEntry(yaml::Node::String(port.DirectName()), *rule.yaml);
     return absl::OkStatus();
   }
   if (workload.HandedBefore(port.application) != nullptr) return absl::OkStatus();
@@ -80,19 +80,19 @@ void Withdraw(const NetworkPolicies::Rule& rule, const Workload& workload, const
     return;
   }
   if (HasRunningPods(*workload.object)) {
-    if (!admits_application) AddEntry(Yaml::Number(port.application), *rule.yaml);
+    if (!admits_application) AddEntry(yaml::Node::Number(port.application), *rule.yaml);
     notes.push_back(
         absl::StrCat("it still admits ", entry, "; delete that once the rollout has finished"));
     return;
   }
-  const auto is_ours = [&port](const Yaml& each) {
+  const auto is_ours = [&port](const yaml::Node& each) {
     return IsTcp(each) && each["endPort"].is_null() &&
            (each["port"].number() == port.proxy || each["port"].text == port.DirectName());
   };
-  std::vector<Yaml>& entries = rule.yaml->Ensure("ports").children.all();
+  std::vector<yaml::Node>& entries = rule.yaml->Ensure("ports").children.all();
   // So no rule is left without ports, which would admit all of them.
   if (!admits_application) {
-    std::ranges::find_if(entries, is_ours)->Set("port", Yaml::Number(port.application));
+    std::ranges::find_if(entries, is_ours)->Set("port", yaml::Node::Number(port.application));
   }
   std::erase_if(entries, is_ours);
   if (IsLive(*workload.object)) return;
@@ -102,7 +102,7 @@ void Withdraw(const NetworkPolicies::Rule& rule, const Workload& workload, const
 
 }  // namespace
 
-absl::Status PolicyEditor::Edit(const Yaml& policy, Notes& notes) {
+absl::Status PolicyEditor::Edit(const yaml::Node& policy, Notes& notes) {
   for (const NetworkPolicies::Rule& rule : policies_.RulesOf(policy)) {
     const Ports& ports = PortsOf(*rule.audience);
     for (const Port& port : ports.taken) {
@@ -158,7 +158,7 @@ absl::Status PolicyEditor::Admit(const NetworkPolicies::Rule& rule, const Port& 
   if (admitted.Admits(handed.proxy)) return absl::OkStatus();
   // The application's own port stays admitted, since old pods and Services still use it.
   if (!is_shared || IsSharedNumber(handed.proxy)) {
-    AddEntry(Yaml::Number(handed.proxy), *rule.yaml);
+    AddEntry(yaml::Node::Number(handed.proxy), *rule.yaml);
     return absl::OkStatus();
   }
   if (rule.is_ingress && IsAdmitted(workload, handed.proxy)) return absl::OkStatus();
@@ -172,10 +172,11 @@ absl::Status PolicyEditor::Admit(const NetworkPolicies::Rule& rule, const Port& 
 }
 
 bool PolicyEditor::IsAdmitted(const Workload& workload, int64_t number) const {
-  return std::ranges::any_of(policies_.Covering(workload), [&](const Yaml* policy) {
-    return std::ranges::any_of((*policy)["spec"]["ingress"].children,
-                               [&](const Yaml& rule) { return PortRule(rule).Admits(number); });
+  return std::ranges::any_of(policies_.Covering(workload), [&](const yaml::Node* policy) {
+    return std::ranges::any_of((*policy)["spec"]["ingress"].children, [&](const yaml::Node& rule) {
+      return PortRule(rule).Admits(number);
+    });
   });
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -1,3 +1,4 @@
+// Updates NetworkPolicies for the ports that move to the proxy or back.
 #pragma once
 
 #include <map>
@@ -5,8 +6,9 @@
 
 #include "absl/status/status.h"
 #include "control/inject/network_policies.h"
+#include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
 // Makes each rule of a NetworkPolicy admit the proxy where it admits the application, and nothing
 // else that it kept closed. The workloads must be as they will be in the output.
@@ -14,7 +16,7 @@ class PolicyEditor {
  public:
   explicit PolicyEditor(const NetworkPolicies& policies) : policies_(policies) {}
 
-  absl::Status Edit(const Yaml& policy, Notes& notes);
+  absl::Status Edit(const yaml::Node& policy, Notes& notes);
 
  private:
   struct Port {
@@ -22,7 +24,8 @@ class PolicyEditor {
     const HandedPort* handed;
   };
 
-  // One of each sort, so that a rule for thousands of like pods is weighed once.
+  // The ports that move in an audience's pods. Like ports are listed once, so that a rule for
+  // thousands of like pods is checked once.
   struct Ports {
     std::vector<Port> taken;
     std::vector<Port> given_back;
@@ -36,4 +39,4 @@ class PolicyEditor {
   std::map<const Audience*, Ports> ports_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::inject

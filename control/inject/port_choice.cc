@@ -11,10 +11,11 @@
 #include "absl/strings/strip.h"
 #include "control/config/wording.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
-// For a port's name, as in Istio's convention PROTOCOL[-SUFFIX], or for an `appProtocol`.
+// The scheme that a port's `appProtocol` or name implies, or an empty string if it is not HTTP. A
+// name is read by Istio's convention, PROTOCOL[-SUFFIX].
 std::string SchemeOf(absl::string_view word) {
   const std::string lower = absl::AsciiStrToLower(absl::StripPrefix(word, "kubernetes.io/"));
   const std::string protocol = lower.substr(0, lower.find('-'));
@@ -56,19 +57,19 @@ absl::StatusOr<PortRequest> PortRequest::Parse(absl::string_view text) {
 }
 
 std::vector<Candidate> CandidatesOf(const Workload& workload) {
-  const Yaml& pod = *workload.pod;
+  const yaml::Node& pod = *workload.pod;
   std::map<int64_t, Evidence> ports;
-  for (const Yaml& container : pod["spec"]["containers"].children) {
-    for (const Yaml& port : container["ports"].children) {
+  for (const yaml::Node& container : pod["spec"]["containers"].children) {
+    for (const yaml::Node& port : container["ports"].children) {
       if (IsTcp(port)) ports[port["containerPort"].number()].AddName(port["name"].text);
     }
     for (const char* probe : kProbes) {
-      const Yaml& get = container[probe]["httpGet"];
+      const yaml::Node& get = container[probe]["httpGet"];
       if (get["scheme"].text == "HTTPS") ports[NumberOf(get["port"], pod)].stated.insert("");
     }
   }
   for (const Workload::Service& service : workload.services) {
-    for (const Yaml& port : (*service.object)["spec"]["ports"].children) {
+    for (const yaml::Node& port : (*service.object)["spec"]["ports"].children) {
       const int64_t number = workload.Behind(NumberOf(TargetOf(port), pod));
       // A worker may have the labels of its web server, and would never be ready with that port.
       if (!IsTcp(port) || (!service.is_its_own && !workload.ports.contains(number))) continue;
@@ -97,8 +98,8 @@ std::vector<HandedPort> ChoosePorts(const Workload& workload,
                      scheme.empty() ? "http" : scheme, port.number});
   };
   for (PortRequest& request : requests) {
-    const int64_t number = Yaml::String(request.name).number();
-    const int64_t named = NumberOf(Yaml::String(request.name), *workload.pod);
+    const int64_t number = yaml::Node::String(request.name).number();
+    const int64_t named = NumberOf(yaml::Node::String(request.name), *workload.pod);
     const auto port = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
       return named > 0 ? candidate.number == named
                        : std::ranges::count(candidate.names, request.name) > 0;
@@ -119,4 +120,4 @@ std::vector<HandedPort> ChoosePorts(const Workload& workload,
   return ports;
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -8,7 +8,7 @@
 #include "absl/strings/string_view.h"
 #include "control/inject/workload.h"
 
-namespace outrider {
+namespace outrider::inject {
 
 // One `--port NAME[=PROTOCOL]`.
 struct PortRequest {
@@ -26,13 +26,14 @@ struct Candidate {
   std::string scheme;              // Empty unless the manifests say that it is HTTP.
 };
 
-// Of a pod without the sidecar.
+// In order of number. The workload's pod must be without the sidecar.
 std::vector<Candidate> CandidatesOf(const Workload& workload);
 
-// Those requested; with no requests, those that the workload had, or else those known to be HTTP.
-// In the input's only workload, a requested number need not be a candidate.
+// Returns the requested ports, and marks those requests as found. If none matches, it returns the
+// ports that the proxy had before, or else, with no requests, those known to be HTTP. `is_alone`
+// says that this is the input's only workload, where a requested number need not be a candidate.
 std::vector<HandedPort> ChoosePorts(const Workload& workload,
                                     const std::vector<Candidate>& candidates, bool is_alone,
                                     std::vector<PortRequest>& requests);
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -4,7 +4,7 @@
 
 #include "control/config/wording.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 constexpr int64_t kFirstProxyPort = 7680;
@@ -14,10 +14,10 @@ constexpr int64_t kFirstAdminPort = 7690;
 constexpr int64_t kFirstSharedPort = 20'000;
 constexpr int64_t kSharedPorts = 10'000;
 
-// Declared, probed or called by a hook.
-void CollectNumbers(const Yaml& value, std::set<int64_t>& numbers) {
+// Adds each port number that `value` declares, probes or calls from a hook.
+void CollectNumbers(const yaml::Node& value, std::set<int64_t>& numbers) {
   if (value.key == "containerPort" || value.key == "port") numbers.insert(value.number());
-  value.children.Visit([&numbers](const Yaml& child) { CollectNumbers(child, numbers); });
+  value.children.Visit([&numbers](const yaml::Node& child) { CollectNumbers(child, numbers); });
 }
 
 }  // namespace
@@ -92,4 +92,4 @@ absl::Status PortNumbers::Assign(Workload& workload, const std::vector<Candidate
   return absl::OkStatus();
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

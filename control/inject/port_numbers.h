@@ -1,3 +1,4 @@
+// Chooses the port numbers of the proxy's listeners and its admin endpoint.
 #pragma once
 
 #include <cstdint>
@@ -9,14 +10,14 @@
 #include "control/inject/network_policies.h"
 #include "control/inject/port_choice.h"
 
-namespace outrider {
+namespace outrider::inject {
 
 // Every sidecar starts from 7680, so a NetworkPolicy for several workloads cannot admit that number
 // for one without opening the others. A port under such a rule gets a number that follows from the
 // application's, and so stands for the same port in every pod, whenever that was injected.
 bool IsSharedNumber(int64_t proxy);
 
-// Chooses the numbers that the proxies listen on.
+// Numbers the ports of all the workloads in one input, so that shared numbers do not clash.
 class PortNumbers {
  public:
   PortNumbers(const std::vector<Workload>& workloads, const NetworkPolicies& policies);
@@ -25,7 +26,7 @@ class PortNumbers {
   absl::Status Assign(Workload& workload, const std::vector<Candidate>& candidates);
 
  private:
-  // 0 if none is free.
+  // The proxy's number for this port of the application, or 0 if none is free.
   int64_t Choose(const Workload& workload, int64_t application, const std::set<int64_t>& used);
 
   const NetworkPolicies& policies_;
@@ -33,4 +34,4 @@ class PortNumbers {
   std::map<int64_t, std::set<int64_t>> meanings_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::inject

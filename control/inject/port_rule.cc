@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-namespace outrider {
+namespace outrider::inject {
 
-PortRule::PortRule(const Yaml& rule) {
+PortRule::PortRule(const yaml::Node& rule) {
   if (rule["ports"].children.empty()) ranges_.emplace(1, kLastPort);
-  for (const Yaml& entry : rule["ports"].children) {
-    const Yaml& port = entry["port"];
+  for (const yaml::Node& entry : rule["ports"].children) {
+    const yaml::Node& port = entry["port"];
     if (!IsTcp(entry)) continue;
     if (port.is_null()) {
       ranges_.emplace(1, kLastPort);
@@ -32,4 +32,4 @@ bool PortRule::AdmitsByName(const Workload& workload, int64_t application) const
                                                 [this](const auto& name) { return Admits(name); });
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

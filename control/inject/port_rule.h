@@ -1,3 +1,4 @@
+// The ports of one NetworkPolicy rule, in a form that is quick to search.
 #pragma once
 
 #include <compare>
@@ -7,21 +8,22 @@
 #include <utility>
 
 #include "control/inject/workload.h"
+#include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
 // The TCP ports that one rule of a NetworkPolicy admits.
 class PortRule {
  public:
-  explicit PortRule(const Yaml& rule);
+  explicit PortRule(const yaml::Node& rule);
 
   bool Admits(int64_t number) const;
   bool Admits(const std::string& name) const { return names_.contains(name); }
 
-  // By a name that the workload has for that port, and that passes to the proxy's.
+  // Whether the rule names that port by a name which injection gives to the proxy's port.
   bool AdmitsByName(const Workload& workload, int64_t application) const;
 
-  // By itself, and not in a range.
+  // Whether the rule has this very number, and not merely a range that holds it.
   bool Lists(int64_t number) const { return numbers_.contains(number); }
 
   auto operator<=>(const PortRule&) const = default;
@@ -32,4 +34,4 @@ class PortRule {
   std::set<std::string> names_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -10,28 +10,30 @@
 #include "control/inject/advice.h"
 #include "proxy/config/address.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
-// As `outrider install` has them.
+// These match the controller that `outrider install` prints.
 constexpr char kControllerLabels[] = "{app.kubernetes.io/name: outrider-controller}";
 constexpr char kControllerPortName[] = "fleet";
 
 // Those of the `policies` that limit traffic of this type, which is "Ingress" or "Egress".
-std::vector<const Yaml*> Limiting(const std::string& type, std::vector<const Yaml*> policies) {
-  std::erase_if(policies, [&type](const Yaml* policy) {
-    const Yaml& spec = (*policy)["spec"];
-    const Yaml::Children& types = spec["policyTypes"].children;
+std::vector<const yaml::Node*> Limiting(const std::string& type,
+                                        std::vector<const yaml::Node*> policies) {
+  std::erase_if(policies, [&type](const yaml::Node* policy) {
+    const yaml::Node& spec = (*policy)["spec"];
+    const yaml::Node::Children& types = spec["policyTypes"].children;
     if (types.empty()) return type == "Egress" && spec["egress"].children.empty();
-    return std::ranges::count(types, type, &Yaml::text) == 0;
+    return std::ranges::count(types, type, &yaml::Node::text) == 0;
   });
   return policies;
 }
 
-// The first that has such a rule in its list called `direction`, or null.
+// The first policy whose list called `direction` has a rule that passes the test, or null.
 template <typename Test>
-const Yaml* WithRule(const std::vector<const Yaml*>& policies, const char* direction, Test test) {
-  const auto found = std::ranges::find_if(policies, [&](const Yaml* policy) {
+const yaml::Node* WithRule(const std::vector<const yaml::Node*>& policies, const char* direction,
+                           Test test) {
+  const auto found = std::ranges::find_if(policies, [&](const yaml::Node* policy) {
     return std::ranges::any_of((*policy)["spec"][direction].children, test);
   });
   return found != policies.end() ? *found : nullptr;
@@ -40,23 +42,23 @@ const Yaml* WithRule(const std::vector<const Yaml*>& policies, const char* direc
 // Why callers reach the application without the proxy, with the ways out. Empty if they do not.
 std::string WayAround(const Workload& workload, const HandedPort& port,
                       const NetworkPolicies& policies) {
-  const std::vector<const Yaml*> limiting = Limiting("Ingress", policies.Covering(workload));
+  const std::vector<const yaml::Node*> limiting = Limiting("Ingress", policies.Covering(workload));
   // The name of a port in an init container does not pass to the proxy.
   std::vector<std::string> direct_names = {port.DirectName()};
-  for (const Yaml& container : (*workload.pod)["spec"]["initContainers"].children) {
-    for (const Yaml& declared : container["ports"].children) {
+  for (const yaml::Node& container : (*workload.pod)["spec"]["initContainers"].children) {
+    for (const yaml::Node& declared : container["ports"].children) {
       if (declared["containerPort"].number() != port.application) continue;
       direct_names.push_back(declared["name"].text);
     }
   }
-  const Yaml* opening = WithRule(limiting, "ingress", [&](const Yaml& rule) {
+  const yaml::Node* opening = WithRule(limiting, "ingress", [&](const yaml::Node& rule) {
     const PortRule admitted(rule);
     return admitted.Admits(port.application) ||
            std::ranges::any_of(direct_names,
                                [&](const auto& name) { return admitted.Admits(name); });
   });
   // Where only one of the two names a namespace, they may well be applied to different ones.
-  const auto surely_covers = [&workload](const Yaml* policy) {
+  const auto surely_covers = [&workload](const yaml::Node* policy) {
     return NamespaceOf(*policy) == NamespaceOf(*workload.object);
   };
   if (opening == nullptr && std::ranges::any_of(limiting, surely_covers)) return "";
@@ -82,18 +84,19 @@ std::optional<std::string> NamespaceOfHost(const std::string& host, const std::s
 }
 
 template <typename Test>
-bool HasPeer(const Yaml& rule, Test test) {
+bool HasPeer(const yaml::Node& rule, Test test) {
   return rule["to"].children.empty() ||
-         std::ranges::any_of(rule["to"].children, [&](const Yaml& peer) {
+         std::ranges::any_of(rule["to"].children, [&](const yaml::Node& peer) {
            return !peer["ipBlock"].is_null() || test(peer);
          });
 }
 
-bool MayAdmitController(const Yaml& rule, const AddressText& address, const std::string& own) {
-  static const Yaml kLabels = Yaml::Literal(kControllerLabels);
+bool MayAdmitController(const yaml::Node& rule, const AddressText& address,
+                        const std::string& own) {
+  static const yaml::Node kLabels = yaml::Node::Literal(kControllerLabels);
   const PortRule admitted(rule);
   const std::optional<std::string> space = NamespaceOfHost(address.host, own);
-  const auto may_be_controller = [&](const Yaml& peer) {
+  const auto may_be_controller = [&](const yaml::Node& peer) {
     if (!Matches(peer["podSelector"], kLabels)) return false;
     if (!space) return true;
     if (peer["namespaceSelector"].is_null()) return *space == own;
@@ -105,10 +108,10 @@ bool MayAdmitController(const Yaml& rule, const AddressText& address, const std:
 }
 
 // Clusters differ in the namespace, the labels and even the port of their DNS servers.
-bool MayAdmitDns(const Yaml& rule) {
-  const auto is_udp = [](const Yaml& port) { return port["protocol"].text == "UDP"; };
+bool MayAdmitDns(const yaml::Node& rule) {
+  const auto is_udp = [](const yaml::Node& port) { return port["protocol"].text == "UDP"; };
   return (rule["ports"].children.empty() || std::ranges::any_of(rule["ports"].children, is_udp)) &&
-         HasPeer(rule, [](const Yaml& peer) { return !peer["namespaceSelector"].is_null(); });
+         HasPeer(rule, [](const yaml::Node& peer) { return !peer["namespaceSelector"].is_null(); });
 }
 
 }  // namespace
@@ -141,11 +144,11 @@ absl::Status CheckWayToController(const Workload& workload, const NetworkPolicie
   if (controller.empty()) return absl::OkStatus();
   const absl::StatusOr<AddressText> address = AddressText::Parse(controller);
   if (!address.ok()) return About("--controller", address.status());
-  const std::vector<const Yaml*> limiting = Limiting("Egress", policies.Covering(workload));
+  const std::vector<const yaml::Node*> limiting = Limiting("Egress", policies.Covering(workload));
   if (limiting.empty() || !address->unix_path.empty() || IsLocalhost(address->host)) {
     return absl::OkStatus();
   }
-  const auto admits_controller = [&](const Yaml& rule) {
+  const auto admits_controller = [&](const yaml::Node& rule) {
     return MayAdmitController(rule, *address, NamespaceOf(*workload.object));
   };
   std::string missing;
@@ -167,4 +170,4 @@ absl::Status CheckWayToController(const Workload& workload, const NetworkPolicie
       notes);
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

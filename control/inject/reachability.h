@@ -1,19 +1,19 @@
-// Whether the network lets the sidecar do what it was asked to do. A fault that this injection
-// would bring is an error. One that the workload has already is a warning, so that it can be
-// upgraded.
+// Checks that NetworkPolicies let the sidecar do what it was asked to do. A fault that this
+// injection would cause is an error. One that the workload has already is only a warning, so that
+// the workload can still be upgraded.
 #pragma once
 
 #include "absl/status/status.h"
 #include "control/inject/network_policies.h"
 
-namespace outrider {
+namespace outrider::inject {
 
-// Mutual TLS is no guard while callers can go to the application's own port.
+// With mutual TLS, checks that callers cannot skip the proxy and reach the application's own port.
 absl::Status CheckNoWayAround(const Workload& workload, const NetworkPolicies& policies,
                               Notes& notes);
 
-// A sidecar that cannot reach its controller is never ready.
+// Checks that the sidecar may reach its controller, without which it is never ready.
 absl::Status CheckWayToController(const Workload& workload, const NetworkPolicies& policies,
                                   Notes& notes);
 
-}  // namespace outrider
+}  // namespace outrider::inject

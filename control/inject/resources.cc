@@ -8,7 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 constexpr char kBurstable[] = R"(
@@ -35,7 +35,7 @@ constexpr auto kQuantityUnits = std::to_array<std::pair<const char*, double>>({{
                                                                                {"Ti", 0x1p40}});
 
 // In thousandths, as Kubernetes keeps a quantity. 0 if it is none.
-double Thousandths(const Yaml& quantity) {
+double Thousandths(const yaml::Node& quantity) {
   absl::string_view text = quantity.text;
   const auto unit = std::ranges::find_if(
       kQuantityUnits, [&text](const auto& each) { return absl::ConsumeSuffix(&text, each.first); });
@@ -44,9 +44,9 @@ double Thousandths(const Yaml& quantity) {
   return std::round(count * 1000 * (unit != kQuantityUnits.end() ? unit->second : 1));
 }
 
-bool IsGuaranteed(const Yaml& container) {
+bool IsGuaranteed(const yaml::Node& container) {
   return std::ranges::all_of(kResourceNames, [&container](const char* name) {
-    const Yaml& request = container["resources"]["requests"][name];
+    const yaml::Node& request = container["resources"]["requests"][name];
     const double limit = Thousandths(container["resources"]["limits"][name]);
     return limit > 0 && (request.is_null() || Thousandths(request) == limit);
   });
@@ -54,19 +54,19 @@ bool IsGuaranteed(const Yaml& container) {
 
 }  // namespace
 
-void FitResources(const Yaml& spec, Yaml& sidecar) {
-  static const Yaml kUsual = Yaml::Literal(kBurstable);
-  Yaml& resources = sidecar.Ensure("resources");
+void FitResources(const yaml::Node& spec, yaml::Node& sidecar) {
+  static const yaml::Node kUsual = yaml::Node::Literal(kBurstable);
+  yaml::Node& resources = sidecar.Ensure("resources");
   if (resources.is_null()) {
     const bool is_guaranteed = std::ranges::all_of(spec["containers"].children, IsGuaranteed) &&
                                std::ranges::all_of(spec["initContainers"].children, IsGuaranteed);
-    sidecar.Set("resources", is_guaranteed ? Yaml::Literal(kGuaranteed) : kUsual);
+    sidecar.Set("resources", is_guaranteed ? yaml::Node::Literal(kGuaranteed) : kUsual);
   } else if (resources != kUsual) {
     return;
   }
   // What is set for the whole pod is shared by its containers, whose own figures may not exceed it.
   for (const char* name : kResourceNames) {
-    const Yaml& whole = spec["resources"];
+    const yaml::Node& whole = spec["resources"];
     if (whole["requests"][name].is_null() && whole["limits"][name].is_null()) continue;
     for (const char* list : {"requests", "limits"}) {
       resources.Ensure(list).Erase(name);
@@ -75,4 +75,4 @@ void FitResources(const Yaml& spec, Yaml& sidecar) {
   }
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

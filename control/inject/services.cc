@@ -8,7 +8,7 @@
 #include "control/config/wording.h"
 #include "control/inject/live.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 // With a port's number, these mark one that had no `targetPort`, and one whose `targetPort` was a
@@ -23,8 +23,8 @@ bool MayServe(const Workload* workload) {
 // Moves one port of a Service.
 class TargetMover {
  public:
-  TargetMover(const std::vector<Workload*>& selected, const Yaml& service, Yaml& port,
-              std::map<std::string, Yaml>& marks, Notes& notes)
+  TargetMover(const std::vector<Workload*>& selected, const yaml::Node& service, yaml::Node& port,
+              std::map<std::string, yaml::Node>& marks, Notes& notes)
       : selected_(selected), service_(service), port_(port), marks_(marks), notes_(notes) {}
 
   absl::Status Move(bool first_step) {
@@ -73,18 +73,18 @@ class TargetMover {
     return absl::StrCat(prefix, port_["port"].number());
   }
 
-  const Yaml& Marked(const char* prefix) const {
+  const yaml::Node& Marked(const char* prefix) const {
     return service_["metadata"]["annotations"][Mark(prefix)];
   }
 
-  void SetTarget(Yaml target) {
-    if (port_["targetPort"].is_null()) marks_[Mark(kImplicitTarget)] = Yaml::String("true");
+  void SetTarget(yaml::Node target) {
+    if (port_["targetPort"].is_null()) marks_[Mark(kImplicitTarget)] = yaml::Node::String("true");
     port_.Set("targetPort", std::move(target));
   }
 
   void SetNumber(int64_t number) {
     if (number == target_) return;
-    SetTarget(Yaml::Number(number));
+    SetTarget(yaml::Node::Number(number));
     if (number == port_["port"].number() && !Marked(kImplicitTarget).is_null()) {
       port_.Erase("targetPort");
       marks_[Mark(kImplicitTarget)] = {};
@@ -105,8 +105,8 @@ class TargetMover {
         return server->IsKnownAs(server->Behind(target_), name);
       };
       if (!std::ranges::all_of(servers_, has_name)) continue;
-      SetTarget(Yaml::String(name));
-      marks_[Mark(kNumericTarget)] = Yaml::String(std::to_string(application));
+      SetTarget(yaml::Node::String(name));
+      marks_[Mark(kNumericTarget)] = yaml::Node::String(std::to_string(application));
       notes_.push_back(absl::StrCat("its targetPort ", target_, " is now ", Quoted(name),
                                     ", which suits pods with and without the sidecar"));
       for (const Workload* workload : doubtful_) {
@@ -169,9 +169,9 @@ class TargetMover {
   }
 
   const std::vector<Workload*>& selected_;
-  const Yaml& service_;
-  Yaml& port_;
-  std::map<std::string, Yaml>& marks_;  // Changes to the Service's annotations.
+  const yaml::Node& service_;
+  yaml::Node& port_;
+  std::map<std::string, yaml::Node>& marks_;  // Changes to the Service's annotations.
   Notes& notes_;
   const int64_t target_ = TargetOf(port_).number();  // 0 for a name.
   std::vector<const Workload*> servers_;
@@ -193,9 +193,9 @@ void WarnOfDirectCallers(const std::vector<Workload*>& selected, Notes& notes) {
 
 }  // namespace
 
-std::vector<Workload*> Connect(const Yaml& service, const WorkloadIndex& index) {
+std::vector<Workload*> Connect(const yaml::Node& service, const WorkloadIndex& index) {
   if (service["spec"]["selector"].children.empty()) return {};
-  Yaml selector;
+  yaml::Node selector;
   selector.Set("matchLabels", service["spec"]["selector"]);
   std::vector<Workload*> selected = index.Select(NamespaceOf(service), selector);
   const bool has_one = std::ranges::count_if(selected, MayServe) == 1;
@@ -206,11 +206,11 @@ std::vector<Workload*> Connect(const Yaml& service, const WorkloadIndex& index) 
   return selected;
 }
 
-absl::Status RetargetService(const std::vector<Workload*>& selected, bool first_step, Yaml& service,
-                             Notes& notes) {
+absl::Status RetargetService(const std::vector<Workload*>& selected, bool first_step,
+                             yaml::Node& service, Notes& notes) {
   if (selected.empty()) return absl::OkStatus();
-  std::map<std::string, Yaml> marks;
-  for (Yaml& port : service.Ensure("spec").Items("ports")) {
+  std::map<std::string, yaml::Node> marks;
+  for (yaml::Node& port : service.Ensure("spec").Items("ports")) {
     if (!IsTcp(port)) continue;
     absl::Status status = TargetMover(selected, service, port, marks, notes).Move(first_step);
     if (!status.ok()) return status;
@@ -220,4 +220,4 @@ absl::Status RetargetService(const std::vector<Workload*>& selected, bool first_
   return absl::OkStatus();
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

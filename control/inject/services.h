@@ -5,16 +5,17 @@
 
 #include "absl/status/status.h"
 #include "control/inject/workload_index.h"
+#include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
-// The workloads that a Service selects. Each of them learns of it.
-std::vector<Workload*> Connect(const Yaml& service, const WorkloadIndex& index);
+// Returns the workloads that a Service selects, and adds the Service to the `services` of each.
+std::vector<Workload*> Connect(const yaml::Node& service, const WorkloadIndex& index);
 
-// A port's name stands for the proxy pod by pod, so the Service goes by that where there is one.
+// Edits the Service's `targetPort`s. It prefers a port's name, which each pod resolves for itself.
 // A number holds for old and new pods alike, so it moves to the proxy's only once no pod is known
 // to lack the sidecar. In a `first_step`, nothing moves to the proxy.
-absl::Status RetargetService(const std::vector<Workload*>& selected, bool first_step, Yaml& service,
-                             Notes& notes);
+absl::Status RetargetService(const std::vector<Workload*>& selected, bool first_step,
+                             yaml::Node& service, Notes& notes);
 
-}  // namespace outrider
+}  // namespace outrider::inject

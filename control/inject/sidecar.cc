@@ -15,7 +15,7 @@
 #include "control/inject/objects.h"
 #include "control/inject/resources.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 constexpr char kName[] = "outrider";
@@ -71,7 +71,7 @@ projected:
 
 constexpr int64_t kImageUser = 65532;
 
-// A sidecar that restarts finds its controller no sooner, so it gets an hour of startup probes.
+// Restarting a sidecar that waits for its controller does not help, so it may wait for an hour.
 constexpr int64_t kProbesForController = 3600;
 
 constexpr auto kOurVolumes = std::to_array<absl::string_view>(
@@ -85,22 +85,24 @@ constexpr auto kOurArguments = std::to_array<absl::string_view>(
 constexpr auto kScrapeAnnotations = std::to_array<const char*>(
     {"prometheus.io/scrape", "prometheus.io/port", "prometheus.io/path"});
 
-bool IsOurVolume(const Yaml& volume) {
+bool IsOurVolume(const yaml::Node& volume) {
   return std::ranges::count(kOurVolumes, volume["name"].text) > 0;
 }
 
-bool IsSidecar(const Yaml& container) { return container["name"].text == kName; }
+bool IsSidecar(const yaml::Node& container) { return container["name"].text == kName; }
 
+// Makes the sidecar's container, and adds its volumes to the pod's `spec`.
 class Builder {
  public:
-  Builder(const Injection& injection, Yaml& spec) : injection_(injection), spec_(spec) {}
+  Builder(const Injection& injection, yaml::Node& spec) : injection_(injection), spec_(spec) {}
 
-  Yaml Build(const std::vector<std::string>& options, const std::vector<HandedPort>& undeclared) {
+  yaml::Node Build(const std::vector<std::string>& options,
+                   const std::vector<HandedPort>& undeclared) {
     const InjectSettings& settings = injection_.settings;
-    static const Yaml kTemplate = Yaml::Literal(kContainer);
+    static const yaml::Node kTemplate = yaml::Node::Literal(kContainer);
     container_ = kTemplate;
     container_.Ensure("args").flow = false;
-    Mount("control", Yaml::Literal(kControlVolume));
+    Mount("control", yaml::Node::Literal(kControlVolume));
     AddInbound();
     AddOutbound();
     if (!settings.config_map.empty()) {
@@ -108,7 +110,7 @@ class Builder {
       Add("config", Mount("config", Source("configMap", "name", parts.first)) + parts.second);
     }
     if (!settings.controller.empty()) {
-      const std::string folder = Mount("fleet", Yaml::Literal(kFleetVolume));
+      const std::string folder = Mount("fleet", yaml::Node::Literal(kFleetVolume));
       Add("controller", settings.controller);
       Add("controller-tls-ca", folder + "ca.crt");
       Add("controller-tls-server-name", "outrider-controller");
@@ -118,23 +120,23 @@ class Builder {
     Add("admin", absl::StrCat(":", injection_.admin_port));
     for (const std::string& option : options) Add("set", option);
 
-    container_.Items("ports")[0].Set("containerPort", Yaml::Number(injection_.admin_port));
+    container_.Items("ports")[0].Set("containerPort", yaml::Node::Number(injection_.admin_port));
     for (const HandedPort& port : undeclared) {
       container_.Ensure("ports").Append(
-          Yaml::Literal(absl::StrCat("{containerPort: ", port.proxy, ", protocol: TCP}")));
+          yaml::Node::Literal(absl::StrCat("{containerPort: ", port.proxy, ", protocol: TCP}")));
     }
     return std::move(container_);
   }
 
  private:
-  static Yaml Source(const char* kind, const char* field, const std::string& name) {
-    Yaml source;
-    source.Ensure(kind).Set(field, Yaml::String(name));
+  static yaml::Node Source(const char* kind, const char* field, const std::string& name) {
+    yaml::Node source;
+    source.Ensure(kind).Set(field, yaml::Node::String(name));
     return source;
   }
 
   void AddVerbatim(const char* flag, const std::string& value) {
-    container_.Ensure("args").Append(Yaml::String(absl::StrCat("--", flag, "=", value)));
+    container_.Ensure("args").Append(yaml::Node::String(absl::StrCat("--", flag, "=", value)));
   }
 
   // The kubelet expands $(NAME) in an argument.
@@ -142,14 +144,14 @@ class Builder {
     AddVerbatim(flag, absl::StrReplaceAll(value, {{"$", "$$"}}));
   }
 
-  // Returns its folder, with a slash.
-  std::string Mount(const std::string& purpose, const Yaml& source) {
-    Yaml volume;
-    volume.Set("name", Yaml::String("outrider-" + purpose));
-    Yaml& mount = container_.Ensure("volumeMounts").Append(volume);
+  // Adds a volume and mounts it. Returns its folder, with a final slash.
+  std::string Mount(const std::string& purpose, const yaml::Node& source) {
+    yaml::Node volume;
+    volume.Set("name", yaml::Node::String("outrider-" + purpose));
+    yaml::Node& mount = container_.Ensure("volumeMounts").Append(volume);
     mount.flow = true;
-    mount.Set("mountPath", Yaml::String(kMounts + purpose));
-    if (purpose != "control") mount.Set("readOnly", Yaml::Literal("true"));
+    mount.Set("mountPath", yaml::Node::String(kMounts + purpose));
+    if (purpose != "control") mount.Set("readOnly", yaml::Node::Literal("true"));
     volume.children.all().push_back(*source.children.begin());
     spec_.Ensure("volumes").Append(std::move(volume));
     return kMounts + purpose + "/";
@@ -185,15 +187,15 @@ class Builder {
   }
 
   const Injection& injection_;
-  Yaml& spec_;
-  Yaml container_;
+  yaml::Node& spec_;
+  yaml::Node container_;
 };
 
 // Adds to `list` those of the former container's items that the user added.
-void KeepAdditions(const Yaml& former, Yaml& list) {
-  const Yaml ours = list;
-  for (const Yaml& item : former[list.key].children) {
-    const auto is_replaced_by = [&](const Yaml& other) {
+void KeepAdditions(const yaml::Node& former, yaml::Node& list) {
+  const yaml::Node ours = list;
+  for (const yaml::Node& item : former[list.key].children) {
+    const auto is_replaced_by = [&](const yaml::Node& other) {
       if (list.key == "env") return item["name"] == other["name"];
       // Up to its value, an argument is --set=NAME=.
       return item == other ||
@@ -208,8 +210,8 @@ void KeepAdditions(const Yaml& former, Yaml& list) {
   }
 }
 
-void KeepChanges(const Yaml& former, Yaml& container) {
-  for (const Yaml& field : former.children) {
+void KeepChanges(const yaml::Node& former, yaml::Node& container) {
+  for (const yaml::Node& field : former.children) {
     if (field.key == "args" || field.key == "env" || field.key == "volumeMounts") {
       KeepAdditions(former, container.Ensure(field.key));
     } else if (field.key != "ports" && !field.is_null()) {
@@ -218,10 +220,10 @@ void KeepChanges(const Yaml& former, Yaml& container) {
   }
 }
 
-void NoteDroppedArguments(const Yaml& former, const Yaml& container, Notes& notes) {
+void NoteDroppedArguments(const yaml::Node& former, const yaml::Node& container, Notes& notes) {
   std::vector<std::string> dropped;
-  for (const Yaml& argument : former["args"].children) {
-    if (std::ranges::count(container["args"].children, argument.text, &Yaml::text) == 0) {
+  for (const yaml::Node& argument : former["args"].children) {
+    if (std::ranges::count(container["args"].children, argument.text, &yaml::Node::text) == 0) {
       dropped.push_back(argument.text);
     }
   }
@@ -229,20 +231,22 @@ void NoteDroppedArguments(const Yaml& former, const Yaml& container, Notes& note
 }
 
 // A sidecar carries no call until its controller has answered, so the application should start only
-// then. Where the proxy leads to the application, /readyz waits for that, and cannot serve.
-void FitProbes(const Injection& injection, Yaml& container) {
+// then, which a startup probe on /readyz ensures. That is impossible if the proxy has inbound
+// ports, because /readyz then waits for the application.
+void FitProbes(const Injection& injection, yaml::Node& container) {
   for (const char* probe : kProbes) {
-    Yaml* get = container.Ensure(probe).Find("httpGet");
-    if (get != nullptr) get->Set("port", Yaml::Number(injection.admin_port));
+    yaml::Node* get = container.Ensure(probe).Find("httpGet");
+    if (get != nullptr) get->Set("port", yaml::Node::Number(injection.admin_port));
   }
-  Yaml& startup = container.Ensure("startupProbe");
+  yaml::Node& startup = container.Ensure("startupProbe");
   const bool awaits_controller = !injection.settings.controller.empty() && !injection.HasDrain();
   if (startup["httpGet"]["path"].text != (awaits_controller ? "/livez" : "/readyz")) return;
-  startup.Ensure("httpGet").Set("path", Yaml::String(awaits_controller ? "/readyz" : "/livez"));
-  if (awaits_controller) startup.Set("failureThreshold", Yaml::Number(kProbesForController));
+  startup.Ensure("httpGet").Set("path",
+                                yaml::Node::String(awaits_controller ? "/readyz" : "/livez"));
+  if (awaits_controller) startup.Set("failureThreshold", yaml::Node::Number(kProbesForController));
 }
 
-absl::Status CheckPod(const Yaml& spec) {
+absl::Status CheckPod(const yaml::Node& spec) {
   if (spec["hostNetwork"].is_true()) {
     return Invalid(
         "with hostNetwork, clients reach the application's port on the node, so no "
@@ -264,9 +268,9 @@ absl::Status CheckPod(const Yaml& spec) {
                  "; rename that");
 }
 
-// A pod has room for one such target, so an application's own annotations come first.
-void AddScraping(Injection& injection, Yaml& pod, Notes& notes) {
-  const auto is_prometheus = [](const Yaml& annotation) {
+// Adds the prometheus.io annotations. They can name only one port, so an application's own stay.
+void AddScraping(Injection& injection, yaml::Node& pod, Notes& notes) {
+  const auto is_prometheus = [](const yaml::Node& annotation) {
     return absl::StartsWith(annotation.key, "prometheus.io/");
   };
   if (std::ranges::any_of(pod["metadata"]["annotations"].children, is_prometheus)) {
@@ -274,18 +278,18 @@ void AddScraping(Injection& injection, Yaml& pod, Notes& notes) {
         "its prometheus.io annotations stay; scrape the proxy at the port outrider-admin");
     return;
   }
-  Annotate(pod, kScrapeAnnotations[0], Yaml::String("true"));
-  Annotate(pod, kScrapeAnnotations[1], Yaml::String(std::to_string(injection.admin_port)));
-  Annotate(pod, kScrapeAnnotations[2], Yaml::String("/metrics"));
-  injection.undo.Set("scrape", Yaml::Literal("true"));
+  Annotate(pod, kScrapeAnnotations[0], yaml::Node::String("true"));
+  Annotate(pod, kScrapeAnnotations[1], yaml::Node::String(std::to_string(injection.admin_port)));
+  Annotate(pod, kScrapeAnnotations[2], yaml::Node::String("/metrics"));
+  injection.undo.Set("scrape", yaml::Node::Literal("true"));
 }
 
 }  // namespace
 
-absl::Status AddSidecar(Workload& workload, const std::string& image, const Yaml& former,
+absl::Status AddSidecar(Workload& workload, const std::string& image, const yaml::Node& former,
                         Notes& notes) {
   Injection& injection = *workload.after;
-  Yaml& pod = *workload.pod;
+  yaml::Node& pod = *workload.pod;
   if (absl::Status status = CheckPod(pod["spec"]); !status.ok()) return status;
   const absl::StatusOr<std::vector<std::string>> options = AddDrain(workload, notes);
   if (!options.ok()) return options.status();
@@ -293,22 +297,22 @@ absl::Status AddSidecar(Workload& workload, const std::string& image, const Yaml
   AddScraping(injection, pod, notes);
   injection.Write(pod);
 
-  Yaml& spec = pod.Ensure("spec");
-  Yaml container = Builder(injection, spec).Build(*options, undeclared);
+  yaml::Node& spec = pod.Ensure("spec");
+  yaml::Node container = Builder(injection, spec).Build(*options, undeclared);
   KeepChanges(former, container);
   NoteDroppedArguments(former, container, notes);
   FitResources(spec, container);
   FitProbes(injection, container);
-  container.Set("image", Yaml::String(image));
+  container.Set("image", yaml::Node::String(image));
   if (spec["securityContext"]["runAsUser"].number(-1) == 0 &&
       container["securityContext"]["runAsNonRoot"].is_true() &&
       container["securityContext"]["runAsUser"].is_null()) {
-    container.Ensure("securityContext").Set("runAsUser", Yaml::Number(kImageUser));
+    container.Ensure("securityContext").Set("runAsUser", yaml::Node::Number(kImageUser));
   }
   container.begin = former.begin;
   container.end = former.end;
   // First, so that other init containers can call out through it, and other sidecars stop before.
-  Yaml& init = spec.Ensure("initContainers");
+  yaml::Node& init = spec.Ensure("initContainers");
   init.Append(std::move(container));
   std::rotate(init.children.begin(), init.children.end() - 1, init.children.end());
   if (spec["shareProcessNamespace"].is_true() || spec["hostPID"].is_true()) {
@@ -319,24 +323,25 @@ absl::Status AddSidecar(Workload& workload, const std::string& image, const Yaml
   return absl::OkStatus();
 }
 
-Yaml RemoveSidecar(const Injection& injection, Yaml& pod) {
+yaml::Node RemoveSidecar(const Injection& injection, yaml::Node& pod) {
   Injection::Erase(pod);
-  const Yaml& scraped = pod["metadata"]["annotations"][kScrapeAnnotations[1]];
+  const yaml::Node& scraped = pod["metadata"]["annotations"][kScrapeAnnotations[1]];
   if (!injection.undo["scrape"].is_null() && scraped.number() == injection.admin_port) {
     for (const char* name : kScrapeAnnotations) Annotate(pod, name, {});
   }
   TakeBackPorts(injection, pod);
   RemoveDrain(injection, pod);
-  Yaml& spec = pod.Ensure("spec");
-  Yaml container;
-  for (const Yaml& init : spec.Items("initContainers")) {
+  yaml::Node& spec = pod.Ensure("spec");
+  yaml::Node container;
+  for (const yaml::Node& init : spec.Items("initContainers")) {
     if (IsSidecar(init)) container = init;
   }
-  if (Yaml* list = spec.Find("initContainers")) std::erase_if(list->children.all(), IsSidecar);
-  if (Yaml* list = spec.Find("volumes")) std::erase_if(list->children.all(), IsOurVolume);
+  if (yaml::Node* list = spec.Find("initContainers"))
+    std::erase_if(list->children.all(), IsSidecar);
+  if (yaml::Node* list = spec.Find("volumes")) std::erase_if(list->children.all(), IsOurVolume);
   spec.EraseIfEmpty("initContainers");
   spec.EraseIfEmpty("volumes");
   return container;
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -5,15 +5,17 @@
 
 #include "absl/status/status.h"
 #include "control/inject/workload.h"
+#include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
-// `former` is the container that RemoveSidecar gave, or null. What the user had changed in it
-// stays, unless it is something that `workload.after` decides.
-absl::Status AddSidecar(Workload& workload, const std::string& image, const Yaml& former,
+// Adds the sidecar that `workload.after` describes to the workload's pod. `former` is the container
+// that RemoveSidecar returned, or null. The user's changes to that container are kept, except in
+// what the settings decide.
+absl::Status AddSidecar(Workload& workload, const std::string& image, const yaml::Node& former,
                         Notes& notes);
 
-// Returns the container.
-Yaml RemoveSidecar(const Injection& injection, Yaml& pod);
+// Undoes AddSidecar, and returns the sidecar's container.
+yaml::Node RemoveSidecar(const Injection& injection, yaml::Node& pod);
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -5,13 +5,13 @@
 
 #include "absl/strings/match.h"
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
-void ReadProbes(const Yaml& container, Workload& workload) {
+void ReadProbes(const yaml::Node& container, Workload& workload) {
   for (const char* probe : kProbes) {
     for (const char* handler : {"httpGet", "tcpSocket", "grpc"}) {
-      const Yaml& call = container[probe][handler];
+      const yaml::Node& call = container[probe][handler];
       const int64_t number = NumberOf(call["port"], *workload.pod);
       if (number <= 0 || !call["host"].text.empty()) continue;
       workload.ports.try_emplace(workload.Behind(number));
@@ -21,9 +21,9 @@ void ReadProbes(const Yaml& container, Workload& workload) {
 }
 
 void ReadPorts(Workload& workload) {
-  const Yaml& spec = (*workload.pod)["spec"];
-  for (const Yaml& container : spec["containers"].children) {
-    for (const Yaml& port : container["ports"].children) {
+  const yaml::Node& spec = (*workload.pod)["spec"];
+  for (const yaml::Node& container : spec["containers"].children) {
+    for (const yaml::Node& port : container["ports"].children) {
       if (!IsTcp(port)) continue;
       const int64_t number = workload.Behind(port["containerPort"].number());
       const HandedPort* handed = workload.HandedBefore(number);
@@ -34,8 +34,8 @@ void ReadPorts(Workload& workload) {
     ReadProbes(container, workload);
   }
   // The name of a sidecar's port is left out, since it does not pass to the proxy.
-  for (const Yaml& container : spec["initContainers"].children) {
-    for (const Yaml& port : container["ports"].children) {
+  for (const yaml::Node& container : spec["initContainers"].children) {
+    for (const yaml::Node& port : container["ports"].children) {
       const int64_t number = port["containerPort"].number();
       if (IsTcp(port)) workload.ports.try_emplace(workload.Behind(number));
     }
@@ -44,7 +44,7 @@ void ReadPorts(Workload& workload) {
 
 }  // namespace
 
-absl::StatusOr<Workload> Workload::Read(Yaml& object, Yaml& pod) {
+absl::StatusOr<Workload> Workload::Read(yaml::Node& object, yaml::Node& pod) {
   const absl::StatusOr<std::optional<Injection>> injection = Injection::Read(pod);
   if (!injection.ok()) return injection.status();
   Workload workload = {&object, &pod, *injection, *injection};
@@ -68,12 +68,13 @@ bool Workload::RunsToCompletion() const {
          restart == "OnFailure";
 }
 
-bool Workload::IsSingledOutBy(const Yaml& selector) const {
-  const Yaml& own = (*object)["spec"]["selector"]["matchLabels"];
-  const Yaml& telling = own.children.empty() ? labels() : own;
-  return !telling.children.empty() && std::ranges::all_of(telling.children, [&](const Yaml& label) {
-    return RequiredValue(selector, label.key) == label.text;
-  });
+bool Workload::IsSingledOutBy(const yaml::Node& selector) const {
+  const yaml::Node& own = (*object)["spec"]["selector"]["matchLabels"];
+  const yaml::Node& telling = own.children.empty() ? labels() : own;
+  return !telling.children.empty() &&
+         std::ranges::all_of(telling.children, [&](const yaml::Node& label) {
+           return RequiredValue(selector, label.key) == label.text;
+         });
 }
 
 std::set<std::string> Workload::NamesOf(int64_t application) const {
@@ -105,19 +106,19 @@ int64_t Workload::InFrontOf(int64_t application) const {
   return port != nullptr ? port->proxy : application;
 }
 
-const Yaml& TargetOf(const Yaml& service_port) {
-  const Yaml& target = service_port["targetPort"];
+const yaml::Node& TargetOf(const yaml::Node& service_port) {
+  const yaml::Node& target = service_port["targetPort"];
   return target.text.empty() || target.number(-1) == 0 ? service_port["port"] : target;
 }
 
-int64_t NumberOf(const Yaml& reference, const Yaml& pod) {
+int64_t NumberOf(const yaml::Node& reference, const yaml::Node& pod) {
   if (reference.text.empty() || reference.number() != 0) return reference.number();
-  for (const Yaml& container : pod["spec"]["containers"].children) {
-    for (const Yaml& port : container["ports"].children) {
+  for (const yaml::Node& container : pod["spec"]["containers"].children) {
+    for (const yaml::Node& port : container["ports"].children) {
       if (port["name"].text == reference.text) return port["containerPort"].number();
     }
   }
   return 0;
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

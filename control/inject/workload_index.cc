@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace outrider {
+namespace outrider::inject {
 namespace {
 
 constexpr char kAnywhere[] = "*";
@@ -14,7 +14,7 @@ WorkloadIndex::WorkloadIndex(std::vector<Workload>& workloads) {
   for (Workload& workload : workloads) {
     for (const std::string& space : {NamespaceOf(*workload.object), std::string(kAnywhere)}) {
       lists_[{space, "", ""}].push_back(&workload);
-      for (const Yaml& label : workload.labels().children) {
+      for (const yaml::Node& label : workload.labels().children) {
         lists_[{space, label.key, label.text}].push_back(&workload);
       }
     }
@@ -32,17 +32,18 @@ void WorkloadIndex::Find(const std::string& space, const std::string& key, const
   add("");  // An object that names no namespace may be applied to any.
 }
 
-std::vector<Workload*> WorkloadIndex::Select(const std::string& space, const Yaml& selector) const {
-  // Each choice holds every match.
+std::vector<Workload*> WorkloadIndex::Select(const std::string& space,
+                                             const yaml::Node& selector) const {
+  // Each choice is a set of lists that together hold every match, so the smallest will do.
   std::vector<Lists> choices;
   Find(space, "", "", choices.emplace_back());
-  for (const Yaml& label : selector["matchLabels"].children) {
+  for (const yaml::Node& label : selector["matchLabels"].children) {
     Find(space, label.key, label.text, choices.emplace_back());
   }
-  for (const Yaml& expression : selector["matchExpressions"].children) {
+  for (const yaml::Node& expression : selector["matchExpressions"].children) {
     if (expression["operator"].text != "In") continue;
     Lists& lists = choices.emplace_back();
-    for (const Yaml& value : expression["values"].children) {
+    for (const yaml::Node& value : expression["values"].children) {
       Find(space, expression["key"].text, value.text, lists);
     }
   }
@@ -62,4 +63,4 @@ std::vector<Workload*> WorkloadIndex::Select(const std::string& space, const Yam
   return selected;
 }
 
-}  // namespace outrider
+}  // namespace outrider::inject

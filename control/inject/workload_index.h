@@ -1,3 +1,4 @@
+// Looks up workloads by label.
 #pragma once
 
 #include <map>
@@ -6,16 +7,18 @@
 #include <vector>
 
 #include "control/inject/workload.h"
+#include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::inject {
 
 // Finds the workloads that a selector matches without trying each. They must outlive it.
 class WorkloadIndex {
  public:
   explicit WorkloadIndex(std::vector<Workload>& workloads);
 
-  // Those that may be in the namespace `space`, or in any if that is empty, in the input's order.
-  std::vector<Workload*> Select(const std::string& space, const Yaml& selector) const;
+  // The matching workloads that may be in the namespace `space`, or in any if that is empty, in the
+  // input's order.
+  std::vector<Workload*> Select(const std::string& space, const yaml::Node& selector) const;
 
  private:
   // A namespace or kAnywhere, and a label's key and value. An empty key stands for every workload.
@@ -28,4 +31,4 @@ class WorkloadIndex {
   std::map<Key, std::vector<Workload*>> lists_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::inject

@@ -3,171 +3,108 @@
 #include <yaml.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
 #include "control/yaml/scalars.h"
 
-namespace outrider {
+namespace outrider::yaml {
 namespace {
 
-bool IsTyped(const YamlTape& tape, const YamlTape::Node& node) {
-  return node.plain && LooksTyped(tape.TextOf(node));
+bool IsTyped(const Tape& tape, const Tape::Cell& cell) {
+  return cell.plain && LooksTyped(tape.TextOf(cell));
 }
 
-bool HasChildren(const YamlTape::Node& node) {
-  return node.kind == Yaml::Kind::kList || node.kind == Yaml::Kind::kMapping;
-}
-
-Yaml ValueOf(const std::shared_ptr<const YamlTape>& tape, const YamlTape::Node& node) {
-  Yaml value = {.kind = node.kind, .flow = node.flow, .begin = node.begin, .end = node.end};
-  if (HasChildren(node)) {
-    value.children = {tape, node};
-  } else if (node.kind == Yaml::Kind::kScalar) {
-    value.typed = IsTyped(*tape, node);
-    value.tag = std::string(tape->TagOf(node));
-    value.text = std::string(tape->TextOf(node));
+Node NodeOf(const std::shared_ptr<const Tape>& tape, const Tape::Cell& cell) {
+  Node node = {.kind = cell.kind, .flow = cell.flow, .begin = cell.begin, .end = cell.end};
+  if (cell.has_children()) {
+    node.children = {tape, cell};
+  } else if (cell.kind == Kind::kScalar) {
+    node.typed = IsTyped(*tape, cell);
+    node.text = std::string(tape->TextOf(cell));
+    if (cell.tag_size > 0) node.tag = std::make_shared<const std::string>(tape->TagOf(cell));
   }
-  return value;
+  return node;
 }
 
-Yaml ChildAt(const std::shared_ptr<const YamlTape>& tape, const YamlTape::Node& parent, size_t i) {
-  if (parent.kind == Yaml::Kind::kList) return ValueOf(tape, tape->ChildOf(parent, i));
-  const YamlTape::Node& key = tape->ChildOf(parent, 2 * i);
-  Yaml entry = ValueOf(tape, tape->ChildOf(parent, 2 * i + 1));
-  entry.key = std::string(tape->TextOf(key));
-  entry.key_typed = IsTyped(*tape, key);
-  entry.key_begin = key.begin;
-  return entry;
+// Item number `i` of a list, or that entry of a mapping.
+Node ChildAt(const std::shared_ptr<const Tape>& tape, const Tape::Cell& parent, size_t i) {
+  const bool is_entry = parent.kind == Kind::kMapping;
+  const bool has_positions = !tape->positions.empty();
+  const uint32_t index = tape->IndexOf(parent, is_entry ? 2 * i + 1 : i);
+  Node child = NodeOf(tape, tape->cells[index]);
+  if (has_positions) child.position = tape->positions[index];
+  if (is_entry) {
+    const uint32_t key_index = tape->IndexOf(parent, 2 * i);
+    const Tape::Cell& key = tape->cells[key_index];
+    child.key = std::string(tape->TextOf(key));
+    child.key_typed = IsTyped(*tape, key);
+    child.key_begin = key.begin;
+    if (has_positions) child.key_position = tape->positions[key_index];
+  }
+  return child;
 }
 
-bool AreWrittenAlike(const YamlTape& tape, const YamlTape::Node& node, const YamlTape& other_tape,
-                     const YamlTape::Node& other) {
-  if (&node == &other) return true;
-  if (node.kind != other.kind || node.size != other.size || node.plain != other.plain) return false;
-  if (!HasChildren(node)) return tape.TextOf(node) == other_tape.TextOf(other);
-  for (size_t i = 0; i < node.size; ++i) {
-    if (!AreWrittenAlike(tape, tape.ChildOf(node, i), other_tape, other_tape.ChildOf(other, i))) {
+// A quick test of equality that makes no Nodes. It is false where only order or quoting differs.
+bool AreWrittenAlike(const Tape& tape, const Tape::Cell& cell, const Tape& other_tape,
+                     const Tape::Cell& other) {
+  if (&cell == &other) return true;
+  if (cell.kind != other.kind || cell.size != other.size || cell.plain != other.plain) return false;
+  if (!cell.has_children()) return tape.TextOf(cell) == other_tape.TextOf(other);
+  for (size_t i = 0; i < cell.size; ++i) {
+    if (!AreWrittenAlike(tape, tape.ChildOf(cell, i), other_tape, other_tape.ChildOf(other, i))) {
       return false;
     }
   }
   return true;
 }
 
-std::map<absl::string_view, const Yaml*> IndexOf(const std::vector<Yaml>& entries) {
-  std::map<absl::string_view, const Yaml*> index;
-  for (const Yaml& entry : entries) index[entry.key] = &entry;
+std::map<absl::string_view, const Node*> IndexOf(const std::vector<Node>& entries) {
+  std::map<absl::string_view, const Node*> index;
+  for (const Node& entry : entries) index[entry.key] = &entry;
   return index;
 }
 
-const yaml_char_t* AsBytes(const std::string& text) {
-  return reinterpret_cast<const yaml_char_t*>(text.c_str());
-}
-
-class Emitter {
- public:
-  explicit Emitter(Notation notation) : json_(notation == Notation::kJson) {
-    yaml_emitter_initialize(&emitter_);
-    yaml_emitter_set_output(&emitter_, Write, &text_);
-    yaml_emitter_set_unicode(&emitter_, 1);
-    yaml_emitter_set_width(&emitter_, -1);
-  }
-  Emitter(const Emitter&) = delete;
-  Emitter& operator=(const Emitter&) = delete;
-  ~Emitter() { yaml_emitter_delete(&emitter_); }
-
-  std::string Document(const Yaml& root) {
-    Send(yaml_stream_start_event_initialize, YAML_UTF8_ENCODING);
-    Send(yaml_document_start_event_initialize, nullptr, nullptr, nullptr, 1);
-    Node(root);
-    Send(yaml_document_end_event_initialize, 1);
-    return std::string(absl::StripSuffix(text_, "\n"));
-  }
-
- private:
-  static int Write(void* text, unsigned char* bytes, size_t size) {
-    static_cast<std::string*>(text)->append(reinterpret_cast<const char*>(bytes), size);
-    return 1;
-  }
-
-  // Fails only for text that is not UTF-8, and ours has come through the parser or been checked.
-  template <typename Initialize, typename... Arguments>
-  void Send(Initialize initialize, Arguments... arguments) {
-    yaml_event_t event;
-    if (initialize(&event, arguments...) == 1) yaml_emitter_emit(&emitter_, &event);
-  }
-
-  // libyaml adds quotes where the syntax needs them.
-  void Scalar(const std::string& text, bool typed, const std::string& tag) {
-    const bool plain = typed || !(json_ || LooksTyped(text) || absl::StrContains(text, '\n'));
-    Send(yaml_scalar_event_initialize, nullptr, tag.empty() ? nullptr : AsBytes(tag), AsBytes(text),
-         static_cast<int>(text.size()), tag.empty(), tag.empty(),
-         plain ? YAML_PLAIN_SCALAR_STYLE : YAML_DOUBLE_QUOTED_SCALAR_STYLE);
-  }
-
-  void Node(const Yaml& node) {
-    const bool flow = json_ || node.flow;
-    if (node.is_null()) {
-      Scalar("null", true, "");
-    } else if (node.kind == Yaml::Kind::kScalar) {
-      Scalar(node.text, node.typed, node.tag);
-    } else if (node.kind == Yaml::Kind::kList) {
-      Send(yaml_sequence_start_event_initialize, nullptr, nullptr, 1,
-           flow ? YAML_FLOW_SEQUENCE_STYLE : YAML_BLOCK_SEQUENCE_STYLE);
-      node.children.Visit([this](const Yaml& item) { Node(item); });
-      Send(yaml_sequence_end_event_initialize);
-    } else {
-      Send(yaml_mapping_start_event_initialize, nullptr, nullptr, 1,
-           flow ? YAML_FLOW_MAPPING_STYLE : YAML_BLOCK_MAPPING_STYLE);
-      node.children.Visit([this](const Yaml& entry) {
-        Scalar(entry.key, entry.key_typed, "");
-        Node(entry);
-      });
-      Send(yaml_mapping_end_event_initialize);
-    }
-  }
-
-  const bool json_;
-  yaml_emitter_t emitter_ = {};
-  std::string text_;
-};
-
 }  // namespace
 
-Yaml::Children::Children(std::shared_ptr<const YamlTape> tape, const YamlTape::Node& parent)
+Node::Children::Children(std::shared_ptr<const Tape> tape, const Tape::Cell& parent)
     : tape_(std::move(tape)), parent_(&parent) {}
 
-size_t Yaml::Children::size() const {
+size_t Node::Children::size() const {
   if (tape_ == nullptr) return opened_.size();
   return parent_->kind == Kind::kMapping ? parent_->size / 2 : parent_->size;
 }
 
-void Yaml::Children::Open() const {
+void Node::Children::Open() const {
   if (tape_ == nullptr) return;
   opened_.reserve(size());
   for (size_t i = 0; i < size(); ++i) opened_.push_back(ChildAt(tape_, *parent_, i));
   tape_.reset();
 }
 
-std::vector<Yaml>& Yaml::Children::all() {
+std::vector<Node>& Node::Children::all() {
   Open();
   return opened_;
 }
 
-const std::vector<Yaml>& Yaml::Children::all() const {
+const std::vector<Node>& Node::Children::all() const {
   Open();
   return opened_;
 }
 
-void Yaml::Children::Visit(absl::FunctionRef<void(const Yaml&)> visit) const {
+std::vector<Node> Node::Children::Copy() const {
+  Children copy = *this;
+  return std::move(copy.all());
+}
+
+void Node::Children::Visit(absl::FunctionRef<void(const Node&)> visit) const {
   for (size_t i = 0; i < size(); ++i) {
     tape_ != nullptr ? visit(ChildAt(tape_, *parent_, i)) : visit(opened_[i]);
   }
 }
 
-bool Yaml::Children::Equals(const Children& other, Kind kind) const {
+bool Node::Children::Equals(const Children& other, Kind kind) const {
   if (tape_ != nullptr && other.tape_ != nullptr &&
       AreWrittenAlike(*tape_, *parent_, *other.tape_, *other.parent_)) {
     return true;
@@ -179,7 +116,7 @@ bool Yaml::Children::Equals(const Children& other, Kind kind) const {
   }
   if (other.tape_ != nullptr) return other.Equals(*this, kind);
   if (kind == Kind::kList ||
-      std::ranges::equal(opened_, other.opened_, {}, &Yaml::key, &Yaml::key)) {
+      std::ranges::equal(opened_, other.opened_, {}, &Node::key, &Node::key)) {
     return opened_ == other.opened_;
   }
   return std::ranges::equal(IndexOf(opened_), IndexOf(other.opened_),
@@ -188,30 +125,30 @@ bool Yaml::Children::Equals(const Children& other, Kind kind) const {
                             });
 }
 
-absl::StatusOr<Yaml> Yaml::ParseStream(absl::string_view text) {
-  const absl::StatusOr<std::shared_ptr<const YamlTape>> tape = YamlTape::Read(text);
+absl::StatusOr<Node> Node::ParseStream(absl::string_view text, const ReadOptions& options) {
+  const absl::StatusOr<std::shared_ptr<const Tape>> tape = ReadTape(text, options);
   if (!tape.ok()) return tape.status();
-  return ValueOf(*tape, (*tape)->documents);
+  return NodeOf(*tape, (*tape)->documents);
 }
 
-absl::StatusOr<Yaml> Yaml::Parse(absl::string_view text) {
-  absl::StatusOr<Yaml> stream = ParseStream(text);
+absl::StatusOr<Node> Node::Parse(absl::string_view text) {
+  absl::StatusOr<Node> stream = ParseStream(text);
   if (!stream.ok()) return stream;
-  return stream->children.empty() ? Yaml() : std::move(stream->children.all().front());
+  return stream->children.empty() ? Node() : std::move(stream->children.all().front());
 }
 
-Yaml Yaml::Literal(absl::string_view text) { return Parse(text).value(); }
+Node Node::Literal(absl::string_view text) { return Parse(text).value(); }
 
-Yaml Yaml::String(absl::string_view text) {
+Node Node::String(absl::string_view text) {
   return {.kind = Kind::kScalar, .text = std::string(text)};
 }
 
-Yaml Yaml::Number(int64_t number) {
+Node Node::Number(int64_t number) {
   return {.kind = Kind::kScalar, .typed = true, .text = std::to_string(number)};
 }
 
-int64_t Yaml::number(int64_t otherwise) const {
-  if (typed || tag == YAML_INT_TAG || tag == YAML_FLOAT_TAG) {
+int64_t Node::number(int64_t otherwise) const {
+  if (typed || (tag != nullptr && (*tag == YAML_INT_TAG || *tag == YAML_FLOAT_TAG))) {
     const std::optional<int32_t> value = IntegerOf(text);
     return value ? *value : otherwise;
   }
@@ -219,62 +156,65 @@ int64_t Yaml::number(int64_t otherwise) const {
   return absl::SimpleAtoi(text, &value) ? value : otherwise;
 }
 
-bool Yaml::is_true() const { return BooleanOf(text) == true; }
+bool Node::is_true() const { return BooleanOf(text) == true; }
 
-bool Yaml::is_false() const { return BooleanOf(text) == false; }
+bool Node::is_false() const { return BooleanOf(text) == false; }
 
-std::map<absl::string_view, const Yaml*> Yaml::Index() const { return IndexOf(children.all()); }
+Node Node::KeyNode() const {
+  if (key_typed && SpellsNull(key)) return {.position = key_position};
+  return {.kind = Kind::kScalar, .typed = key_typed, .position = key_position, .text = key};
+}
 
-const Yaml& Yaml::operator[](absl::string_view name) const {
-  static const Yaml kAbsent;
-  const Yaml* entry = const_cast<Yaml*>(this)->Find(name);
+std::map<absl::string_view, const Node*> Node::Index() const { return IndexOf(children.all()); }
+
+const Node& Node::operator[](absl::string_view name) const {
+  static const Node kAbsent;
+  const Node* entry = const_cast<Node*>(this)->Find(name);
   return entry != nullptr ? *entry : kAbsent;
 }
 
-Yaml* Yaml::Find(absl::string_view name) {
+Node* Node::Find(absl::string_view name) {
   if (kind != Kind::kMapping) return nullptr;
-  std::vector<Yaml>& entries = children.all();
+  std::vector<Node>& entries = children.all();
   const auto last = std::find_if(entries.rbegin(), entries.rend(),
-                                 [name](const Yaml& entry) { return entry.key == name; });
+                                 [name](const Node& entry) { return entry.key == name; });
   return last == entries.rend() ? nullptr : &*last;
 }
 
-Yaml& Yaml::Ensure(absl::string_view name) {
-  if (Yaml* entry = Find(name)) return *entry;
+Node& Node::Ensure(absl::string_view name) {
+  if (Node* entry = Find(name)) return *entry;
   kind = Kind::kMapping;
-  return children.all().emplace_back(Yaml{.key = std::string(name)});
+  return children.all().emplace_back(Node{.key = std::string(name)});
 }
 
-Yaml& Yaml::Set(absl::string_view name, Yaml value) {
+Node& Node::Set(absl::string_view name, Node value) {
   value.key = std::string(name);
   return Ensure(name) = std::move(value);
 }
 
-void Yaml::Erase(absl::string_view name) {
-  std::erase_if(children.all(), [name](const Yaml& entry) { return entry.key == name; });
+void Node::Erase(absl::string_view name) {
+  std::erase_if(children.all(), [name](const Node& entry) { return entry.key == name; });
 }
 
-void Yaml::EraseIfEmpty(absl::string_view name) {
-  const Yaml& entry = (*this)[name];
+void Node::EraseIfEmpty(absl::string_view name) {
+  const Node& entry = (*this)[name];
   if (!entry.is_null() && entry.kind != Kind::kScalar && entry.children.empty()) Erase(name);
 }
 
-std::span<Yaml> Yaml::Items(absl::string_view name) {
-  Yaml* list = Find(name);
-  return list != nullptr && list->kind == Kind::kList ? list->children.all() : std::span<Yaml>();
+std::span<Node> Node::Items(absl::string_view name) {
+  Node* list = Find(name);
+  return list != nullptr && list->kind == Kind::kList ? list->children.all() : std::span<Node>();
 }
 
-Yaml& Yaml::Append(Yaml item) {
+Node& Node::Append(Node item) {
   kind = Kind::kList;
   return children.all().emplace_back(std::move(item));
 }
 
-bool Yaml::operator==(const Yaml& other) const {
+bool Node::operator==(const Node& other) const {
   if (kind != other.kind || children.size() != other.children.size()) return false;
   if (kind == Kind::kScalar) return text == other.text && typed == other.typed;
   return children.Equals(other.children, kind);
 }
 
-std::string Emit(const Yaml& value, Notation notation) { return Emitter(notation).Document(value); }
-
-}  // namespace outrider
+}  // namespace outrider::yaml

@@ -13,7 +13,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 
-namespace outrider {
+namespace outrider::yaml {
 namespace {
 
 bool IsOneOf(absl::string_view text, std::initializer_list<absl::string_view> words) {
@@ -29,6 +29,10 @@ bool LooksTyped(absl::string_view text) {
   }
   return text.find_first_of("0123456789+-.") == 0 &&
          text.find_first_not_of("0123456789+-._: abcdefABCDEFxXoOtTZ") == absl::string_view::npos;
+}
+
+bool SpellsNull(absl::string_view text) {
+  return text.empty() || text == "~" || text == "null" || text == "Null" || text == "NULL";
 }
 
 std::optional<bool> BooleanOf(absl::string_view text) {
@@ -62,4 +66,4 @@ std::optional<int32_t> IntegerOf(absl::string_view text) {
   return static_cast<int32_t>(value);
 }
 
-}  // namespace outrider
+}  // namespace outrider::yaml

@@ -11,7 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 
-namespace outrider {
+namespace outrider::yaml {
 namespace {
 
 constexpr absl::string_view kByteOrderMark = "\xef\xbb\xbf";
@@ -61,4 +61,4 @@ std::string Respell(absl::string_view text) {
   return unmarked;
 }
 
-}  // namespace outrider
+}  // namespace outrider::yaml

@@ -10,17 +10,20 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "control/yaml/emitter.h"
 
-namespace outrider {
+namespace outrider::yaml {
 namespace {
 
-// A child that stays has both; one that comes or goes has one.
+// What becomes of one child. `was` is null if it is added, and `now` is null if it is removed.
 struct Step {
-  const Yaml* was;
-  const Yaml* now;
+  const Node* was;
+  const Node* now;
 };
 
-std::vector<Step> AlignEntries(const Yaml& was, const Yaml& now) {
+// Pairs the entries of two mappings by key. One that came from `<<` is not written in this mapping,
+// so a change to it counts as an addition.
+std::vector<Step> AlignEntries(const Node& was, const Node& now) {
   const auto find = [](const auto& index, const std::string& key) {
     const auto entry = index.find(key);
     return entry != index.end() ? entry->second : nullptr;
@@ -28,14 +31,14 @@ std::vector<Step> AlignEntries(const Yaml& was, const Yaml& now) {
   const auto old_entries = was.Index();
   const auto new_entries = now.Index();
   std::vector<Step> steps;
-  for (const Yaml& entry : was.children) {
+  for (const Node& entry : was.children) {
     const bool merged_in = entry.key_begin < was.begin;
     if (!merged_in && &entry == find(old_entries, entry.key)) {
       steps.push_back({&entry, find(new_entries, entry.key)});
     }
   }
-  for (const Yaml& entry : now.children) {
-    const Yaml* old = find(old_entries, entry.key);
+  for (const Node& entry : now.children) {
+    const Node* old = find(old_entries, entry.key);
     if (old == nullptr || (old->key_begin < was.begin && *old != entry)) {
       steps.push_back({nullptr, &entry});
     }
@@ -43,9 +46,10 @@ std::vector<Step> AlignEntries(const Yaml& was, const Yaml& now) {
   return steps;
 }
 
-std::vector<Step> AlignItems(std::span<const Yaml> was, std::span<const Yaml> now) {
-  const auto holds = [](std::span<const Yaml> items, const Yaml& item) {
-    return std::ranges::any_of(items, [&](const Yaml& other) {
+// Pairs the items of two lists, in order. Two match if they are equal or were read from one place.
+std::vector<Step> AlignItems(std::span<const Node> was, std::span<const Node> now) {
+  const auto holds = [](std::span<const Node> items, const Node& item) {
+    return std::ranges::any_of(items, [&](const Node& other) {
       return (item.end != 0 && other.begin == item.begin && other.end == item.end) || other == item;
     });
   };
@@ -66,13 +70,14 @@ std::vector<Step> AlignItems(std::span<const Yaml> was, std::span<const Yaml> no
   return steps;
 }
 
+// Builds the new text from the old, one document at a time.
 class Splicer {
  public:
   explicit Splicer(absl::string_view text)
       : text_(text), newline_(absl::StrContains(text, "\r\n") ? "\r\n" : "\n") {}
 
   // Takes the documents in order.
-  void AddDocument(const Yaml& was, const Yaml& now, bool& rewritten) {
+  void AddDocument(const Node& was, const Node& now, bool& rewritten) {
     if (was == now) return;
     notation_ = was.flow ? Notation::kJson : Notation::kYaml;
     const size_t begin = LineBegin(was.begin);
@@ -81,7 +86,7 @@ class Splicer {
     std::optional<std::string> text;
     if (ChangeWithin(was, now)) text = Apply(begin, end);
     // What was edited counts only if it reads back as it should, with the line end that follows.
-    if (!text || Yaml::Parse(absl::StrCat(*text, text_.substr(end, 1))).value_or(Yaml()) != now) {
+    if (!text || Node::Parse(absl::StrCat(*text, text_.substr(end, 1))).value_or(Node()) != now) {
       const absl::string_view marker = absl::StartsWith(text_.substr(begin), "---") ? "---\n" : "";
       text = Indented(absl::StrCat(marker, Emit(now, notation_)), 0);
       rewritten = true;
@@ -99,8 +104,8 @@ class Splicer {
     std::string text;
   };
 
-  // A block scalar takes in the line ends that follow it.
-  size_t End(const Yaml& node) const {
+  // Where the node ends, without the line ends that a block scalar takes in.
+  size_t End(const Node& node) const {
     return text_.substr(0, node.end).find_last_not_of("\r\n") + 1;
   }
 
@@ -115,9 +120,9 @@ class Splicer {
     return absl::StripSuffix(above, "\r").size();
   }
 
-  // With its key or its dash.
-  size_t BeginIn(const Yaml& parent, const Yaml& child) const {
-    if (parent.kind == Yaml::Kind::kMapping) return child.key_begin;
+  // Where the child begins, with its key or its dash.
+  size_t BeginIn(const Node& parent, const Node& child) const {
+    if (parent.kind == Kind::kMapping) return child.key_begin;
     return parent.flow ? child.begin : text_.substr(0, child.begin).rfind('-');
   }
 
@@ -125,19 +130,20 @@ class Splicer {
     return absl::StrReplaceAll(lines, {{"\n", newline_ + std::string(column, ' ')}});
   }
 
-  // With its key or its dash.
-  std::string Spell(const Yaml& parent, const Yaml& child, size_t column) const {
-    Yaml holder = {.kind = parent.kind, .flow = parent.flow};
+  // The text for a new child, with its key or its dash.
+  std::string Spell(const Node& parent, const Node& child, size_t column) const {
+    Node holder = {.kind = parent.kind, .flow = parent.flow};
     holder.children.all().push_back(child);
     const std::string text = Emit(holder, notation_);
     return parent.flow ? text.substr(1, text.size() - 2) : Indented(text, column);
   }
 
-  // False if `was` must be replaced whole.
-  bool ChangeWithin(const Yaml& was, const Yaml& now) {
+  // Records the edits that turn the children of `was` into those of `now`. Returns false if `was`
+  // must be replaced whole.
+  bool ChangeWithin(const Node& was, const Node& now) {
     const bool is_alias = text_.substr(was.begin, 1) == "*";
     if (is_alias || was.kind != now.kind) return false;
-    const std::vector<Step> steps = was.kind == Yaml::Kind::kMapping
+    const std::vector<Step> steps = was.kind == Kind::kMapping
                                         ? AlignEntries(was, now)
                                         : AlignItems(was.children.all(), now.children.all());
     const auto stays = [](const Step& step) { return step.was != nullptr && step.now != nullptr; };
@@ -168,7 +174,7 @@ class Splicer {
   }
 
   // Adds or takes away a child before the first that stays. `next` is the old one that follows it.
-  void Lead(const Yaml& parent, const Step& step, const Yaml& next, size_t column) {
+  void Lead(const Node& parent, const Step& step, const Node& next, size_t column) {
     const size_t at = BeginIn(parent, next);
     if (step.was != nullptr) {
       const size_t begin = BeginIn(parent, *step.was);
@@ -204,17 +210,17 @@ class Splicer {
   Notation notation_ = Notation::kYaml;
   std::vector<Edit> edits_;  // To the document at hand, in order.
   std::string result_;
-  size_t done_ = 0;  // Bytes of the text that the result stands for.
+  size_t done_ = 0;  // How many bytes of `text_` have gone into `result_`.
 };
 
 }  // namespace
 
-std::string Splice(absl::string_view text, const std::vector<Yaml>& was,
-                   const std::vector<Yaml>& now, bool& rewritten) {
+std::string Splice(absl::string_view text, const std::vector<Node>& was,
+                   const std::vector<Node>& now, bool& rewritten) {
   if (absl::StrContains(text, '\0')) {  // libyaml reads UTF-16 too, but the result is UTF-8.
     rewritten = true;
     std::string result;
-    for (const Yaml& root : now)
+    for (const Node& root : now)
       absl::StrAppend(&result, "---\n", Emit(root, Notation::kYaml), "\n");
     return result;
   }
@@ -223,4 +229,4 @@ std::string Splice(absl::string_view text, const std::vector<Yaml>& was,
   return splicer.Finish();
 }
 
-}  // namespace outrider
+}  // namespace outrider::yaml

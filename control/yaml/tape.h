@@ -1,54 +1,62 @@
-// A stream of manifests as it was read. A stream may be eight times as large as a config file, and
-// `inject` looks at little of it, so a key or a value takes 28 bytes here until a Yaml opens it.
+// The compact form in which the reader stores YAML. Most of a large stream of manifests is never
+// looked at, so a key or a value takes only 28 bytes here until a Node (node.h) is made of it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <memory>
 #include <string>
-#include <vector>
 
-#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 
-namespace outrider {
+namespace outrider::yaml {
 
-// Each holds for the stream as written, and with its aliases expanded.
-inline constexpr size_t kMaxManifestBytes = 32 << 20;
-inline constexpr size_t kMaxManifestNodes = 4'000'000;
-inline constexpr size_t kMaxManifestDepth = 64;
+enum class Kind : uint8_t { kNull, kScalar, kList, kMapping };
 
-struct YamlTape {
-  enum class Kind : uint8_t { kNull, kScalar, kList, kMapping };
+// A place in a text, for an error message. Both count from 1, and a column is a character.
+struct Position {
+  // "LINE:COLUMN".
+  std::string ToString() const { return absl::StrCat(line, ":", column); }
 
-  // An alias is a copy of its anchor's node, with a place of its own.
-  struct Node {
+  uint32_t line = 1;
+  uint32_t column = 1;
+};
+
+// It does not change once it has been read, so any number of Nodes may share it.
+struct Tape {
+  // One key or value. An alias is a copy of its anchor's cell, with its own `begin` and `end`.
+  struct Cell {
+    bool has_children() const { return kind == Kind::kList || kind == Kind::kMapping; }
+
     Kind kind = Kind::kNull;
     bool plain = false;  // A scalar with no quotes or tag.
     bool flow = false;   // A list or a mapping in brackets.
-    uint32_t begin = 0;  // The bytes that spell it.
+    uint32_t begin = 0;  // The range of bytes that it takes in the input.
     uint32_t end = 0;
-    uint32_t first = 0;  // A scalar's place in `texts`, and any other's in `children`.
+    uint32_t first = 0;  // Its range in `texts` if it is a scalar, and otherwise in `children`.
     uint32_t size = 0;
     uint32_t tag_size = 0;  // A scalar's tag follows its text.
   };
 
-  // `text` has no UTF-8 byte order mark. An error's message begins with "LINE:COLUMN: ".
-  static absl::StatusOr<std::shared_ptr<const YamlTape>> Read(absl::string_view text);
-
-  absl::string_view TextOf(const Node& scalar) const;
-  absl::string_view TagOf(const Node& scalar) const;
-
-  // A mapping's children are its keys and values by turns, with those that `<<` brings in.
-  const Node& ChildOf(const Node& parent, size_t i) const {
-    return nodes[children[parent.first + i]];
+  absl::string_view TextOf(const Cell& scalar) const {
+    return absl::string_view(texts).substr(scalar.first, scalar.size);
   }
 
-  std::deque<Node> nodes;
+  absl::string_view TagOf(const Cell& scalar) const {
+    return absl::string_view(texts).substr(scalar.first + scalar.size, scalar.tag_size);
+  }
+
+  // The index in `cells` of the parent's child number `i`. A mapping's children are its keys and
+  // values by turns, with those that `<<` brings in.
+  uint32_t IndexOf(const Cell& parent, size_t i) const { return children[parent.first + i]; }
+  const Cell& ChildOf(const Cell& parent, size_t i) const { return cells[IndexOf(parent, i)]; }
+
+  std::deque<Cell> cells;
+  std::deque<Position> positions;  // One for each cell, or none if the text was read for editing.
   std::deque<uint32_t> children;
   std::string texts;
-  Node documents = {.kind = Kind::kList};  // Those that are not empty.
+  Cell documents = {.kind = Kind::kList};  // Lists the documents that are not empty.
 };
 
-}  // namespace outrider
+}  // namespace outrider::yaml

@@ -1,11 +1,11 @@
-#include "control/config/surrogates.h"
+#include "control/yaml/surrogates.h"
 
 #include <cstdint>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 
-namespace outrider {
+namespace outrider::yaml {
 namespace {
 
 // The masks turn \uD83D into \uE83D and \uF83D. In UTF-8 these differ in the first of three bytes.
@@ -60,4 +60,4 @@ std::optional<std::string> UnmaskSurrogates(absl::string_view first, absl::strin
   return text;
 }
 
-}  // namespace outrider
+}  // namespace outrider::yaml
