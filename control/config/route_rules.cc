@@ -9,7 +9,7 @@
 #include "control/config/rules.h"
 #include "control/config/wording.h"
 #include "proxy/http/field.h"
-#include "proxy/http/head.h"
+#include "proxy/http/status.h"
 
 namespace outrider {
 namespace {

@@ -138,9 +138,4 @@ struct HeadLimits {
   size_t max_fields;
 };
 
-// Whether a response with that status to that request has no content (RFC 9110 §6.4.1).
-inline bool IsBodiless(uint16_t status, bool to_head_request) {
-  return to_head_request || status < 200 || status == 204 || status == 304;
-}
-
 }  // namespace outrider

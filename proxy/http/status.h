@@ -8,4 +8,9 @@ namespace outrider {
 // The registered phrase for `status`; empty if it has none.
 std::string_view ReasonPhrase(uint16_t status);
 
+// Whether a response with that status to that request has no content (RFC 9110 §6.4.1).
+inline bool IsBodiless(uint16_t status, bool to_head_request) {
+  return to_head_request || status < 200 || status == 204 || status == 304;
+}
+
 }  // namespace outrider

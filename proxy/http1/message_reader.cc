@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proxy/http/status.h"
+
 namespace outrider::http1 {
 
 using Type = MessageReader::Event::Type;

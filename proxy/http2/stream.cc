@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "proxy/http/status.h"
 #include "proxy/http2/connection.h"
 #include "proxy/http2/frame_writer.h"
 

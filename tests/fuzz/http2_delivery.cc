@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "proxy/http/status.h"
 #include "tests/fuzz/target.h"
 
 namespace outrider::fuzz {
