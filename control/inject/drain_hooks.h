@@ -1,0 +1,20 @@
+// The application's preStop hooks, and the timeouts that fit a drain into the grace period.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "control/inject/workload.h"
+#include "control/yaml/node.h"
+
+namespace outrider::inject {
+
+// Makes the application's containers wait for the drain, and lengthens the grace period by
+// `--lb-delay`. Returns the sidecar's options as NAME=VALUE, the user's among them.
+absl::StatusOr<std::vector<std::string>> AddDrain(Workload& workload, Notes& notes);
+
+// Undoes AddDrain, except for hooks and grace periods that the user has changed since.
+void RemoveDrain(const Injection& injection, yaml::Node& pod);
+
+}  // namespace outrider::inject
