@@ -4,7 +4,7 @@
 _LIBRARIES = {
     "absl": (["absl_flat_hash_map", "absl_statusor", "absl_str_format", "absl_strings", "absl_time"], []),
     "cares": (["libcares"], []),
-    "grpc": (["grpc++", "protobuf", "libcares", "re2", "zlib"], ["grpc++_reflection"]),
+    "grpc": (["grpc++", "protobuf", "libcares", "re2", "zlib"], []),
     "libyaml": (["yaml-0.1"], []),
     "nlohmann_json": (["nlohmann_json"], []),
     "openssl": (["openssl"], []),
