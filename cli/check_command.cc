@@ -21,15 +21,16 @@ struct CheckFlags {
 };
 
 absl::Status Check(const CheckFlags& flags) {
-  const absl::StatusOr<ConfigFile> file = ConfigFile::Load(flags.path);
+  const absl::StatusOr<config::ConfigFile> file = config::ConfigFile::Load(flags.path);
   if (!file.ok()) return file.status();
   absl::StatusOr<v1::Config> layer = flags.config.ToLayer(file->config());
   if (!layer.ok()) return file->Locate(layer.status());
   const absl::StatusOr<v1::Config> merged =
-      Layers{.file = file->config(), .flags = *std::move(layer)}.Resolve();
+      config::Layers{.file = file->config(), .flags = *std::move(layer)}.Resolve();
   if (!merged.ok()) return file->Locate(merged.status());
-  absl::Status status = Server::Check(ToProxyConfig(*merged, sidecar::LiveConfig::kFirstVersion));
-  if (status.ok()) Print(flags.print ? ToYaml(*merged) : "The config is valid.\n");
+  absl::Status status =
+      server::Server::Check(config::ToProxyConfig(*merged, sidecar::LiveConfig::kFirstVersion));
+  if (status.ok()) Print(flags.print ? config::ToYaml(*merged) : "The config is valid.\n");
   return status;
 }
 

@@ -18,14 +18,14 @@ void AddClientTlsFlags(Command& command, const std::string& flag, rpc::ControlTa
 absl::Status CheckClientTlsFlags(const std::string& flag, const rpc::ControlTarget& target) {
   const tls::KeyPairFiles& pair = target.tls.client_certificate;
   if (pair.certificate.empty() == pair.key.empty()) return absl::OkStatus();
-  return Invalid(flag, "-tls-cert and ", flag, "-tls-key go together");
+  return config::Invalid(flag, "-tls-cert and ", flag, "-tls-key go together");
 }
 
 absl::Status ReadDurationFlag(const char* flag, const std::string& text,
                               google::protobuf::Duration& field) {
-  const absl::StatusOr<Duration> duration = ParseDuration(text);
+  const absl::StatusOr<Duration> duration = config::ParseDuration(text);
   if (duration.ok()) field = ToMessage(*duration);
-  return About(flag, duration.status());
+  return config::About(flag, duration.status());
 }
 
 }  // namespace outrider

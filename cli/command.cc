@@ -34,11 +34,11 @@ absl::Status Unexpected(const std::string& word, const CLI::App& command) {
       }
     }
     const std::string flag = word.substr(0, word.find('='));
-    return Invalid("unknown flag ", Quoted(flag), Suggestion(flag, names));
+    return config::Invalid("unknown flag ", config::Quoted(flag), config::Suggestion(flag, names));
   }
   for (const CLI::App* app : command.get_subcommands({})) names.push_back(app->get_name());
-  return Invalid(names.empty() ? "unexpected argument " : "unknown command ", Quoted(word),
-                 Suggestion(word, names));
+  return config::Invalid(names.empty() ? "unexpected argument " : "unknown command ",
+                         config::Quoted(word), config::Suggestion(word, names));
 }
 
 // CLI11 reports by exception, a request for help included.
@@ -51,7 +51,8 @@ absl::Status Parse(CLI::App& root, int argc, const char* const* argv, bool& want
     return absl::OkStatus();
   } catch (const CLI::ParseError& error) {
     const std::vector<std::string> extras = root.remaining(/*recurse=*/true);
-    return extras.empty() ? Invalid(error.what()) : Unexpected(extras.front(), *Chosen(&root));
+    return extras.empty() ? config::Invalid(error.what())
+                          : Unexpected(extras.front(), *Chosen(&root));
   }
 }
 

@@ -77,7 +77,8 @@ class LayerBuilder {
 
   absl::StatusOr<v1::Config> Build() {
     for (const std::string& assignment : flags_.assignments) {
-      status_.Update(About("--set", Assign(assignment, *layer_.mutable_options()).status()));
+      status_.Update(
+          config::About("--set", config::Assign(assignment, *layer_.mutable_options()).status()));
     }
     AddApplication();
     AddMainListeners();
@@ -89,7 +90,7 @@ class LayerBuilder {
     AddAllowedPeers();
     AddGrants();
     CheckTlsFlags();
-    status_.Update(NameFlag(ValidateLayer(layer_)));
+    status_.Update(NameFlag(config::ValidateLayer(layer_)));
     CheckApplication();
     if (!status_.ok()) return status_;
     return std::move(layer_);
@@ -99,7 +100,7 @@ class LayerBuilder {
   bool has_upstream() const { return !flags_.upstreams.empty() || !servable_.empty(); }
 
   void Require(bool holds, absl::string_view otherwise) {
-    if (!holds) status_.Update(Invalid(otherwise));
+    if (!holds) status_.Update(config::Invalid(otherwise));
   }
 
   // Values whose path begins with `prefix` come from `flag`, unless a longer prefix fits too.
@@ -109,7 +110,7 @@ class LayerBuilder {
     const absl::string_view message = status.message();
     for (auto entry = flags_by_path_.rbegin(); entry != flags_by_path_.rend(); ++entry) {
       if (!absl::StartsWith(message, entry->first)) continue;
-      return Invalid(entry->second, message.substr(message.find(": ")));
+      return config::Invalid(entry->second, message.substr(message.find(": ")));
     }
     return status;
   }
@@ -171,7 +172,7 @@ class LayerBuilder {
 
   void AddTls(v1::Listener& listener, const char* flag) {
     if (flags_.tls_certs.empty() || flags_.tls_certs.size() != flags_.tls_keys.size()) {
-      return status_.Update(Invalid(
+      return status_.Update(config::Invalid(
           flag, " needs --tls-cert FILE and --tls-key FILE, as many of one as of the other"));
     }
     v1::ListenerTls& tls = *listener.mutable_tls();
@@ -193,9 +194,9 @@ class LayerBuilder {
     for (const v1::Listener& listener : file_.listeners()) {
       if (listener.outbound() || listener.remove()) continue;
       verifies = verifies || !listener.tls().client_ca().empty();
-      status_.Update(
-          About("listeners." + listener.name() + ".allowed_peers",
-                CheckNarrower(listener.allowed_peers(), flags_.allowed_peers, "--allow-peer")));
+      status_.Update(config::About(
+          "listeners." + listener.name() + ".allowed_peers",
+          config::CheckNarrower(listener.allowed_peers(), flags_.allowed_peers, "--allow-peer")));
       if (listener.allowed_peers().empty() &&
           Named(layer_.listeners(), listener.name()) == nullptr) {
         layer_.add_listeners()->set_name(listener.name());
@@ -229,8 +230,9 @@ class LayerBuilder {
 
   void AddInbound(const char* flag, const std::string& text, bool tls) {
     const std::vector<std::string> parts = absl::StrSplit(text, absl::MaxSplits('=', 2));
-    if (parts.size() != 3 || !IsName(parts[0])) {
-      return status_.Update(Invalid(flag, ": expected NAME=ADDR=URL, not ", Quoted(text)));
+    if (parts.size() != 3 || !config::IsName(parts[0])) {
+      return status_.Update(
+          config::Invalid(flag, ": expected NAME=ADDR=URL, not ", config::Quoted(text)));
     }
     AddUpstream(parts[0], flag).add_endpoints(parts[2]);
     v1::Listener& listener = AddListener(parts[0], parts[1], parts[0], flag);
@@ -247,8 +249,8 @@ class LayerBuilder {
       const std::pair<std::string, std::string> parts =
           absl::StrSplit(text, absl::MaxSplits('=', 1));
       if (!absl::StartsWith(parts.first, "/") || parts.second.empty()) {
-        return status_.Update(
-            Invalid("--files: expected /PREFIX=DIR, such as /static=./public, not ", Quoted(text)));
+        return status_.Update(config::Invalid(
+            "--files: expected /PREFIX=DIR, such as /static=./public, not ", config::Quoted(text)));
       }
       Require(prefixes.emplace(absl::StripSuffix(parts.first, "/")).second,
               "--files: two directories have the same prefix");
@@ -274,8 +276,8 @@ class LayerBuilder {
     uint32_t port = 0;
     if (!absl::SimpleAtoi(parts.first, &port) || url.empty()) {
       return status_.Update(
-          Invalid("--outbound: expected PORT=URL, such as 9000=h2c://orders:8080, or ",
-                  "tcp:PORT=HOST:PORT, not ", Quoted(text)));
+          config::Invalid("--outbound: expected PORT=URL, such as 9000=h2c://orders:8080, or ",
+                          "tcp:PORT=HOST:PORT, not ", config::Quoted(text)));
     }
     if (tcp && !absl::StrContains(url, "://")) url.insert(0, "tcp://");
     Require(
@@ -314,7 +316,7 @@ class LayerBuilder {
     const bool in_file = Named(file_.upstreams(), kUpstreamName) != nullptr;
     const bool routed = RoutesTo(layer_, kUpstreamName);
     if (!in_file && (given != nullptr ? given->endpoints().empty() : routed)) {
-      status_.Update(Invalid(
+      status_.Update(config::Invalid(
           "pass --upstream URL to say where requests go, such as --upstream http://127.0.0.1:8080",
           has_upstream() ? ", or give the config file listeners with routes" : ""));
     }

@@ -44,12 +44,12 @@ absl::Status UseDirectory(ControllerFlags& flags) {
   if (!(url + ca + token + flags.lease_duration + settings.lease.its_namespace +
         settings.advertised_host + settings.replica_ca)
            .empty()) {
-    return Invalid(
+    return config::Invalid(
         "the --kubernetes flags, --namespace, --advertise, --lease-duration and --tls-ca "
         "are for a cluster; pass --kubernetes URL and no --state, or leave them out");
   }
   if (!settings.port.certificate.key.empty() && settings.port.client_ca.empty()) {
-    return Invalid(
+    return config::Invalid(
         "outside a cluster callers are known by certificate, so TLS needs --tls-client-ca");
   }
   const std::string home = Environment("HOME");
@@ -57,7 +57,7 @@ absl::Status UseDirectory(ControllerFlags& flags) {
       Environment("XDG_STATE_HOME", home.empty() ? "" : home + "/.local/state");
   if (!base.empty()) Default(settings.state_directory, base + "/outrider");
   if (settings.state_directory.empty())
-    return Invalid("there is no home directory; pass --state DIR");
+    return config::Invalid("there is no home directory; pass --state DIR");
   return absl::OkStatus();
 }
 
@@ -68,35 +68,36 @@ absl::Status UseCluster(ControllerFlags& flags) {
   settings.kubernetes = flags.kubernetes;
   Default(settings.lease.its_namespace, fleet::kControllerNamespace);
   if (!flags.lease_duration.empty()) {
-    const absl::StatusOr<Duration> duration = ParseDuration(flags.lease_duration);
+    const absl::StatusOr<Duration> duration = config::ParseDuration(flags.lease_duration);
     if (!duration.ok() || *duration < kShortestLease || *duration > kLongestLease) {
-      return Invalid("--lease-duration: must be from ", FormatDuration(kShortestLease), " to ",
-                     FormatDuration(kLongestLease), ", not ", Quoted(flags.lease_duration));
+      return config::Invalid(
+          "--lease-duration: must be from ", config::FormatDuration(kShortestLease), " to ",
+          config::FormatDuration(kLongestLease), ", not ", config::Quoted(flags.lease_duration));
     }
     settings.lease.duration = std::chrono::ceil<std::chrono::seconds>(*duration);
   }
   const absl::StatusOr<AddressText> address = AddressText::Parse(settings.port.address);
-  if (!address.ok()) return About("--listen", address.status());
-  if (!address->unix_path.empty()) return Invalid("--listen: replicas need a TCP address");
+  if (!address.ok()) return config::About("--listen", address.status());
+  if (!address->unix_path.empty()) return config::Invalid("--listen: replicas need a TCP address");
   const std::string& host = address->host;
   if (settings.advertised_host.empty() && (host.empty() || host == "0.0.0.0" || host == "::")) {
-    return Invalid("other replicas need this one's own address; pass --advertise HOST");
+    return config::Invalid("other replicas need this one's own address; pass --advertise HOST");
   }
   Default(settings.replica_ca, settings.port.certificate.certificate);
-  return About("--namespace", fleet::ValidateNamespace(settings.lease.its_namespace));
+  return config::About("--namespace", fleet::ValidateNamespace(settings.lease.its_namespace));
 }
 
 absl::Status RunController(ControllerFlags& flags) {
   controller::ControllerSettings& settings = flags.settings;
   const rpc::PortSettings& port = settings.port;
   if (port.certificate.certificate.empty() != port.certificate.key.empty()) {
-    return Invalid("--tls-cert and --tls-key go together");
+    return config::Invalid("--tls-cert and --tls-key go together");
   }
   if (port.certificate.key.empty() && !(port.client_ca + settings.replica_ca).empty()) {
-    return Invalid("--tls-client-ca and --tls-ca need --tls-cert and --tls-key");
+    return config::Invalid("--tls-client-ca and --tls-ca need --tls-cert and --tls-key");
   }
   if (!settings.operators.empty() && port.client_ca.empty()) {
-    return Invalid("--operator names a certificate, so it needs --tls-client-ca");
+    return config::Invalid("--operator names a certificate, so it needs --tls-client-ca");
   }
   if (settings.state_directory.empty()) Default(flags.kubernetes.url, ClusterUrl());
   const bool in_cluster = settings.state_directory.empty() && !flags.kubernetes.url.empty();

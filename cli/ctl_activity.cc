@@ -59,7 +59,7 @@ std::string ReadSizes(const RepeatedPtrField<v1::Bucket>& buckets) {
   std::vector<std::string> items;
   for (const v1::Bucket& bucket : buckets) {
     const auto size = static_cast<int64_t>(bucket.upper_bound());
-    items.push_back(StrCat(bucket.has_upper_bound() ? FormatSize(size) : "larger", " ",
+    items.push_back(StrCat(bucket.has_upper_bound() ? config::FormatSize(size) : "larger", " ",
                            Percent(bucket.count(), reads)));
   }
   return Listed(items);
@@ -90,8 +90,9 @@ std::string Describe(const v1::WatchActivityResponse& activity) {
   std::vector<std::string> loads;
   for (const double load : activity.worker_loads()) loads.push_back(Percent(load, 1));
   const std::pair<const char*, std::string> summary[] = {
-      {"Proxy", StrCat(EnumWord(v1::DrainPhase_descriptor(), activity.phase()), ", config version ",
-                       activity.config_version(), "; the last ", Time(activity.period()))},
+      {"Proxy",
+       StrCat(config::EnumWord(v1::DrainPhase_descriptor(), activity.phase()), ", config version ",
+              activity.config_version(), "; the last ", Time(activity.period()))},
       {"Requests",
        StrFormat("%.1f/s, %d active", activity.requests() / seconds, activity.active_requests())},
       {"Errors", StrFormat("%.1f/s failed (%s), %.1f/s answered by the proxy",

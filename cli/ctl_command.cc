@@ -56,8 +56,8 @@ absl::Status SendChange(const CtlFlags& flags, rpc::ControlClient& client,
                         Request& request) {
   request.set_validate_only(flags.validate_only);
   if (!flags.expected_version.empty()) {
-    const absl::StatusOr<int64_t> version = ParseCount(flags.expected_version);
-    if (!version.ok()) return About("--expected-version", version.status());
+    const absl::StatusOr<int64_t> version = config::ParseCount(flags.expected_version);
+    if (!version.ok()) return config::About("--expected-version", version.status());
     request.set_expected_version(*version);
   }
   const absl::StatusOr<Response> response = (client.*send)(request);
@@ -74,7 +74,7 @@ absl::Status CtlStatus(const CtlFlags& flags, rpc::ControlClient& client) {
 absl::Status CtlGet(const CtlFlags& flags, rpc::ControlClient& client) {
   const absl::StatusOr<v1::GetConfigResponse> whole = client.GetConfig();
   if (!whole.ok() || flags.argument.empty()) return Show(flags, whole);
-  const absl::StatusOr<const Option*> option = Option::Find(flags.argument);
+  const absl::StatusOr<const config::Option*> option = config::Option::Find(flags.argument);
   const std::string& name = option.ok() ? (*option)->name() : flags.argument;
   v1::GetConfigResponse part;
   part.set_version(whole->version());
@@ -84,14 +84,15 @@ absl::Status CtlGet(const CtlFlags& flags, rpc::ControlClient& client) {
     if (absl::StartsWith(setting.name() + ".", name + ".")) *part.add_settings() = setting;
   }
   if (part.settings().empty())
-    return Invalid("unknown name ", Quoted(name), Suggestion(name, names));
+    return config::Invalid("unknown name ", config::Quoted(name), config::Suggestion(name, names));
   return Show<v1::GetConfigResponse>(flags, part);
 }
 
 absl::Status CtlSet(const CtlFlags& flags, rpc::ControlClient& client) {
   v1::UpdateOptionsRequest request;
   for (const std::string& assignment : flags.arguments) {
-    const absl::StatusOr<const Option*> option = Assign(assignment, *request.mutable_options());
+    const absl::StatusOr<const config::Option*> option =
+        config::Assign(assignment, *request.mutable_options());
     if (!option.ok()) return option.status();
     request.mutable_update_mask()->add_paths((*option)->name());
   }
@@ -101,15 +102,16 @@ absl::Status CtlSet(const CtlFlags& flags, rpc::ControlClient& client) {
 absl::Status CtlUnset(const CtlFlags& flags, rpc::ControlClient& client) {
   v1::UpdateOptionsRequest request;
   for (const std::string& name : flags.arguments) {
-    const absl::StatusOr<std::vector<const Option*>> options = Option::Select(name);
+    const absl::StatusOr<std::vector<const config::Option*>> options = config::Option::Select(name);
     if (!options.ok()) return options.status();
-    for (const Option* option : *options) request.mutable_update_mask()->add_paths(option->name());
+    for (const config::Option* option : *options)
+      request.mutable_update_mask()->add_paths(option->name());
   }
   return SendChange(flags, client, &rpc::ControlClient::UpdateOptions, request);
 }
 
 absl::Status CtlApply(const CtlFlags& flags, rpc::ControlClient& client) {
-  const absl::StatusOr<ConfigFile> file = ConfigFile::Load(flags.argument);
+  const absl::StatusOr<config::ConfigFile> file = config::ConfigFile::Load(flags.argument);
   if (!file.ok()) return file.status();
   v1::ApplyConfigRequest request;
   *request.mutable_config() = file->config();
@@ -120,11 +122,11 @@ absl::Status CtlDrain(const CtlFlags& flags, rpc::ControlClient& client) {
   v1::DrainRequest request;
   if (!flags.listener.empty()) request.set_listener(flags.listener);
   if (!flags.connection.empty()) {
-    if (request.has_listener()) return Invalid("pass --listener or --connection, not both");
+    if (request.has_listener()) return config::Invalid("pass --listener or --connection, not both");
     uint64_t id = 0;
     if (!absl::SimpleAtoi(flags.connection, &id)) {
-      return Invalid("--connection: expected an id from \"ctl connections\", not ",
-                     Quoted(flags.connection));
+      return config::Invalid("--connection: expected an id from \"ctl connections\", not ",
+                             config::Quoted(flags.connection));
     }
     request.set_connection(id);
   }
@@ -170,9 +172,9 @@ absl::Status CtlTop(const CtlFlags& flags, rpc::ControlClient& client) {
     if (!status.ok()) return status;
   }
   absl::StatusOr<int64_t> left = std::numeric_limits<int64_t>::max();
-  if (!flags.count.empty()) left = ParseCount(flags.count);
-  if (!left.ok()) return About("--count", left.status());
-  if (*left == 0) return Invalid("--count: must be at least 1");
+  if (!flags.count.empty()) left = config::ParseCount(flags.count);
+  if (!left.ok()) return config::About("--count", left.status());
+  if (*left == 0) return config::Invalid("--count: must be at least 1");
   return client.WatchActivity(request, [&](const v1::WatchActivityResponse& activity) {
     Print(flags.json ? ToJsonLine(activity) : AsFrame(Describe(activity)));
     return --*left > 0;

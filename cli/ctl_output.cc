@@ -14,7 +14,9 @@ namespace {
 
 using std::to_string;
 
-std::string Word(v1::DrainPhase phase) { return EnumWord(v1::DrainPhase_descriptor(), phase); }
+std::string Word(v1::DrainPhase phase) {
+  return config::EnumWord(v1::DrainPhase_descriptor(), phase);
+}
 
 std::string YesOrNo(bool value) { return value ? "yes" : "no"; }
 
@@ -58,8 +60,8 @@ std::string Describe(const v1::GetStatusResponse& status) {
 std::string Describe(const v1::GetConfigResponse& config) {
   std::vector<TableRow> rows = {{"NAME", "VALUE", "LAYER"}};
   for (const v1::Setting& setting : config.settings()) {
-    rows.push_back(
-        {setting.name(), setting.value(), EnumWord(v1::Layer_descriptor(), setting.layer())});
+    rows.push_back({setting.name(), setting.value(),
+                    config::EnumWord(v1::Layer_descriptor(), setting.layer())});
   }
   return FormatTable(rows);
 }
@@ -80,11 +82,11 @@ std::string Describe(const v1::ListConnectionsResponse& list) {
   std::vector<TableRow> rows = {{"ID", "LISTENER", "PEER", "PROTOCOL", "TLS", "STREAMS",
                                  "READ_SIZE", "AGE", "WORKER", "DRAINING"}};
   for (const v1::Connection& connection : list.connections()) {
-    rows.push_back({to_string(connection.id()), connection.listener(), connection.peer(),
-                    OrDash(connection.protocol()), YesOrNo(connection.tls()),
-                    to_string(connection.streams()),
-                    FormatSize(static_cast<int64_t>(connection.read_size())), Age(connection.age()),
-                    to_string(connection.worker()), YesOrNo(connection.draining())});
+    rows.push_back(
+        {to_string(connection.id()), connection.listener(), connection.peer(),
+         OrDash(connection.protocol()), YesOrNo(connection.tls()), to_string(connection.streams()),
+         config::FormatSize(static_cast<int64_t>(connection.read_size())), Age(connection.age()),
+         to_string(connection.worker()), YesOrNo(connection.draining())});
   }
   return FormatTable(rows);
 }

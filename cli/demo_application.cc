@@ -114,8 +114,8 @@ class DemoRequest final : public Stream::Handler {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<LocalServer>> StartDemoApplication() {
-  return LocalServer::Start(
+absl::StatusOr<std::unique_ptr<admin::LocalServer>> StartDemoApplication() {
+  return admin::LocalServer::Start(
       "demo", {.host = "127.0.0.1"}, kMaxConnections,
       [echoes = std::make_shared<std::list<DemoEcho>>()](IoContext& io, Stream& stream) {
         return std::make_unique<DemoRequest>(io, stream, *echoes);

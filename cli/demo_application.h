@@ -13,6 +13,6 @@ namespace outrider {
 //   /download  sends 256 MiB
 //   /upload    counts a request's body
 //   /echo      is a WebSocket that sends each message back, and a page that uses it
-absl::StatusOr<std::unique_ptr<LocalServer>> StartDemoApplication();
+absl::StatusOr<std::unique_ptr<admin::LocalServer>> StartDemoApplication();
 
 }  // namespace outrider

@@ -59,7 +59,7 @@ std::string ShellWord(const std::string& text) {
 
 absl::Status RunDemo(const DemoFlags& flags) {
   process::BlockServeSignals();
-  const absl::StatusOr<std::unique_ptr<LocalServer>> application = StartDemoApplication();
+  const absl::StatusOr<std::unique_ptr<admin::LocalServer>> application = StartDemoApplication();
   if (!application.ok()) return application.status();
   const ConfigFlags config = {.listen = flags.listen,
                               .upstreams = {"http://" + (*application)->address().ToString()}};
@@ -68,10 +68,11 @@ absl::Status RunDemo(const DemoFlags& flags) {
   sidecar::ServeSettings settings = {.server = {.admin_address = flags.admin},
                                      .control = {.address = flags.control}};
   settings.layers.flags = *std::move(layer);
-  return sidecar::Serve(settings, [](const ServerStatus& status, const std::string& control) {
-    Print(absl::Substitute(kSuggestions, status.listeners.front().address, status.admin_address,
-                           ShellWord(program_invocation_name) + " ctl --control " + control));
-  });
+  return sidecar::Serve(
+      settings, [](const server::ServerStatus& status, const std::string& control) {
+        Print(absl::Substitute(kSuggestions, status.listeners.front().address, status.admin_address,
+                               ShellWord(program_invocation_name) + " ctl --control " + control));
+      });
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ using FleetVerb = absl::Status (*)(const FleetFlags&, FleetClient&);
 absl::Status RunVerb(FleetVerb verb, const FleetFlags& flags) {
   if (absl::Status status = CheckTarget(flags.controller); !status.ok()) return status;
   if (flags.all_namespaces && !flags.its_namespace.empty()) {
-    return Invalid("pass --namespace or --all-namespaces, not both");
+    return config::Invalid("pass --namespace or --all-namespaces, not both");
   }
   const absl::StatusOr<std::unique_ptr<FleetClient>> client = FleetClient::Create(flags.controller);
   return client.ok() ? verb(flags, **client) : client.status();

@@ -22,9 +22,9 @@ absl::Status CheckTarget(const rpc::FleetTarget& target) {
     return status;
   }
   if (!target.token_file.empty() && !target.target.UsesTls()) {
-    return Invalid("a token is sent only over TLS; pass --controller-tls-ca FILE");
+    return config::Invalid("a token is sent only over TLS; pass --controller-tls-ca FILE");
   }
-  return About("--controller", AddressText::Parse(target.target.address).status());
+  return config::About("--controller", AddressText::Parse(target.target.address).status());
 }
 
 void SubscriptionFlags::AddTo(Command& run) {
@@ -50,23 +50,23 @@ absl::StatusOr<std::optional<sidecar::SubscriptionSettings>> SubscriptionFlags::
             .empty()) {
       return std::nullopt;
     }
-    return Invalid(
+    return config::Invalid(
         "labels, --name, --namespace and the --controller-* flags need --controller ADDR");
   }
   absl::Status status = CheckTarget(controller);
   for (const std::string& label : labels) {
-    status.Update(About("--label", fleet::AddLabel(label, enrolment.labels)));
+    status.Update(config::About("--label", fleet::AddLabel(label, enrolment.labels)));
   }
-  status.Update(About("--labels-file", enrolment.ReadLabels().status()));
+  status.Update(config::About("--labels-file", enrolment.ReadLabels().status()));
   if (!enrolment.its_namespace.empty()) {
-    status.Update(About("--namespace", fleet::ValidateNamespace(enrolment.its_namespace)));
+    status.Update(config::About("--namespace", fleet::ValidateNamespace(enrolment.its_namespace)));
   }
   if (enrolment.name.empty()) {
     std::array<char, HOST_NAME_MAX + 1> host = {};
     gethostname(host.data(), HOST_NAME_MAX);
     enrolment.name = host.data();
   } else {
-    status.Update(About("--name", fleet::ValidateObjectName(enrolment.name)));
+    status.Update(config::About("--name", fleet::ValidateObjectName(enrolment.name)));
   }
   if (!status.ok()) return status;
   return settings;

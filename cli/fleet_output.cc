@@ -28,12 +28,12 @@ using Values = std::map<std::string, std::string>;  // By path.
 constexpr char kRemoved[] = "(removed)";
 
 std::string StateWord(const v1::Sidecar& sidecar) {
-  return EnumWord(v1::SidecarState_descriptor(), sidecar.state());
+  return config::EnumWord(v1::SidecarState_descriptor(), sidecar.state());
 }
 
 std::string Health(const v1::Sidecar& sidecar) {
   if (sidecar.phase() == v1::DRAIN_PHASE_SERVING) return sidecar.ready() ? "ready" : "not_ready";
-  return EnumWord(v1::DrainPhase_descriptor(), sidecar.phase());
+  return config::EnumWord(v1::DrainPhase_descriptor(), sidecar.phase());
 }
 
 std::string FullName(const v1::Policy& policy) {
@@ -49,11 +49,11 @@ Values ConfigValues(const v1::PolicySpec& spec) {
   const absl::StatusOr<v1::Config> config = fleet::ParsePolicyConfig(fleet::ToJson(spec.config()));
   if (!config.ok()) return {{"(unreadable)", std::string(config.status().message())}};
   Values values;
-  for (const v1::Change& change : ListChanges({}, *config))
+  for (const v1::Change& change : config::ListChanges({}, *config))
     values[change.name()] = change.new_value();
   const auto add_removals = [&](const std::string& list, const auto& entries) {
     for (const auto& entry : entries) {
-      if (entry.remove()) values[FieldPath(list, entry.name())] = kRemoved;
+      if (entry.remove()) values[config::FieldPath(list, entry.name())] = kRemoved;
     }
   };
   add_removals("listeners", config->listeners());
@@ -70,7 +70,7 @@ Values SpecValues(const v1::PolicySpec& spec) {
   values["priority"] = to_string(spec.priority());
   if (const absl::StatusOr<fleet::Plan> plan = fleet::PlanOf(spec); plan.ok()) {
     values["rollout.canaryPercent"] = to_string(plan->canary_percent);
-    values["rollout.pause"] = FormatDuration(plan->pause);
+    values["rollout.pause"] = config::FormatDuration(plan->pause);
     values["rollout.maxErrorRate"] = absl::StrCat(plan->max_error_rate);
   }
   return values;

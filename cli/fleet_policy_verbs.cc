@@ -26,13 +26,13 @@ absl::StatusOr<v1::ListPoliciesResponse> NamedPolicies(const FleetFlags& flags,
                                                        FleetClient& client) {
   auto list = client.Call(PoliciesCalled({flags.Namespace(), flags.argument}));
   if (!list.ok() || flags.argument.empty() || !list->policies().empty()) return list;
-  return absl::NotFoundError(absl::StrCat("there is no policy ", Quoted(flags.argument),
+  return absl::NotFoundError(absl::StrCat("there is no policy ", config::Quoted(flags.argument),
                                           flags.all_namespaces ? "" : " in namespace ",
                                           flags.Namespace()));
 }
 
 absl::StatusOr<std::vector<v1::Policy>> ReadPolicies(const FleetFlags& flags) {
-  const absl::StatusOr<std::string> text = ReadBoundedFile(flags.argument);
+  const absl::StatusOr<std::string> text = config::ReadBoundedFile(flags.argument);
   if (!text.ok()) return text.status();
   return fleet::ParsePolicies(flags.argument, *text, flags.its_namespace);
 }
@@ -176,8 +176,8 @@ absl::Status FleetRollback(const FleetFlags& flags, FleetClient& client) {
   const absl::StatusOr<v1::ListPoliciesResponse> list = NamedPolicies(flags, client);
   if (!list.ok()) return list.status();
   if (list->policies_size() != 1) {
-    return Invalid("namespace ", flags.Namespace(), " has ", list->policies_size(),
-                   " policies; name the one to roll back");
+    return config::Invalid("namespace ", flags.Namespace(), " has ", list->policies_size(),
+                           " policies; name the one to roll back");
   }
   request.set_namespace_(flags.Namespace());
   request.set_name(list->policies(0).metadata().name());

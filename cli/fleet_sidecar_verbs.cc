@@ -21,9 +21,10 @@ using rpc::FleetClient;
 
 absl::Status OrderSelected(const FleetFlags& flags, FleetClient& client,
                            const v1::SidecarOrder& order, size_t limit) {
-  if (flags.selector.empty()) return Invalid("say which sidecars, as in --selector app=web");
+  if (flags.selector.empty())
+    return config::Invalid("say which sidecars, as in --selector app=web");
   const absl::StatusOr<v1::LabelSelector> selector = fleet::ParseSelector(flags.selector);
-  if (!selector.ok()) return About("--selector", selector.status());
+  if (!selector.ok()) return config::About("--selector", selector.status());
   const absl::StatusOr<v1::ListSidecarsResponse> all = client.Call(SidecarsIn(flags.Namespace()));
   if (!all.ok()) return all.status();
   std::vector<v1::Sidecar> chosen;
@@ -49,7 +50,7 @@ absl::Status OrderSelected(const FleetFlags& flags, FleetClient& client,
 absl::Status FleetList(const FleetFlags& flags, FleetClient& client) {
   absl::StatusOr<v1::LabelSelector> selector = v1::LabelSelector();
   if (!flags.selector.empty()) selector = fleet::ParseSelector(flags.selector);
-  if (!selector.ok()) return About("--selector", selector.status());
+  if (!selector.ok()) return config::About("--selector", selector.status());
   const absl::StatusOr<v1::ListSidecarsResponse> all = client.Call(SidecarsIn(flags.Namespace()));
   if (!all.ok()) return all.status();
   v1::ListSidecarsResponse list;
@@ -72,13 +73,13 @@ absl::Status FleetExplain(const FleetFlags& flags, FleetClient& client) {
     }
   }
   if (named.empty()) {
-    return absl::NotFoundError(absl::StrCat("no sidecar ", Quoted(flags.argument),
+    return absl::NotFoundError(absl::StrCat("no sidecar ", config::Quoted(flags.argument),
                                             " is connected in namespace ", flags.Namespace(),
-                                            Suggestion(flags.argument, names)));
+                                            config::Suggestion(flags.argument, names)));
   }
   if (named.size() > 1) {
-    return Invalid(named.size(), " sidecars are called ", Quoted(flags.argument),
-                   "; give an instance from \"outrider fleet list\"");
+    return config::Invalid(named.size(), " sidecars are called ", config::Quoted(flags.argument),
+                           "; give an instance from \"outrider fleet list\"");
   }
   const auto policies = client.Call(PoliciesCalled({flags.Namespace(), ""}));
   if (!policies.ok()) return policies.status();

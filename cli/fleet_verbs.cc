@@ -6,9 +6,9 @@
 namespace outrider {
 
 absl::StatusOr<uint32_t> ParsePositive(const char* flag, const std::string& text) {
-  const absl::StatusOr<int64_t> count = ParseCount(text);
+  const absl::StatusOr<int64_t> count = config::ParseCount(text);
   if (count.ok() && *count >= 1 && *count <= UINT32_MAX) return static_cast<uint32_t>(*count);
-  return Invalid(flag, ": must be a number from 1 up, not ", Quoted(text));
+  return config::Invalid(flag, ": must be a number from 1 up, not ", config::Quoted(text));
 }
 
 v1::ListSidecarsRequest SidecarsIn(const std::string& its_namespace) {

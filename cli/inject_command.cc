@@ -30,7 +30,8 @@ struct InjectFlags {
 
 absl::Status CheckWord(const char* flag, const std::string& value) {
   if (std::ranges::all_of(value, absl::ascii_isgraph)) return absl::OkStatus();
-  return Invalid(flag, ": ", Quoted(value), " has a space, or a character that is not ASCII");
+  return config::Invalid(flag, ": ", config::Quoted(value),
+                         " has a space, or a character that is not ASCII");
 }
 
 // RFC 1123, as Kubernetes has it for Secrets and ConfigMaps.
@@ -39,8 +40,9 @@ absl::Status CheckName(const char* flag, absl::string_view name) {
                     absl::ascii_isalnum(name.front()) && absl::ascii_isalnum(name.back()) &&
                     name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == name.npos;
   if (fits) return absl::OkStatus();
-  return Invalid(flag, ": ", Quoted(name),
-                 " is not an object's name, which has lower-case letters, digits, '-' and '.'");
+  return config::Invalid(
+      flag, ": ", config::Quoted(name),
+      " is not an object's name, which has lower-case letters, digits, '-' and '.'");
 }
 
 // NAME[:KEY].
@@ -48,19 +50,20 @@ absl::Status CheckConfigMap(const std::string& text) {
   const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
   const auto fits = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("-_.", c); };
   if (std::ranges::all_of(parts.second, fits)) return CheckName("--config-map", parts.first);
-  return Invalid("--config-map: ", Quoted(parts.second),
-                 " is not a key, which has letters, digits, '-', '_' and '.'");
+  return config::Invalid("--config-map: ", config::Quoted(parts.second),
+                         " is not a key, which has letters, digits, '-', '_' and '.'");
 }
 
 absl::Status CheckCombination(const InjectFlags& flags) {
   const inject::InjectRequest& request = flags.request;
   const inject::InjectSettings& settings = request.settings;
   if (!flags.output.empty() && flags.output != "yaml" && flags.output != "kustomize") {
-    return Invalid("--output: expected yaml or kustomize, not ", Quoted(flags.output));
+    return config::Invalid("--output: expected yaml or kustomize, not ",
+                           config::Quoted(flags.output));
   }
   if (request.remove && (settings != inject::InjectSettings() || !request.ports.empty() ||
                          !request.image.empty() || request.all)) {
-    return Invalid("--remove goes only with --first-step and --output");
+    return config::Invalid("--remove goes only with --first-step and --output");
   }
   absl::Status status = CheckWord("--image", request.image);
   for (const std::string& peer : settings.allowed_peers)
@@ -72,7 +75,7 @@ absl::Status CheckCombination(const InjectFlags& flags) {
     status.Update(CheckName("--outbound-secret", settings.outbound_secret));
   }
   if (!settings.controller.empty()) {
-    status.Update(About("--controller", AddressText::Parse(settings.controller).status()));
+    status.Update(config::About("--controller", AddressText::Parse(settings.controller).status()));
   }
   status.Update(ConfigFlags{.outbound = settings.outbound}.ToLayer({}).status());
   return status;
@@ -80,12 +83,13 @@ absl::Status CheckCombination(const InjectFlags& flags) {
 
 absl::Status RunInject(InjectFlags& flags) {
   if (absl::Status status = CheckCombination(flags); !status.ok()) return status;
-  const absl::StatusOr<std::string> text = ReadBoundedFile(flags.path, yaml::kMaxStreamBytes);
+  const absl::StatusOr<std::string> text =
+      config::ReadBoundedFile(flags.path, yaml::kMaxStreamBytes);
   if (!text.ok()) return text.status();
   flags.request.as_patch = flags.output == "kustomize";
   inject::Notes notes;
   const absl::StatusOr<std::string> result =
-      inject::Inject(ShownName(flags.path), *text, flags.request, notes);
+      inject::Inject(config::ShownName(flags.path), *text, flags.request, notes);
   for (const std::string& note : notes) {
     std::fprintf(stderr, "outrider: %s\n", Printable(note).c_str());
   }

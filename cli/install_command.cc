@@ -19,7 +19,7 @@ struct InstallFlags {
 
 absl::Status Install(const InstallFlags& flags) {
   const absl::Status status = fleet::ValidateNamespace(flags.its_namespace);
-  if (!status.ok()) return About("--namespace", status);
+  if (!status.ok()) return config::About("--namespace", status);
   Print(controller::ControllerManifests(flags.image, flags.its_namespace));
   std::fprintf(stderr,
                "The controller starts once namespace %s has the Secret outrider-controller-tls; "

@@ -28,31 +28,32 @@ struct RunFlags {
 
 absl::Status ReadProcessFlags(const std::string& workers, sidecar::ServeSettings& settings) {
   if (!workers.empty()) {
-    const absl::StatusOr<int64_t> count = ParseCount(workers);
+    const absl::StatusOr<int64_t> count = config::ParseCount(workers);
     if (!count.ok() || *count < 1 || *count > kMaxWorkers) {
-      return Invalid("--workers: must be a number from 1 to ", kMaxWorkers, ", not ",
-                     Quoted(workers));
+      return config::Invalid("--workers: must be a number from 1 to ", kMaxWorkers, ", not ",
+                             config::Quoted(workers));
     }
     settings.server.workers = static_cast<uint32_t>(*count);
   }
   const rpc::PortSettings& control = settings.control;
   if (control.certificate.certificate.empty() != control.client_ca.empty() ||
       control.certificate.key.empty() != control.client_ca.empty()) {
-    return Invalid("--control-tls-cert, --control-tls-key and --control-tls-client-ca go together");
+    return config::Invalid(
+        "--control-tls-cert, --control-tls-key and --control-tls-client-ca go together");
   }
   if (!settings.server.access_log.empty()) {
     settings.layers.defaults.mutable_options()->mutable_log()->set_access(v1::ACCESS_LOG_MODE_ALL);
   }
   absl::Status status =
-      About("--admin", AddressText::Parse(settings.server.admin_address).status());
-  status.Update(About("--control", AddressText::Parse(control.address).status()));
+      config::About("--admin", AddressText::Parse(settings.server.admin_address).status());
+  status.Update(config::About("--control", AddressText::Parse(control.address).status()));
   return status;
 }
 
 absl::StatusOr<v1::Config> FlagsOver(const ConfigFlags& flags, const v1::Config& file) {
   absl::StatusOr<v1::Config> layer = flags.ToLayer(file);
   if (!layer.ok() || !layer->listeners().empty() || !file.listeners().empty()) return layer;
-  return Invalid(
+  return config::Invalid(
       "there is no application to send requests to; pass --upstream URL, such as "
       "--upstream http://127.0.0.1:8080, or a --config FILE that has upstreams");
 }
@@ -63,12 +64,12 @@ absl::Status Run(RunFlags& flags) {
   auto subscription = flags.subscription.ToSettings();
   if (!subscription.ok()) return subscription.status();
   settings.fleet = *std::move(subscription);
-  absl::StatusOr<ConfigFile> file = ConfigFile();
+  absl::StatusOr<config::ConfigFile> file = config::ConfigFile();
   if (!settings.config_path.empty()) {
-    absl::StatusOr<std::string> text = ReadBoundedFile(settings.config_path);
+    absl::StatusOr<std::string> text = config::ReadBoundedFile(settings.config_path);
     if (!text.ok()) return text.status();
     settings.config_text = *std::move(text);
-    file = ConfigFile::Parse(settings.config_path, settings.config_text);
+    file = config::ConfigFile::Parse(settings.config_path, settings.config_text);
     if (!file.ok()) return file.status();
   }
   settings.layers.control_address = settings.control.address;
@@ -77,7 +78,8 @@ absl::Status Run(RunFlags& flags) {
   if (!layer.ok()) return file->Locate(layer.status());
   settings.layers.file = file->config();
   settings.layers.flags = *std::move(layer);
-  return file->Locate(sidecar::Serve(settings, [](const ServerStatus&, const std::string&) {}));
+  return file->Locate(
+      sidecar::Serve(settings, [](const server::ServerStatus&, const std::string&) {}));
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "proxy/config/path.h"
 #include "proxy/config/peer_names.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 bool HostsOverlap(const v1::Route& a, const v1::Route& b) {
@@ -167,4 +167,4 @@ absl::Status Callers::Inherit(v1::Config& merged) const {
   return absl::OkStatus();
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

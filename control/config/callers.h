@@ -9,7 +9,7 @@
 #include "absl/status/status.h"
 #include "api/config.pb.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // Fails unless `bound` admits every peer that `names` does. `whose` says where `bound` is from.
 absl::Status CheckNarrower(const google::protobuf::RepeatedPtrField<std::string>& names,
@@ -38,4 +38,4 @@ class Callers {
   std::map<std::string, Guards> by_listener_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -14,7 +14,7 @@
 #include "control/config/validate.h"
 #include "control/config/wording.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using google::protobuf::Descriptor;
@@ -196,4 +196,4 @@ absl::Status ConfigFile::Locate(const absl::Status& status) const {
   return About(absl::StrCat(name_, ":", found->second.ToString()), status);
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

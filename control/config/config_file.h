@@ -11,7 +11,7 @@
 #include "control/config/document.h"
 #include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // `status` with "LINE:COLUMN: " before its message, unless it is OK.
 absl::Status At(const yaml::Node& node, const absl::Status& status);
@@ -50,4 +50,4 @@ class ConfigFile {
   std::map<std::string, yaml::Position> positions_;  // By path.
 };
 
-}  // namespace outrider
+}  // namespace outrider::config

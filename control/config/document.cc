@@ -2,7 +2,7 @@
 
 #include "control/config/wording.h"
 
-namespace outrider {
+namespace outrider::config {
 
 absl::StatusOr<yaml::Node> ParseDocument(absl::string_view text) {
   const absl::StatusOr<yaml::Node> stream =
@@ -26,4 +26,4 @@ absl::StatusOr<std::vector<yaml::Node>> ParseDocuments(absl::string_view text) {
   return stream->children.Copy();
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

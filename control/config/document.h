@@ -8,7 +8,7 @@
 #include "absl/strings/string_view.h"
 #include "control/yaml/node.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // Each holds for a config as written, and with its aliases expanded.
 inline constexpr size_t kMaxDocumentBytes = 4 << 20;
@@ -21,4 +21,4 @@ absl::StatusOr<yaml::Node> ParseDocument(absl::string_view text);
 // limits of control/yaml/reader.h, and may have any tag. Errors are as above.
 absl::StatusOr<std::vector<yaml::Node>> ParseDocuments(absl::string_view text);
 
-}  // namespace outrider
+}  // namespace outrider::config

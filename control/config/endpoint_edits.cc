@@ -7,7 +7,7 @@
 #include "control/config/validate.h"
 #include "proxy/config/endpoint_url.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 // One upstream's entries in the old control layer and in the new. Either may be null.
@@ -119,4 +119,4 @@ std::optional<EndpointEdits> EndpointEditFinder::Find(const v1::Config& before,
   return edits;
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

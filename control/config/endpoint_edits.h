@@ -12,7 +12,7 @@
 #include "control/config/layers.h"
 #include "proxy/config/proxy_config.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // What a new control layer does, if it changes nothing but endpoints.
 struct EndpointEdits {
@@ -42,4 +42,4 @@ class EndpointEditFinder {
   Confinements confinements_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -6,7 +6,7 @@
 #include "absl/strings/strip.h"
 #include "google/protobuf/descriptor.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // An enum's value as people write it: `lame_duck` for DRAIN_PHASE_LAME_DUCK. One that this release
 // does not know is its number.
@@ -17,4 +17,4 @@ inline std::string EnumWord(const google::protobuf::EnumDescriptor* type, int nu
   return absl::AsciiStrToLower(absl::StripPrefix(value->name(), prefix));
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -14,7 +14,7 @@
 #include "google/protobuf/util/message_differencer.h"
 #include "proxy/config/endpoint_url.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using google::protobuf::util::MessageDifferencer;
@@ -320,4 +320,4 @@ absl::StatusOr<Confinements> CheckGrants(const v1::Config& own, const v1::Config
   return confinements;
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -9,7 +9,7 @@
 #include "api/config.pb.h"
 #include "proxy/config/confinement.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // By upstream and then by URL, for the host names that policies use. What a name stands for can
 // change, so each look-up must be checked.
@@ -20,4 +20,4 @@ using Confinements = std::map<std::string, std::map<std::string, Confinement>>;
 absl::StatusOr<Confinements> CheckGrants(const v1::Config& own, const v1::Config& with_policies,
                                          const std::string& control_address);
 
-}  // namespace outrider
+}  // namespace outrider::config

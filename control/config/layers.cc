@@ -13,7 +13,7 @@
 #include "control/config/wording.h"
 #include "google/protobuf/reflection.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -137,4 +137,4 @@ void Layers::MergeUpstreamsInto(v1::Config& merged) const {
   }
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -11,7 +11,7 @@
 #include "control/config/grants.h"
 #include "control/config/plain_config.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // Every option at its default.
 v1::Config DefaultConfig();
@@ -44,4 +44,4 @@ struct Layers {
   std::string control_address;
 };
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -11,7 +11,7 @@
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -254,4 +254,4 @@ absl::StatusOr<const Option*> Assign(absl::string_view assignment, v1::Options& 
   return option;
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -10,7 +10,7 @@
 #include "api/options.h"
 #include "api/options.pb.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // One option of api/options.proto: reads, writes and checks its value in any Options message.
 // Errors about a value begin with the option's name.
@@ -79,4 +79,4 @@ class Option {
 // Sets the option that `NAME=VALUE` names.
 absl::StatusOr<const Option*> Assign(absl::string_view assignment, v1::Options& options);
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 
-namespace outrider {
+namespace outrider::config {
 
 bool IsName(absl::string_view text) {
   const auto legal = [](char c) {
@@ -34,4 +34,4 @@ std::string EntryPath(absl::string_view list, int index, absl::string_view name)
   return IsName(name) ? FieldPath(list, name) : absl::StrCat(list, "[", index, "]");
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

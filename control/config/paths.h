@@ -7,7 +7,7 @@
 #include "absl/strings/string_view.h"
 #include "google/protobuf/message.h"
 
-namespace outrider {
+namespace outrider::config {
 
 inline constexpr size_t kMaxNameLength = 63;
 
@@ -26,4 +26,4 @@ std::string FieldPath(absl::string_view parent, absl::string_view field);
 // By name where the entry has a legal one, and else by index.
 std::string EntryPath(absl::string_view list, int index, absl::string_view name = "");
 
-}  // namespace outrider
+}  // namespace outrider::config

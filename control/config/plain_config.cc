@@ -9,7 +9,7 @@
 #include "api/plain_stage_settings.h"
 #include "proxy/config/path.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using google::protobuf::RepeatedPtrField;
@@ -67,7 +67,7 @@ RouteConfig ToRoute(const v1::Route& route) {
   for (const v1::BackendRef& backend : route.backend_refs()) {
     plain.backends.push_back({backend.name(), backend.has_weight() ? backend.weight() : 1});
   }
-  if (route.has_files()) plain.files = ToPlain(route.files());
+  if (route.has_files()) plain.files = ToFileSettings(route.files());
   if (route.has_request_redirect()) plain.redirect = ToRedirect(route.request_redirect());
   if (route.has_direct_response())
     plain.direct_response = ToDirectResponse(route.direct_response());
@@ -133,7 +133,7 @@ UpstreamConfig ToUpstream(const v1::Upstream& upstream) {
 
 }  // namespace
 
-files::Settings ToPlain(const v1::Files& files) {
+files::Settings ToFileSettings(const v1::Files& files) {
   return {files.directory(), files.index(), files.fallback(), files.cache_control()};
 }
 
@@ -148,4 +148,4 @@ ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version,
   return plain;
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

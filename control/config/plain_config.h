@@ -7,12 +7,12 @@
 #include "control/config/grants.h"
 #include "proxy/config/proxy_config.h"
 
-namespace outrider {
+namespace outrider::config {
 
-files::Settings ToPlain(const v1::Files& files);
+files::Settings ToFileSettings(const v1::Files& files);
 
 // A config from `Layers::Resolve`, as the server takes it.
 ProxyConfig ToProxyConfig(const v1::Config& config, uint64_t version,
                           const Confinements& confinements = {});
 
-}  // namespace outrider
+}  // namespace outrider::config

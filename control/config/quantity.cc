@@ -14,7 +14,7 @@
 #include "absl/time/time.h"
 #include "control/config/wording.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 struct Unit {
@@ -124,4 +124,4 @@ std::string FormatDuration(Duration duration) {
   return duration == Duration::zero() ? "0s" : Format(duration.count(), kDurationUnits);
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

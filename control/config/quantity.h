@@ -9,7 +9,7 @@
 #include "absl/strings/string_view.h"
 #include "api/options.h"
 
-namespace outrider {
+namespace outrider::config {
 
 absl::StatusOr<int64_t> ParseCount(absl::string_view text);
 
@@ -30,4 +30,4 @@ absl::StatusOr<bool> ParseBool(absl::string_view text);
 std::string FormatSize(int64_t bytes);
 std::string FormatDuration(Duration duration);
 
-}  // namespace outrider
+}  // namespace outrider::config

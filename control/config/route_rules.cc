@@ -11,7 +11,7 @@
 #include "proxy/http/field.h"
 #include "proxy/http/status.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using google::protobuf::RepeatedPtrField;
@@ -170,8 +170,8 @@ absl::Status CheckWholeRoute(const v1::Route& route, const std::string& path,
   faults.Unless(route.allowed_peers().empty() || !listener.tls().client_ca().empty(),
                 "allowed_peers", "needs the listener's tls.client_ca, or no client has a name");
   if (!faults.status().ok() || !route.has_files()) return faults.status();
-  const absl::Status status = files::Check(ToPlain(route.files()));
+  const absl::Status status = files::Check(ToFileSettings(route.files()));
   return status.ok() ? status : Invalid(path, ".files.", status.message());
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -12,7 +12,7 @@
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 constexpr size_t kMaxHostBytes = 253;
@@ -90,4 +90,4 @@ absl::Status CheckReference(const std::string& name, const UpstreamsByName& upst
   return absl::OkStatus();
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

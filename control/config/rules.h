@@ -12,7 +12,7 @@
 #include "api/config.pb.h"
 #include "api/options.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // Keeps the first fault among the fields of one message.
 class Faults {
@@ -50,4 +50,4 @@ absl::Status CheckWholeRoute(const v1::Route& route, const std::string& path,
 absl::Status CheckUpstream(const v1::Upstream& upstream, const std::string& path);
 absl::Status CheckWholeUpstream(const v1::Upstream& upstream, const std::string& path);
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -8,7 +8,7 @@
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -92,4 +92,4 @@ std::vector<std::string> ScalarTexts(const Message& message, const FieldDescript
   }
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "google/protobuf/message.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // False for a message, unless it is a duration.
 bool IsScalar(const google::protobuf::FieldDescriptor& field);
@@ -20,4 +20,4 @@ absl::Status SetScalar(const std::string& text, const google::protobuf::FieldDes
 std::vector<std::string> ScalarTexts(const google::protobuf::Message& message,
                                      const google::protobuf::FieldDescriptor& field);
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -11,7 +11,7 @@
 #include "control/config/scalar.h"
 #include "google/protobuf/reflection.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -153,4 +153,4 @@ std::string ToYaml(const v1::Config& config) {
   return yaml;
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

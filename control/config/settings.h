@@ -8,7 +8,7 @@
 #include "api/control.pb.h"
 #include "control/config/layers.h"
 
-namespace outrider {
+namespace outrider::config {
 
 // Each value of `merged`, which `layers` resolve to, with the layer that gave it.
 std::vector<v1::Setting> ListSettings(const v1::Config& merged, const Layers& layers);
@@ -19,4 +19,4 @@ std::vector<v1::Change> ListChanges(const v1::Config& before, const v1::Config& 
 // YAML that reads back as `config`, which must have come from `Layers::Resolve`.
 std::string ToYaml(const v1::Config& config);
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -6,7 +6,7 @@
 #include "proxy/config/endpoint_url.h"
 #include "proxy/http/field.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 constexpr Duration kShortestTime = std::chrono::milliseconds(1);
@@ -90,4 +90,4 @@ absl::Status CheckWholeUpstream(const v1::Upstream& upstream, const std::string&
   return faults.status();
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

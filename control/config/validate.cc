@@ -16,7 +16,7 @@
 #include "control/config/wording.h"
 #include "proxy/config/address.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -230,4 +230,4 @@ absl::Status ValidateMerged(const v1::Config& config) {
   return status;
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -4,7 +4,7 @@
 #include "absl/status/status.h"
 #include "api/config.pb.h"
 
-namespace outrider {
+namespace outrider::config {
 
 inline constexpr int kMaxListEntries = 10'000;
 
@@ -15,4 +15,4 @@ absl::Status ValidateLayer(const v1::Config& layer);
 // endpoints, other than about their schemes, must also be added to EndpointEditFinder.
 absl::Status ValidateMerged(const v1::Config& config);
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -9,7 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 constexpr size_t kMaxQuotedBytes = 80;
@@ -67,4 +67,4 @@ std::string Suggestion(absl::string_view word, const std::vector<std::string>& n
   return absl::StrCat("; expected one of: ", absl::StrJoin(names, ", "));
 }
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 
-namespace outrider {
+namespace outrider::config {
 
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
@@ -25,4 +25,4 @@ std::string Quoted(absl::string_view text);
 // names if none is near and they are few, or else nothing.
 std::string Suggestion(absl::string_view word, const std::vector<std::string>& names);
 
-}  // namespace outrider
+}  // namespace outrider::config

@@ -63,14 +63,15 @@ absl::StatusOr<std::shared_ptr<const rollout::PolicySet>> Controller::Policies()
 absl::StatusOr<v1::Policy> Controller::Find(const rollout::PolicySet::Key& key) const {
   const std::shared_ptr<const rollout::PolicySet> policies = store_->current();
   if (const v1::Policy* policy = policies->Find(key)) return *policy;
-  return absl::NotFoundError(
-      absl::StrCat("there is no policy ", Quoted(key.second), " in namespace ", Quoted(key.first)));
+  return absl::NotFoundError(absl::StrCat("there is no policy ", config::Quoted(key.second),
+                                          " in namespace ", config::Quoted(key.first)));
 }
 
 absl::StatusOr<std::string> Controller::Permit(const Caller& caller, const Gate::Action& action) {
   if (!ready()) return Policies().status();
   if (!action.its_namespace.empty()) {
-    absl::Status status = About("namespace", fleet::ValidateNamespace(action.its_namespace));
+    absl::Status status =
+        config::About("namespace", fleet::ValidateNamespace(action.its_namespace));
     if (!status.ok()) return status;
   }
   return gate_.Permit(caller, action);
@@ -78,7 +79,8 @@ absl::StatusOr<std::string> Controller::Permit(const Caller& caller, const Gate:
 
 void Controller::AddMetrics(metrics::Exposition& out) const {
   const auto add_sidecars = [&](int state, int count) {
-    out.AddGauge(kSidecars, {{"state", EnumWord(v1::SidecarState_descriptor(), state)}}, count);
+    out.AddGauge(kSidecars, {{"state", config::EnumWord(v1::SidecarState_descriptor(), state)}},
+                 count);
   };
   const auto add_policies = [&](int phase, int count) {
     out.AddGauge(kPolicies, {{"phase", fleet::PhaseWord(static_cast<Status::Phase>(phase))}},
@@ -133,9 +135,9 @@ absl::StatusOr<v1::OrderSidecarsResponse> Controller::OrderSidecars(
       Permit(caller, {"create", request.namespace_(), "drain"});
   if (!user.ok()) return user.status();
   v1::SidecarOrder& order = *request.mutable_order();
-  if (request.namespace_().empty() || !IsName(order.id()) ||
+  if (request.namespace_().empty() || !config::IsName(order.id()) ||
       order.action_case() == v1::SidecarOrder::ACTION_NOT_SET) {
-    return Invalid(
+    return config::Invalid(
         "an order needs a namespace, an action, and an id of up to 63 letters and digits");
   }
   // Only a replica may speak for somebody else.
@@ -179,7 +181,7 @@ absl::StatusOr<v1::Policy> Controller::ApplyPolicy(const Caller& caller, v1::Pol
   const size_t size = policy.ByteSizeLong();
   policy.DiscardUnknownFields();
   if (policy.ByteSizeLong() != size) {
-    return Invalid("the policy has a field that the controller's release does not know");
+    return config::Invalid("the policy has a field that the controller's release does not know");
   }
   if (absl::Status status = fleet::ValidatePolicy(policy); !status.ok()) return status;
   policy.clear_status();

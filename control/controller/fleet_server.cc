@@ -101,9 +101,9 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private rollo
     if (!identity_.name.empty()) report.set_name(identity_.name);
     if (!identity_.its_namespace.empty()) report.set_namespace_(identity_.its_namespace);
     if (report.namespace_().empty()) report.set_namespace_(fleet::kDefaultNamespace);
-    absl::Status status = About("namespace", fleet::ValidateNamespace(report.namespace_()));
-    if (!IsName(report.instance_id()))
-      status.Update(Invalid("instance_id: is missing or malformed"));
+    absl::Status status = config::About("namespace", fleet::ValidateNamespace(report.namespace_()));
+    if (!config::IsName(report.instance_id()))
+      status.Update(config::Invalid("instance_id: is missing or malformed"));
     if (!status.ok()) return status;
     const absl::StatusOr<uint64_t> number = controller_.roster().Join(*this, std::move(report));
     if (!number.ok()) return number.status();
@@ -115,7 +115,8 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private rollo
   void OnReadDone(bool ok) override {
     if (!ok) return End(absl::OkStatus());
     if (received_.Length() > kMaxReportBytes) {
-      return End(Invalid("a sidecar's labels and state may take ", kMaxReportBytes >> 10, " KiB"));
+      return End(
+          config::Invalid("a sidecar's labels and state may take ", kMaxReportBytes >> 10, " KiB"));
     }
     v1::Sidecar report;
     if (!rpc::Decode(received_, report)) return End(absl::InternalError("the state is malformed"));

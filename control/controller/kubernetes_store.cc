@@ -59,7 +59,8 @@ std::optional<rollout::StoredPolicy> ReadPolicy(const kube::Json& object) {
   }
   const absl::Status read = fleet::FromJson(kube::FormatJson(kube::FieldAt(object, {"spec"})),
                                             fleet::UnknownFields::kRefuse, *policy->mutable_spec());
-  return rollout::StoredPolicy{.policy = *std::move(policy), .spec_error = About("spec", read)};
+  return rollout::StoredPolicy{.policy = *std::move(policy),
+                               .spec_error = config::About("spec", read)};
 }
 
 }  // namespace

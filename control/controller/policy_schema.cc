@@ -29,7 +29,7 @@ bool IsOfPolicy(const FieldDescriptor& field) {
 std::string Words(const google::protobuf::EnumDescriptor& type) {
   std::vector<std::string> words;
   for (int i = 1; i < type.value_count(); ++i) {
-    words.push_back(EnumWord(&type, type.value(i)->number()));
+    words.push_back(config::EnumWord(&type, type.value(i)->number()));
   }
   return absl::StrJoin(words, ", ");
 }
@@ -49,7 +49,8 @@ std::string OptionSchema(const FieldDescriptor& field) {
   }
   if (field.type() == FieldDescriptor::TYPE_UINT32 ||
       field.type() == FieldDescriptor::TYPE_UINT64) {
-    const auto parse = field.type() == FieldDescriptor::TYPE_UINT32 ? ParseCount : ParseSize;
+    const auto parse =
+        field.type() == FieldDescriptor::TYPE_UINT32 ? config::ParseCount : config::ParseSize;
     const bool takes_zero = rule.or_zero() || rule.initial() == "unset";
     absl::StrAppend(&schema, ", minimum: ", takes_zero ? 0 : parse(rule.min()).value(),
                     ", maximum: ", parse(rule.max()).value());
@@ -68,7 +69,7 @@ std::string LeafSchema(const FieldDescriptor& field) {
   if (field.message_type() == v1::PolicySpec::descriptor()) {
     return absl::StrCat("type: object, ", kAnything);
   }
-  if (!IsScalar(field)) return "";
+  if (!config::IsScalar(field)) return "";
   if (field.type() == FieldDescriptor::TYPE_BOOL) return "type: boolean";
   if (field.type() == FieldDescriptor::TYPE_STRING) return "type: string";
   if (field.enum_type() != nullptr) {

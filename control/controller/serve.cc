@@ -29,7 +29,7 @@ namespace {
 
 constexpr size_t kMaxAdminConnections = 64;
 
-class AdminRequest final : public BodilessHandler {
+class AdminRequest final : public admin::BodilessHandler {
  public:
   AdminRequest(const Controller& controller, Stream& stream)
       : controller_(controller), stream_(stream) {}
@@ -86,9 +86,9 @@ size_t RaiseDescriptorLimit() {
 }
 
 absl::Status RunReplica(const ControllerSettings& settings) {
-  absl::Status checked = About("--listen", FleetServer::Check(settings.port));
+  absl::Status checked = config::About("--listen", FleetServer::Check(settings.port));
   const absl::StatusOr<AddressText> admin_address = AddressText::Parse(settings.admin_address);
-  checked.Update(About("--admin", admin_address.status()));
+  checked.Update(config::About("--admin", admin_address.status()));
   if (!checked.ok()) return checked;
   const bool uses_tls = !settings.port.certificate.key.empty();
   std::unique_ptr<kube::Api> api;
@@ -99,7 +99,7 @@ absl::Status RunReplica(const ControllerSettings& settings) {
         {.url = cluster.url, .ca_file = cluster.ca_file, .read_token = [path = cluster.token_file] {
            return rpc::ReadToken(path);
          }});
-    if (!created.ok()) return About("Kubernetes API", created.status());
+    if (!created.ok()) return config::About("Kubernetes API", created.status());
     api = *std::move(created);
     if (uses_tls) {
       replicas = {.target = {.tls = {.ca = settings.replica_ca}, .server_name = rpc::kServerName},
@@ -113,11 +113,11 @@ absl::Status RunReplica(const ControllerSettings& settings) {
   const std::string id = process::NewRandomId();
   Gate gate({.is_open = !uses_tls, .operators = settings.operators}, api.get());
   Controller controller(gate, std::move(replicas), id, descriptors - 2 * strangers);
-  const auto admin = LocalServer::Start("admin", *admin_address, kMaxAdminConnections,
-                                        [&](IoContext&, Stream& stream) {
-                                          return std::make_unique<AdminRequest>(controller, stream);
-                                        });
-  if (!admin.ok()) return About("--admin", admin.status());
+  const auto admin = admin::LocalServer::Start(
+      "admin", *admin_address, kMaxAdminConnections, [&](IoContext&, Stream& stream) {
+        return std::make_unique<AdminRequest>(controller, stream);
+      });
+  if (!admin.ok()) return config::About("--admin", admin.status());
   const auto server = FleetServer::Start(settings.port, strangers, controller);
   if (!server.ok()) return server.status();
   auto store = OpenStore(settings, api.get(), id, (*server)->address(), controller.roster());

@@ -18,7 +18,7 @@ std::string ListOf(const std::vector<Candidate>& ports) {
 }  // namespace
 
 absl::Status RefuseOrWarn(bool refuses, const std::string& fault, Notes& notes) {
-  if (refuses) return Invalid(fault);
+  if (refuses) return config::Invalid(fault);
   notes.push_back("warning: " + fault);
   return absl::OkStatus();
 }

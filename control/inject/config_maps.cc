@@ -41,12 +41,12 @@ absl::Status ConfigMaps::Resolve(const yaml::Node& workload, std::string& refere
 absl::Status ConfigMaps::Check(const yaml::Node& config_map, const std::string& key, Notes& notes) {
   const yaml::Node& value = config_map["data"][key];
   if (value.is_null()) {
-    return Invalid(Describe(config_map), " has no key ", Quoted(key),
-                   "; name the right one, as in --config-map NAME:KEY");
+    return config::Invalid(Describe(config_map), " has no key ", config::Quoted(key),
+                           "; name the right one, as in --config-map NAME:KEY");
   }
   if (!checked_.insert(&value).second) return absl::OkStatus();
-  const absl::StatusOr<ConfigFile> file = ConfigFile::Parse(key, value.text);
-  if (!file.ok()) return About(Describe(config_map), file.status());
+  const absl::StatusOr<config::ConfigFile> file = config::ConfigFile::Parse(key, value.text);
+  if (!file.ok()) return config::About(Describe(config_map), file.status());
   if (file->config().options().has_drain()) {
     notes.push_back(absl::StrCat("warning: the sidecar's flags override the drain options of ",
                                  Describe(config_map),

@@ -47,7 +47,7 @@ absl::Status CheckHookWaits(const Workload& workload, const yaml::Node& containe
   if (WaitsForDrainFirst(container["lifecycle"]["preStop"], admin_port)) return absl::OkStatus();
   return RefuseOrWarn(
       !workload.HadDrain(),
-      absl::StrCat("the preStop hook of container ", Quoted(container["name"].text),
+      absl::StrCat("the preStop hook of container ", config::Quoted(container["name"].text),
                    " does not wait for the drain, so the container would stop with requests in "
                    "progress. Make the hook an exec that first runs `wget -qO- http://127.0.0.1:",
                    admin_port, "/drained` (or curl), or delete it"),
@@ -90,7 +90,7 @@ absl::StatusOr<seconds> AddHooks(Workload& workload, Notes& notes) {
     if (sleep) {
       longest = std::max(longest, *sleep);
       injection.undo.Ensure("preStop").Set(name, hook);
-      notes.push_back(absl::StrCat("the preStop hook of container ", Quoted(name),
+      notes.push_back(absl::StrCat("the preStop hook of container ", config::Quoted(name),
                                    " now waits for the drain, which lasts at least the ",
                                    sleep->count(), " s that it slept"));
     }
@@ -125,9 +125,10 @@ void AllowForDnsLag(Workload& workload, Notes& notes) {
 
 absl::StatusOr<seconds> LbDelay(const InjectSettings& settings) {
   if (settings.lb_delay.empty()) return seconds(0);
-  const absl::StatusOr<Duration> delay = ParseDuration(settings.lb_delay);
-  if (!delay.ok()) return About("--lb-delay", delay.status());
-  if (*delay > kMaxLbDelay) return Invalid("--lb-delay: at most ", FormatDuration(kMaxLbDelay));
+  const absl::StatusOr<Duration> delay = config::ParseDuration(settings.lb_delay);
+  if (!delay.ok()) return config::About("--lb-delay", delay.status());
+  if (*delay > kMaxLbDelay)
+    return config::Invalid("--lb-delay: at most ", config::FormatDuration(kMaxLbDelay));
   return std::chrono::ceil<seconds>(*delay);
 }
 
@@ -136,24 +137,24 @@ using Assignments = std::map<std::string, std::string>;
 // Checks the `--set` flags as `run` does. Rewrites them in `settings` so that each option appears
 // once, in its standard spelling.
 absl::StatusOr<Assignments> ReadOptions(InjectSettings& settings) {
-  Layers layers;
+  config::Layers layers;
   v1::Options& options = *layers.flags.mutable_options();
   Assignments values;
   for (const std::string& assignment : std::exchange(settings.assignments, {})) {
-    const absl::StatusOr<const Option*> option = Assign(assignment, options);
-    if (!option.ok()) return About("--set", option.status());
+    const absl::StatusOr<const config::Option*> option = config::Assign(assignment, options);
+    if (!option.ok()) return config::About("--set", option.status());
     values[(*option)->name()] = (*option)->Text(options);
   }
   // Options that conflict here may be valid together with those in the ConfigMap.
   const absl::Status whole = layers.Resolve().status();
-  if (!whole.ok() && settings.config_map.empty()) return About("--set", whole);
+  if (!whole.ok() && settings.config_map.empty()) return config::About("--set", whole);
   for (const auto& [name, value] : values) settings.assignments.push_back(name + "=" + value);
   return values;
 }
 
 // Gives the option this value unless the user has given it one, and returns what it has.
 Duration Propose(const char* name, Duration value, Assignments& options) {
-  return ParseDuration(options.emplace(name, FormatDuration(value)).first->second)
+  return config::ParseDuration(options.emplace(name, config::FormatDuration(value)).first->second)
       .value_or(Duration::max());
 }
 
@@ -162,20 +163,21 @@ absl::Status FitTimeouts(seconds grace, seconds lag, seconds sleep, Assignments&
   const Duration min_period = Propose("drain.min_period", std::max(lag, sleep), options);
   Propose("drain.quiet_period", kRoutingLag, options);
   if (min_period < sleep) {
-    return Invalid("drain.min_period must be at least the ", sleep.count(),
-                   " s that its preStop hook sleeps; raise it, or shorten the sleep");
+    return config::Invalid("drain.min_period must be at least the ", sleep.count(),
+                           " s that its preStop hook sleeps; raise it, or shorten the sleep");
   }
   const seconds room = grace - std::chrono::ceil<seconds>(min_period);
   if (room < kLeastAfterLag) {
-    return Invalid(kGrace, " leaves no time for a drain, which accepts connections for ",
-                   FormatDuration(min_period), "; raise it by at least ",
-                   (kLeastAfterLag - room).count());
+    return config::Invalid(kGrace, " leaves no time for a drain, which accepts connections for ",
+                           config::FormatDuration(min_period), "; raise it by at least ",
+                           (kLeastAfterLag - room).count());
   }
   const seconds for_exit = std::clamp(room / 5, seconds(1), kMostForExit);
   const Duration deadline = Propose("drain.deadline", grace - for_exit, options);
   if (deadline <= min_period || deadline > grace - seconds(1)) {
-    return Invalid("drain.deadline must be above drain.min_period (", FormatDuration(min_period),
-                   ") and at least 1s below ", kGrace, " (", grace.count(), ")");
+    return config::Invalid("drain.deadline must be above drain.min_period (",
+                           config::FormatDuration(min_period), ") and at least 1s below ", kGrace,
+                           " (", grace.count(), ")");
   }
   const Duration half = std::chrono::floor<seconds>((deadline - min_period) / 2);
   Propose("drain.accept_timeout", std::min<Duration>(half, kMostForQuiet), options);

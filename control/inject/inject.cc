@@ -46,8 +46,9 @@ absl::Status CheckPortsUnchanged(const Injection& injection, const yaml::Node& p
       for (const HandedPort& port : injection.ports) {
         if (declared["name"].text == port.DirectName() &&
             declared["containerPort"].number() != port.application) {
-          return Invalid("its port ", port.DirectName(), " is now ", declared["containerPort"].text,
-                         "; set it back, use --remove, change the port and inject again");
+          return config::Invalid("its port ", port.DirectName(), " is now ",
+                                 declared["containerPort"].text,
+                                 "; set it back, use --remove, change the port and inject again");
         }
       }
     }
@@ -58,24 +59,26 @@ absl::Status CheckPortsUnchanged(const Injection& injection, const yaml::Node& p
 absl::Status CheckSettings(const Workload& workload) {
   const InjectSettings& settings = workload.after->settings;
   if (settings.mutual_tls && settings.tls_secret.empty()) {
-    return Invalid("--mutual-tls needs --tls-secret NAME");
+    return config::Invalid("--mutual-tls needs --tls-secret NAME");
   }
   if (!settings.allowed_peers.empty() && !settings.mutual_tls) {
-    return Invalid("--allow-peer needs --mutual-tls");
+    return config::Invalid("--allow-peer needs --mutual-tls");
   }
   const auto is_https = [](const std::string& url) {
     return absl::StrContains(absl::AsciiStrToLower(url), "=https://");
   };
   if (!settings.outbound_secret.empty() && std::ranges::none_of(settings.outbound, is_https)) {
-    return Invalid("--outbound-secret needs an --outbound PORT=https://HOST");
+    return config::Invalid("--outbound-secret needs an --outbound PORT=https://HOST");
   }
   if (workload.after->ports.size() > kMaxHandedPorts) {
-    return Invalid("the proxy takes at most ", kMaxHandedPorts, " ports; choose them with --port");
+    return config::Invalid("the proxy takes at most ", kMaxHandedPorts,
+                           " ports; choose them with --port");
   }
   for (const HandedPort& port : PortsIn(workload.before)) {
     if (!workload.before->settings.tls_secret.empty() && !workload.HandedAfter(port.application)) {
-      return Invalid("--port would leave port ", port.application,
-                     " without its TLS; name that too, or pipe --remove into a new injection");
+      return config::Invalid(
+          "--port would leave port ", port.application,
+          " without its TLS; name that too, or pipe --remove into a new injection");
     }
   }
   return absl::OkStatus();
@@ -129,7 +132,7 @@ class Injector {
       const yaml::Node& was = *originals_[i];
       if (was == *objects_[i]) continue;
       if (was["metadata"]["name"].is_null()) {
-        return Invalid(Describe(was), ": a patch needs the object to have a metadata.name");
+        return config::Invalid(Describe(was), ": a patch needs the object to have a metadata.name");
       }
       absl::StrAppend(&text, text.empty() ? "" : "---\n",
                       yaml::Emit(MergePatch(was, *objects_[i]), yaml::Notation::kYaml), "\n");
@@ -154,7 +157,7 @@ class Injector {
     for (const std::string& note : notes) {
       if (said.insert(note).second) notes_.push_back(absl::StrCat(Describe(object), ": ", note));
     }
-    return status.ok() ? status : About(Describe(object), status);
+    return status.ok() ? status : config::About(Describe(object), status);
   }
 
   absl::Status Read() {
@@ -191,7 +194,7 @@ class Injector {
     } else if (!object["spec"]["template"]["spec"]["containers"].is_null()) {
       notes.push_back(
           absl::StrCat("warning: left alone, because inject does not know this kind in ",
-                       Quoted(object["apiVersion"].text)));
+                       config::Quoted(object["apiVersion"].text)));
     }
     return absl::OkStatus();
   }
@@ -261,21 +264,23 @@ class Injector {
 
   absl::Status CheckOutcome() const {
     if (workloads_.empty()) {
-      return Invalid(
+      return config::Invalid(
           "the input has no Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod of its own");
     }
     if (request_.remove) return absl::OkStatus();
     for (const PortRequest& port : ports_) {
-      if (!port.found) return Invalid("--port: no workload has the TCP port ", Quoted(port.name));
+      if (!port.found)
+        return config::Invalid("--port: no workload has the TCP port ", config::Quoted(port.name));
     }
-    if (changes_.empty()) return Invalid("no workload could take the sidecar");
+    if (changes_.empty()) return config::Invalid("no workload could take the sidecar");
     const auto has_ports = [](const Change& change) {
       return !change.workload->after->ports.empty();
     };
     const InjectSettings& settings = request_.settings;
     if ((!settings.tls_secret.empty() || settings.loopback) &&
         std::ranges::none_of(changes_, has_ports)) {
-      return Invalid("--tls-secret and --loopback need a port to hand over; name one with --port");
+      return config::Invalid(
+          "--tls-secret and --loopback need a port to hand over; name one with --port");
     }
     return absl::OkStatus();
   }
@@ -332,7 +337,7 @@ absl::StatusOr<std::string> Inject(const std::string& source, absl::string_view 
                                    const InjectRequest& request, Notes& notes) {
   const std::string text = yaml::Respell(input);
   absl::StatusOr<yaml::Node> was = yaml::Node::ParseStream(text);
-  if (!was.ok()) return Invalid(source, ":", was.status().message());
+  if (!was.ok()) return config::Invalid(source, ":", was.status().message());
   yaml::Node now = *was;
   const absl::StatusOr<std::vector<yaml::Node*>> originals = ObjectsOf(*was);
   if (!originals.ok()) return originals.status();

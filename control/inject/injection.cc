@@ -76,8 +76,9 @@ absl::StatusOr<std::optional<Injection>> Injection::Read(const yaml::Node& pod) 
   const bool undo_fits = injection.undo.is_null() || injection.undo.kind == yaml::Kind::kMapping;
   if (injection.admin_port == 0 || !undo_fits || injection.Find(&HandedPort::proxy, 0) != nullptr ||
       injection.Find(&HandedPort::application, 0) != nullptr) {
-    return Invalid("the annotation ", kAnnotation,
-                   " is damaged; restore it, or inject the manifest as it was without the sidecar");
+    return config::Invalid(
+        "the annotation ", kAnnotation,
+        " is damaged; restore it, or inject the manifest as it was without the sidecar");
   }
   return std::optional(std::move(injection));
 }

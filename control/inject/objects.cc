@@ -43,7 +43,7 @@ bool Collect(yaml::Node& list, size_t& room, std::vector<yaml::Node*>& objects) 
 
 absl::Status ExpectMapping(const yaml::Node& value) {
   if (value.is_null() || value.kind == yaml::Kind::kMapping) return absl::OkStatus();
-  return Invalid(value.key, " must be a mapping");
+  return config::Invalid(value.key, " must be a mapping");
 }
 
 absl::Status ExpectMappings(const yaml::Node& list) {
@@ -51,7 +51,7 @@ absl::Status ExpectMappings(const yaml::Node& list) {
   const bool fits =
       list.kind == yaml::Kind::kList && std::ranges::all_of(list.children, is_mapping);
   return fits || list.is_null() ? absl::OkStatus()
-                                : Invalid(list.key, " must be a list of mappings");
+                                : config::Invalid(list.key, " must be a list of mappings");
 }
 
 absl::Status CheckTypes(const yaml::Node& pod) {
@@ -67,8 +67,8 @@ absl::Status CheckTypes(const yaml::Node& pod) {
     for (const yaml::Node& port : container["ports"].children) {
       const yaml::Node& number = port["containerPort"];
       if (number.number() < 1 || number.number() > kLastPort) {
-        status.Update(Invalid("containerPort must be a number from 1 to ", kLastPort, ", not ",
-                              Quoted(number.text)));
+        status.Update(config::Invalid("containerPort must be a number from 1 to ", kLastPort,
+                                      ", not ", config::Quoted(number.text)));
       }
     }
   }
@@ -81,7 +81,8 @@ absl::StatusOr<std::vector<yaml::Node*>> ObjectsOf(yaml::Node& documents) {
   std::vector<yaml::Node*> objects;
   size_t room = kMaxObjects;
   if (Collect(documents, room, objects)) return objects;
-  return Invalid("the input has more than ", kMaxObjects, " objects; inject a part at a time");
+  return config::Invalid("the input has more than ", kMaxObjects,
+                         " objects; inject a part at a time");
 }
 
 bool IsKind(const yaml::Node& object, absl::string_view api_version, absl::string_view kind) {
@@ -107,7 +108,7 @@ std::string Describe(const yaml::Node& object) {
   const std::string& space = NamespaceOf(object);
   const yaml::Node& name = metadata["name"].is_null() ? metadata["generateName"] : metadata["name"];
   return absl::StrCat(object["kind"].text, " ",
-                      Quoted(absl::StrCat(space, space.empty() ? "" : "/", name.text)));
+                      config::Quoted(absl::StrCat(space, space.empty() ? "" : "/", name.text)));
 }
 
 absl::StatusOr<yaml::Node*> PodOf(yaml::Node& object) {
@@ -118,8 +119,9 @@ absl::StatusOr<yaml::Node*> PodOf(yaml::Node& object) {
       if (pod != nullptr) pod = pod->Find(key);
     }
     if (pod == nullptr || (*pod)["spec"]["containers"].children.empty()) {
-      return Invalid("it has no containers at ", path, *path == '\0' ? "" : ".",
-                     "spec.containers; if it is a patch, inject the whole manifest instead");
+      return config::Invalid(
+          "it has no containers at ", path, *path == '\0' ? "" : ".",
+          "spec.containers; if it is a patch, inject the whole manifest instead");
     }
     if (absl::Status status = CheckTypes(*pod); !status.ok()) return status;
     return pod;

@@ -35,8 +35,9 @@ absl::Status KeepDirectCallers(const NetworkPolicies::Rule& rule, const Workload
       " by a name that passes to the proxy, and cannot admit the number without opening that on "
       "other pods");
   if (workload.HasHeadlessService()) {
-    return Invalid(fault, ", so the clients of its headless Service would be shut out; add port ",
-                   port.application, " to the rule if that is safe");
+    return config::Invalid(fault,
+                           ", so the clients of its headless Service would be shut out; add port ",
+                           port.application, " to the rule if that is safe");
   }
   notes.push_back(
       absl::StrCat("warning: ", fault, "; callers that dial the pods must use port ", port.proxy));
@@ -55,7 +56,7 @@ absl::Status CheckStaysClosed(const PortRule& admitted, const Workload& workload
                    ", but it admits ", by_name ? port.DirectName() : std::to_string(port.proxy),
                    ", which leads there");
   if (workload.HandedBefore(port.application) == nullptr) {
-    return Invalid(fault, "; move that entry to a policy for the pods that need it");
+    return config::Invalid(fault, "; move that entry to a policy for the pods that need it");
   }
   notes.push_back(
       absl::StrCat("warning: ", fault,
@@ -166,7 +167,7 @@ absl::Status PolicyEditor::Admit(const NetworkPolicies::Rule& rule, const Port& 
       "it admits port ", handed.application, " of ", Describe(*workload.object),
       ", but adding the proxy's port ", handed.proxy,
       " would open whatever other sidecars have there; admit it in a rule for that workload alone");
-  if (rule.is_ingress) return Invalid(fault, ", and put that policy in the input");
+  if (rule.is_ingress) return config::Invalid(fault, ", and put that policy in the input");
   notes.push_back("warning: " + fault);
   return absl::OkStatus();
 }

@@ -50,8 +50,9 @@ absl::StatusOr<PortRequest> PortRequest::Parse(absl::string_view text) {
   const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('=', 1));
   PortRequest request = {absl::AsciiStrToLower(parts.first), SchemeOf(parts.second)};
   if (request.name.empty() || (request.scheme.empty() && absl::StrContains(text, '='))) {
-    return Invalid("--port: expected a port's name or number, alone or with =http or =h2c, not ",
-                   Quoted(text));
+    return config::Invalid(
+        "--port: expected a port's name or number, alone or with =http or =h2c, not ",
+        config::Quoted(text));
   }
   return request;
 }

@@ -64,8 +64,8 @@ absl::Status PortNumbers::Assign(Workload& workload, const std::vector<Candidate
   for (const std::string& outbound : injection.settings.outbound) {
     const int64_t number = OutboundPort(outbound);
     if (applications.contains(number)) {
-      return Invalid("--outbound ", Quoted(outbound), ": the pod already uses port ", number,
-                     "; choose another");
+      return config::Invalid("--outbound ", config::Quoted(outbound),
+                             ": the pod already uses port ", number, "; choose another");
     }
     used.insert(number);
   }
@@ -83,9 +83,10 @@ absl::Status PortNumbers::Assign(Workload& workload, const std::vector<Candidate
   for (HandedPort& port : injection.ports) {
     if (port.proxy == 0) port.proxy = Choose(workload, port.application, used);
     if (port.proxy == 0) {
-      return Invalid("a NetworkPolicy keeps port ", port.application,
-                     " closed, but admits every number that the proxy could take for it; narrow "
-                     "that rule's range of ports");
+      return config::Invalid(
+          "a NetworkPolicy keeps port ", port.application,
+          " closed, but admits every number that the proxy could take for it; narrow "
+          "that rule's range of ports");
     }
     used.insert(port.proxy);
   }

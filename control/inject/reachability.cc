@@ -72,8 +72,9 @@ std::string WayAround(const Workload& workload, const HandedPort& port,
       opening != nullptr ? "make that NetworkPolicy admit"
                          : "put in the input a NetworkPolicy for these pods, with the same "
                            "metadata.namespace, that admits",
-      " the proxy's port, ", names.empty() ? std::to_string(port.proxy) : Quoted(*names.begin()),
-      ", and not ", port.application);
+      " the proxy's port, ",
+      names.empty() ? std::to_string(port.proxy) : config::Quoted(*names.begin()), ", and not ",
+      port.application);
 }
 
 // The namespace of the Service that `host` names, or nothing if it is an address.
@@ -143,7 +144,7 @@ absl::Status CheckWayToController(const Workload& workload, const NetworkPolicie
   const std::string& controller = workload.after->settings.controller;
   if (controller.empty()) return absl::OkStatus();
   const absl::StatusOr<AddressText> address = AddressText::Parse(controller);
-  if (!address.ok()) return About("--controller", address.status());
+  if (!address.ok()) return config::About("--controller", address.status());
   const std::vector<const yaml::Node*> limiting = Limiting("Egress", policies.Covering(workload));
   if (limiting.empty() || !address->unix_path.empty() || IsLocalhost(address->host)) {
     return absl::OkStatus();

@@ -54,9 +54,9 @@ class TargetMover {
     if (wanted.size() > 1) {
       const auto& [one, first] = *wanted.begin();
       const auto& [other, second] = *wanted.rbegin();
-      return Invalid("its targetPort ", target_, " must become ", one, " for ",
-                     Describe(*first->object), " but ", other, " for ", Describe(*second->object),
-                     "; give the port one name in both");
+      return config::Invalid("its targetPort ", target_, " must become ", one, " for ",
+                             Describe(*first->object), " but ", other, " for ",
+                             Describe(*second->object), "; give the port one name in both");
     }
     if (proxied != nullptr) return MoveToProxy(*proxied);
     SetNumber(wanted.begin()->first);
@@ -107,13 +107,14 @@ class TargetMover {
       if (!std::ranges::all_of(servers_, has_name)) continue;
       SetTarget(yaml::Node::String(name));
       marks_[Mark(kNumericTarget)] = yaml::Node::String(std::to_string(application));
-      notes_.push_back(absl::StrCat("its targetPort ", target_, " is now ", Quoted(name),
+      notes_.push_back(absl::StrCat("its targetPort ", target_, " is now ", config::Quoted(name),
                                     ", which suits pods with and without the sidecar"));
       for (const Workload* workload : doubtful_) {
-        notes_.push_back(absl::StrCat(
-            "warning: it no longer leads to ", Describe(*workload->object),
-            ", which has its labels but declares no port ", application,
-            "; if that serves the port, declare it there as ", Quoted(name), " and inject again"));
+        notes_.push_back(absl::StrCat("warning: it no longer leads to ",
+                                      Describe(*workload->object),
+                                      ", which has its labels but declares no port ", application,
+                                      "; if that serves the port, declare it there as ",
+                                      config::Quoted(name), " and inject again"));
       }
       return true;
     }
@@ -124,10 +125,11 @@ class TargetMover {
     const int64_t application = proxied.Behind(target_);
     const int64_t proxy = proxied.InFrontOf(application);
     if (!doubtful_.empty()) {
-      return Invalid("it also selects ", Describe(*doubtful_[0]->object),
-                     ", which declares no port ", application, " and would get requests on ", proxy,
-                     "; declare the port there if it serves it, or else annotate it ",
-                     kOptOutAnnotation, ": \"false\"");
+      return config::Invalid("it also selects ", Describe(*doubtful_[0]->object),
+                             ", which declares no port ", application,
+                             " and would get requests on ", proxy,
+                             "; declare the port there if it serves it, or else annotate it ",
+                             kOptOutAnnotation, ": \"false\"");
     }
     const auto has_pods_without = [&](const Workload* server) {
       const HandedPort* old = server->HandedBefore(server->Behind(target_));
@@ -164,7 +166,7 @@ class TargetMover {
     const auto runs = [](const Workload* workload) { return HasRunningPods(*workload->object); };
     if (std::ranges::none_of(selected_, runs)) return SetNumber(number);
     marks_[Mark(kImplicitTarget)] = {};
-    notes_.push_back(absl::StrCat("its targetPort stays ", Quoted(TargetOf(port_).text),
+    notes_.push_back(absl::StrCat("its targetPort stays ", config::Quoted(TargetOf(port_).text),
                                   ", which suits pods with and without the sidecar"));
   }
 

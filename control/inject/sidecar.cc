@@ -248,24 +248,25 @@ void FitProbes(const Injection& injection, yaml::Node& container) {
 
 absl::Status CheckPod(const yaml::Node& spec) {
   if (spec["hostNetwork"].is_true()) {
-    return Invalid(
+    return config::Invalid(
         "with hostNetwork, clients reach the application's port on the node, so no "
         "port can be handed over; to skip it, annotate it ",
         kOptOutAnnotation, ": \"false\"");
   }
   if (spec["os"]["name"].text == "windows" ||
       spec["nodeSelector"]["kubernetes.io/os"].text == "windows") {
-    return Invalid("the sidecar runs only on Linux; to skip it, annotate it ", kOptOutAnnotation,
-                   ": \"false\"");
+    return config::Invalid("the sidecar runs only on Linux; to skip it, annotate it ",
+                           kOptOutAnnotation, ": \"false\"");
   }
   if (std::ranges::any_of(spec["containers"].children, IsSidecar) ||
       std::ranges::any_of(spec["initContainers"].children, IsSidecar)) {
-    return Invalid("it has a container called outrider that inject did not add; rename that");
+    return config::Invalid(
+        "it has a container called outrider that inject did not add; rename that");
   }
   const auto volume = std::ranges::find_if(spec["volumes"].children, IsOurVolume);
   if (volume == spec["volumes"].children.end()) return absl::OkStatus();
-  return Invalid("the sidecar needs the name of its volume ", Quoted((*volume)["name"].text),
-                 "; rename that");
+  return config::Invalid("the sidecar needs the name of its volume ",
+                         config::Quoted((*volume)["name"].text), "; rename that");
 }
 
 // Adds the prometheus.io annotations. They can name only one port, so an application's own stay.

@@ -46,12 +46,12 @@ std::string KindOf(const Client::Request& request) {
 absl::StatusOr<std::unique_ptr<Client>> Client::Create(const Settings& settings) {
   absl::string_view host = absl::StripSuffix(settings.url, "/");
   if (!absl::ConsumePrefix(&host, "https://")) {
-    return Invalid("expected https://HOST[:PORT], not ", Quoted(settings.url));
+    return config::Invalid("expected https://HOST[:PORT], not ", config::Quoted(settings.url));
   }
   const bool has_port = absl::StrContains(host, ':') && !absl::EndsWith(host, "]");
   const absl::StatusOr<AddressText> address =
       AddressText::Parse(absl::StrCat(host, has_port ? "" : ":443"));
-  if (!address.ok()) return About(settings.url, address.status());
+  if (!address.ok()) return config::About(settings.url, address.status());
   if (absl::Status status = settings.read_token().status(); !status.ok()) return status;
   auto credentials = tls::ClientCredentials::Load({.ca = settings.ca_file});
   if (!credentials.ok()) return credentials.status();
@@ -145,7 +145,7 @@ absl::StatusOr<Json> Client::Call(const Request& request) {
   } while (absl::IsUnavailable(body.status()) && is_worth_waiting());
   if (!body.ok()) return body.status();
   absl::StatusOr<Json> json = ParseJson(*body);
-  if (!json.ok()) return About("the Kubernetes API's answer", json.status());
+  if (!json.ok()) return config::About("the Kubernetes API's answer", json.status());
   return json;
 }
 
@@ -155,7 +155,7 @@ absl::Status Client::Watch(const Request& request, absl::FunctionRef<void()> on_
     on_open();
     for (size_t end = 0; (end = body.find('\n')) != std::string::npos; body.erase(0, end + 1)) {
       const absl::StatusOr<Json> event = ParseJson(absl::string_view(body).substr(0, end));
-      if (!event.ok()) return About("a watch's event", event.status());
+      if (!event.ok()) return config::About("a watch's event", event.status());
       // A watch from too old a version is answered 200, and the 410 comes as an event.
       if (TextAt(*event, {"type"}) == "ERROR") {
         const Json& error = FieldAt(*event, {"object"});

@@ -89,7 +89,7 @@ bool GrpcPort::HasRoom() {
 
 void GrpcPort::OnAccept(Fd fd, const PeerAddress& peer) {
   // The mode of a Unix socket's file has already kept strangers out.
-  if (std::string host = Crowd::HostOf(peer); !host.empty()) {
+  if (std::string host = admin::Crowd::HostOf(peer); !host.empty()) {
     const std::lock_guard lock(mutex_);
     strangers_.push_back(
         {fd.get(), SocketInode(fd.get()), peer.ToString(), std::move(host), loop_->now()});
@@ -128,7 +128,7 @@ void GrpcPort::ForgetClosed() {
 // Closes the oldest connection of the host that is furthest over its share, if that connection has
 // had its time to authenticate.
 bool GrpcPort::EvictOne() {
-  Crowd crowd;
+  admin::Crowd crowd;
   for (const Stranger& stranger : strangers_) crowd.Add(stranger.host);
   const auto excess = [&crowd](const Stranger& stranger) { return crowd.Excess(stranger.host); };
   const auto victim = std::ranges::max_element(strangers_, {}, excess);

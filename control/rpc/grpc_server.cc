@@ -31,7 +31,8 @@ absl::StatusOr<ListeningSocket> Listen(const PortSettings& settings, absl::strin
   if (!addresses.ok()) return addresses.status();
   const Address& first = addresses->front();
   if (first.family() != AF_UNIX && !first.IsLoopback() && settings.certificate.key.empty()) {
-    return Invalid(Quoted(settings.address), " is beyond loopback, so it needs ", tls_needed);
+    return config::Invalid(config::Quoted(settings.address), " is beyond loopback, so it needs ",
+                           tls_needed);
   }
   return text->host.empty() ? ListeningSocket::Open(*text) : ListeningSocket::Open(first);
 }

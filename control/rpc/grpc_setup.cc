@@ -48,7 +48,7 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> NewCredentials(
                                   std::pair(&pair.certificate, &options.pem_cert_chain),
                                   std::pair(&pair.key, &options.pem_private_key)}) {
     if (path->empty()) continue;
-    absl::StatusOr<std::string> content = ReadBoundedFile(*path);
+    absl::StatusOr<std::string> content = config::ReadBoundedFile(*path);
     if (!content.ok()) return content.status();
     *pem = *std::move(content);
   }
@@ -107,7 +107,8 @@ bool Decode(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message) {
 absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const ControlTarget& target,
                                                            grpc::ChannelArguments arguments) {
   const absl::StatusOr<AddressText> address = AddressText::Parse(target.address);
-  if (!address.ok()) return About("control address " + Quoted(target.address), address.status());
+  if (!address.ok())
+    return config::About("control address " + config::Quoted(target.address), address.status());
   LogGrpcDiagnostics();
   const auto credentials = NewCredentials(target);
   if (!credentials.ok()) return credentials.status();

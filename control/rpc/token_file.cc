@@ -9,11 +9,12 @@
 namespace outrider::rpc {
 
 absl::StatusOr<std::string> ReadToken(const std::string& path) {
-  absl::StatusOr<std::string> token = ReadBoundedFile(path);
+  absl::StatusOr<std::string> token = config::ReadBoundedFile(path);
   if (!token.ok()) return token;
   absl::StripAsciiWhitespace(&*token);
   if (token->empty() || !std::ranges::all_of(*token, absl::ascii_isgraph)) {
-    return Invalid(path, " does not hold a token, which is one line of ASCII with no spaces");
+    return config::Invalid(path,
+                           " does not hold a token, which is one line of ASCII with no spaces");
   }
   return token;
 }

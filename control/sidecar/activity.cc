@@ -98,7 +98,7 @@ v1::WatchActivityResponse ActivityBetween(const Reading& start, const Reading& e
   *activity.mutable_period() = ToMessage(end.time - start.time);
   AddState(end.metrics, activity);
 
-  const Traffic traffic = Traffic::Of(gained);
+  const server::Traffic traffic = server::Traffic::Of(gained);
   activity.set_requests(traffic.requests);
   activity.set_server_errors(traffic.server_errors);
   activity.set_local_replies(traffic.local_replies);

@@ -36,20 +36,20 @@ uint64_t Gain(uint64_t before, uint64_t after) { return after > before ? after -
 absl::StatusOr<fleet::Labels> Enrolment::ReadLabels() const {
   fleet::Labels all;
   if (!labels_file.empty()) {
-    const absl::StatusOr<std::string> text = ReadBoundedFile(labels_file);
+    const absl::StatusOr<std::string> text = config::ReadBoundedFile(labels_file);
     if (!text.ok()) return text.status();
     for (const absl::string_view line :
          absl::StrSplit(absl::StripPrefix(*text, "\xef\xbb\xbf"), absl::ByAnyChar("\r\n"),
                         absl::SkipWhitespace())) {
       if (absl::Status status = fleet::AddLabel(line, all); !status.ok())
-        return About(labels_file, status);
+        return config::About(labels_file, status);
     }
   }
   for (const auto& [key, value] : labels) all[key] = value;
   return all;
 }
 
-Agent::Agent(Enrolment enrolment, Server& server, LiveConfig& config, ControlApi& api)
+Agent::Agent(Enrolment enrolment, server::Server& server, LiveConfig& config, ControlApi& api)
     : enrolment_(std::move(enrolment)), server_(server), config_(config), api_(api) {
   state_.set_name(enrolment_.name);
   state_.set_namespace_(enrolment_.its_namespace);
@@ -114,7 +114,7 @@ void Agent::Adopt(const v1::Assignment& assignment) {
   // The first policies count from before any caller is served.
   const bool was_serving = !state_.awaiting_policies();
   Apply();
-  if (was_serving) counted_ = Traffic::Of(server_.Metrics());
+  if (was_serving) counted_ = server::Traffic::Of(server_.Metrics());
 }
 
 void Agent::Apply() {
@@ -124,14 +124,16 @@ void Agent::Apply() {
   for (const v1::AssignedPolicy& policy : assignment_.policies()) {
     // The controller has read this same text, so what fails here is newer than this release.
     absl::StatusOr<v1::Config> config = fleet::ParsePolicyConfig(policy.config());
-    status.Update(About(absl::StrCat("release ", kRelease, " cannot read ", policy.id().policy()),
-                        config.status()));
+    status.Update(
+        config::About(absl::StrCat("release ", kRelease, " cannot read ", policy.id().policy()),
+                      config.status()));
     if (config.ok()) policies.push_back(*std::move(config));
   }
   state_.set_outdated(!status.ok());
   const rpc::Author author = {.source = "fleet", .by = fleet::FormatRevisions(state_.offered())};
   if (status.ok()) {
-    status = config_.Change([&](Layers& layers) { layers.fleet = policies; }, {}, author).status();
+    status = config_.Change([&](config::Layers& layers) { layers.fleet = policies; }, {}, author)
+                 .status();
   }
   const std::string error(status.message());
   if (status.ok()) {
@@ -157,7 +159,7 @@ void Agent::BeginServing() {
 
 void Agent::Obey(const v1::SidecarOrder& order) {
   const rpc::Author author = {.source = "fleet", .by = order.user()};
-  absl::Status status = Invalid("release ", kRelease, " does not know this order");
+  absl::Status status = config::Invalid("release ", kRelease, " does not know this order");
   // Only a drain that an order began is resumed: any other may mean that the pod is being deleted.
   if (order.has_resume()) {
     status = std::exchange(drained_by_order_, false) ? api_.Resume(author) : absl::OkStatus();
@@ -174,7 +176,7 @@ void Agent::Obey(const v1::SidecarOrder& order) {
 }
 
 void Agent::CountTraffic() {
-  const Traffic before = std::exchange(counted_, Traffic::Of(server_.Metrics()));
+  const server::Traffic before = std::exchange(counted_, server::Traffic::Of(server_.Metrics()));
   if (state_.awaiting_policies()) return;
   v1::RequestTally gained;
   // The proxy's own refusals count though they are 4xx, since a limit set too low shows only there.
@@ -206,7 +208,7 @@ void Agent::Refresh() {
   if (status.config_version() != state_.config_version()) {
     state_.set_config_version(status.config_version());
     state_.clear_overridden();
-    for (const v1::Change& change : ListChanges({}, config_.in_force().layers.control)) {
+    for (const v1::Change& change : config::ListChanges({}, config_.in_force().layers.control)) {
       if (state_.overridden_size() < kMaxOverridden) state_.add_overridden(change.name());
     }
   }

@@ -33,7 +33,7 @@ class Agent {
   static constexpr std::chrono::milliseconds kTick{250};
 
   // The last three outlive this. `server` awaits its policies, and is told when it has them.
-  Agent(Enrolment enrolment, Server& server, LiveConfig& config, ControlApi& api);
+  Agent(Enrolment enrolment, server::Server& server, LiveConfig& config, ControlApi& api);
 
   void Handle(const v1::SidecarCommand& command);
 
@@ -60,7 +60,7 @@ class Agent {
   void Refresh();
 
   const Enrolment enrolment_;
-  Server& server_;
+  server::Server& server_;
   LiveConfig& config_;
   ControlApi& api_;
 
@@ -74,7 +74,7 @@ class Agent {
   Clock::time_point applied_;
   Clock::time_point trial_began_;
 
-  Traffic counted_;
+  server::Traffic counted_;
   std::array<v1::RequestTally, 2> usual_;  // Outside trials: this minute, and the one before.
   Clock::time_point minute_began_ = Clock::now();
 };

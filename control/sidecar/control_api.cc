@@ -52,41 +52,44 @@ std::string Hash(v1::Config config) {
             by_name);
   std::sort(config.mutable_upstreams()->pointer_begin(), config.mutable_upstreams()->pointer_end(),
             by_name);
-  const std::string text = ToYaml(config);
+  const std::string text = config::ToYaml(config);
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
   SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
   return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size() / 2});
 }
 
-absl::StatusOr<DrainRequest> ToPlain(const v1::DrainRequest& request) {
+absl::StatusOr<server::DrainRequest> ToPlain(const v1::DrainRequest& request) {
   // Left unchecked, these would drain the whole process.
-  if (request.has_listener() && request.listener().empty()) return Invalid("listener: is empty");
+  if (request.has_listener() && request.listener().empty())
+    return config::Invalid("listener: is empty");
   if (request.has_connection() && request.connection() == 0) {
-    return Invalid("connection: ids start at 1");
+    return config::Invalid("connection: ids start at 1");
   }
   if (!request.GetReflection()->GetUnknownFields(request).empty()) {
-    return Invalid("the request has a field that this release does not know");
+    return config::Invalid("the request has a field that this release does not know");
   }
-  DrainRequest plain = {.listener = request.listener(), .connection = request.connection()};
+  server::DrainRequest plain = {.listener = request.listener(), .connection = request.connection()};
   if (request.has_deadline()) {
     plain.deadline = outrider::ToPlain(request.deadline());
     if (*plain.deadline < Duration::zero() || *plain.deadline > kMaxDrainDeadline) {
-      return Invalid("deadline: must be from 0s to ", FormatDuration(kMaxDrainDeadline));
+      return config::Invalid("deadline: must be from 0s to ",
+                             config::FormatDuration(kMaxDrainDeadline));
     }
   }
   return plain;
 }
 
-absl::StatusOr<std::vector<const Option*>> OptionsToUpdate(
+absl::StatusOr<std::vector<const config::Option*>> OptionsToUpdate(
     const v1::UpdateOptionsRequest& request) {
-  std::vector<const Option*> options;
+  std::vector<const config::Option*> options;
   for (const std::string& path : request.update_mask().paths()) {
-    const absl::StatusOr<std::vector<const Option*>> selected = Option::Select(path);
-    if (!selected.ok()) return About("update_mask", selected.status());
+    const absl::StatusOr<std::vector<const config::Option*>> selected =
+        config::Option::Select(path);
+    if (!selected.ok()) return config::About("update_mask", selected.status());
     options.insert(options.end(), selected->begin(), selected->end());
   }
   if (options.empty()) {
-    for (const Option& option : Option::All()) {
+    for (const config::Option& option : config::Option::All()) {
       if (option.IsSet(request.options())) options.push_back(&option);
     }
   }
@@ -119,7 +122,7 @@ absl::StatusOr<Response> MakeChange(
 
 }  // namespace
 
-ControlApi::ControlApi(Server& server, LiveConfig& config)
+ControlApi::ControlApi(server::Server& server, LiveConfig& config)
     : server_(server),
       config_(config),
       instance_id_(process::NewRandomId()),
@@ -127,7 +130,7 @@ ControlApi::ControlApi(Server& server, LiveConfig& config)
 
 v1::GetStatusResponse ControlApi::GetStatus() {
   LiveConfig::InForce config = config_.in_force();
-  const ServerStatus status = server_.Status();
+  const server::ServerStatus status = server_.Status();
   v1::GetStatusResponse response;
   response.set_instance_id(instance_id_);
   response.set_release(kRelease);
@@ -141,7 +144,7 @@ v1::GetStatusResponse ControlApi::GetStatus() {
   response.set_awaiting_policies_reason(status.awaiting_policies.value_or(""));
   response.set_workers(status.workers);
   response.set_admin_address(status.admin_address);
-  for (const ListenerStatus& listener : status.listeners) {
+  for (const server::ListenerStatus& listener : status.listeners) {
     *response.add_listeners() = ToMessage(listener);
   }
   return response;
@@ -152,7 +155,7 @@ v1::GetConfigResponse ControlApi::GetConfig() {
   v1::GetConfigResponse response;
   response.set_version(config.version);
   *response.mutable_config() = config.merged;
-  for (v1::Setting& setting : ListSettings(config.merged, config.layers)) {
+  for (v1::Setting& setting : config::ListSettings(config.merged, config.layers)) {
     *response.add_settings() = std::move(setting);
   }
   for (const auto& [layer, content] : config.layers.LowestFirst()) {
@@ -174,11 +177,11 @@ absl::StatusOr<v1::UpdateOptionsResponse> ControlApi::UpdateOptions(
     const v1::UpdateOptionsRequest& request, const rpc::Author& author) {
   v1::Config given;
   *given.mutable_options() = request.options();
-  const absl::StatusOr<std::vector<const Option*>> options = OptionsToUpdate(request);
-  const absl::Status checked = options.ok() ? ValidateLayer(given) : options.status();
-  const auto edit = [&](Layers& layers) {
+  const absl::StatusOr<std::vector<const config::Option*>> options = OptionsToUpdate(request);
+  const absl::Status checked = options.ok() ? config::ValidateLayer(given) : options.status();
+  const auto edit = [&](config::Layers& layers) {
     v1::Options& layer = *layers.control.mutable_options();
-    for (const Option* option : *options) option->Copy(request.options(), layer);
+    for (const config::Option* option : *options) option->Copy(request.options(), layer);
     if (layer.ByteSizeLong() == 0) layers.control.clear_options();
   };
   return MakeChange<v1::UpdateOptionsResponse>(
@@ -187,9 +190,9 @@ absl::StatusOr<v1::UpdateOptionsResponse> ControlApi::UpdateOptions(
       });
 }
 
-absl::StatusOr<std::shared_ptr<const Drain>> ControlApi::StartDrain(const DrainRequest& request,
-                                                                    const rpc::Author& author) {
-  absl::StatusOr<std::shared_ptr<const Drain>> drain = server_.StartDrain(request);
+absl::StatusOr<std::shared_ptr<const listener::Drain>> ControlApi::StartDrain(
+    const server::DrainRequest& request, const rpc::Author& author) {
+  absl::StatusOr<std::shared_ptr<const listener::Drain>> drain = server_.StartDrain(request);
   if (!drain.ok()) return drain;
   std::string target = "process";
   if (!request.listener.empty()) target = "listener " + request.listener;
@@ -202,15 +205,15 @@ absl::StatusOr<std::shared_ptr<const Drain>> ControlApi::StartDrain(const DrainR
 absl::Status ControlApi::RunDrain(const v1::DrainRequest& request, const rpc::Author& author,
                                   absl::FunctionRef<void(const v1::DrainResponse&)> report,
                                   absl::FunctionRef<bool()> caller_left) {
-  const absl::StatusOr<DrainRequest> plain = ToPlain(request);
+  const absl::StatusOr<server::DrainRequest> plain = ToPlain(request);
   if (!plain.ok()) return plain.status();
-  const absl::StatusOr<std::shared_ptr<const Drain>> drain = StartDrain(*plain, author);
+  const absl::StatusOr<std::shared_ptr<const listener::Drain>> drain = StartDrain(*plain, author);
   if (!drain.ok()) return drain.status();
-  DrainProgress reported;
+  listener::DrainProgress reported;
   std::chrono::steady_clock::time_point next_report;
   while (!caller_left()) {
-    const DrainProgress progress = (*drain)->progress();
-    if (progress.phase == DrainPhase::kServing) {
+    const listener::DrainProgress progress = (*drain)->progress();
+    if (progress.phase == listener::DrainPhase::kServing) {
       return absl::AbortedError("the proxy was told to resume before the drain ended");
     }
     const auto now = std::chrono::steady_clock::now();
@@ -219,13 +222,14 @@ absl::Status ControlApi::RunDrain(const v1::DrainRequest& request, const rpc::Au
       reported = progress;
       next_report = now + kDrainReportPeriod;
     }
-    if (progress.phase == DrainPhase::kDrained) return absl::OkStatus();
+    if (progress.phase == listener::DrainPhase::kDrained) return absl::OkStatus();
     std::this_thread::sleep_for(kDrainPollPeriod);
   }
   return absl::CancelledError("the drain goes on");
 }
 
-absl::StatusOr<std::shared_ptr<const Drain>> ControlApi::DrainToExit(const rpc::Author& author) {
+absl::StatusOr<std::shared_ptr<const listener::Drain>> ControlApi::DrainToExit(
+    const rpc::Author& author) {
   const std::lock_guard lock(exit_mutex_);
   exiting_ = true;
   return StartDrain({.exits = true}, author);
@@ -246,12 +250,13 @@ absl::StatusOr<v1::ListConnectionsResponse> ControlApi::ListConnections(
     const v1::ListConnectionsRequest& request) {
   uint64_t first_id = 0;
   if (!request.page_token().empty() && !absl::SimpleAtoi(request.page_token(), &first_id)) {
-    return Invalid("page_token: ", Quoted(request.page_token()), " is not from an earlier reply");
+    return config::Invalid("page_token: ", config::Quoted(request.page_token()),
+                           " is not from an earlier reply");
   }
   const uint32_t page_size =
       request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kMaxPageSize);
   v1::ListConnectionsResponse response;
-  for (const ConnectionInfo& connection : server_.Connections()) {
+  for (const listener::ConnectionInfo& connection : server_.Connections()) {
     if (connection.id < first_id) continue;
     if (std::cmp_equal(response.connections_size(), page_size)) {
       response.set_next_page_token(std::to_string(connection.id));
@@ -264,7 +269,7 @@ absl::StatusOr<v1::ListConnectionsResponse> ControlApi::ListConnections(
 
 v1::ListEndpointsResponse ControlApi::ListEndpoints() {
   v1::ListEndpointsResponse response;
-  for (const EndpointInfo& endpoint : server_.Endpoints()) {
+  for (const server::EndpointInfo& endpoint : server_.Endpoints()) {
     *response.add_endpoints() = ToMessage(endpoint);
   }
   return response;
@@ -285,8 +290,8 @@ absl::Status ControlApi::WatchActivity(
   const Duration interval =
       request.has_interval() ? outrider::ToPlain(request.interval()) : kDefaultInterval;
   if (interval < kMinInterval || interval > kMaxInterval) {
-    return Invalid("interval: must be from ", FormatDuration(kMinInterval), " to ",
-                   FormatDuration(kMaxInterval));
+    return config::Invalid("interval: must be from ", config::FormatDuration(kMinInterval), " to ",
+                           config::FormatDuration(kMaxInterval));
   }
   for (Reading start = {.metrics = server_.Metrics()}; !caller_left();) {
     const Duration left = start.time + interval - std::chrono::steady_clock::now();

@@ -19,7 +19,7 @@ namespace outrider::sidecar {
 class ControlApi {
  public:
   // Both outlive this.
-  ControlApi(Server& server, LiveConfig& config);
+  ControlApi(server::Server& server, LiveConfig& config);
 
   v1::GetStatusResponse GetStatus();
   v1::GetConfigResponse GetConfig();
@@ -44,13 +44,13 @@ class ControlApi {
                              absl::FunctionRef<bool()> caller_left);
 
   // Drains the process for good: from now on Resume fails.
-  absl::StatusOr<std::shared_ptr<const Drain>> DrainToExit(const rpc::Author& author);
+  absl::StatusOr<std::shared_ptr<const listener::Drain>> DrainToExit(const rpc::Author& author);
 
  private:
-  absl::StatusOr<std::shared_ptr<const Drain>> StartDrain(const DrainRequest& request,
-                                                          const rpc::Author& author);
+  absl::StatusOr<std::shared_ptr<const listener::Drain>> StartDrain(
+      const server::DrainRequest& request, const rpc::Author& author);
 
-  Server& server_;
+  server::Server& server_;
   LiveConfig& config_;
   const std::string instance_id_;
   const google::protobuf::Timestamp start_time_;

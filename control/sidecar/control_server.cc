@@ -168,7 +168,7 @@ struct ControlServer::Running {
 };
 
 absl::Status ControlServer::Check(const rpc::PortSettings& settings) {
-  return About(
+  return config::About(
       "control API",
       rpc::GrpcServer::Check(
           settings,
@@ -190,7 +190,7 @@ absl::StatusOr<std::unique_ptr<ControlServer>> ControlServer::Start(
     factories.push_back(std::make_unique<Voucher>(running->server));
     builder.experimental().SetInterceptorCreators(std::move(factories));
   });
-  if (!status.ok()) return About("control API", status);
+  if (!status.ok()) return config::About("control API", status);
   return std::unique_ptr<ControlServer>(new ControlServer(std::move(running)));
 }
 

@@ -35,17 +35,17 @@ void FileFollower::Reload() {
 
 FileFollower::Content FileFollower::Read() const {
   if (!CanFollow(path_))
-    return Invalid("cannot read ", path_, ": it is gone, or is no longer a file");
-  return ReadBoundedFile(path_);
+    return config::Invalid("cannot read ", path_, ": it is gone, or is no longer a file");
+  return config::ReadBoundedFile(path_);
 }
 
 absl::Status FileFollower::Apply(const Content& content) {
   if (!content.ok()) return content.status();
-  const absl::StatusOr<ConfigFile> file = ConfigFile::Parse(path_, *content);
+  const absl::StatusOr<config::ConfigFile> file = config::ConfigFile::Parse(path_, *content);
   if (!file.ok()) return file.status();
   const absl::StatusOr<v1::Config> flags = config_.in_force().layers.flags_over(file->config());
   if (!flags.ok()) return file->Locate(flags.status());
-  const auto edit = [&](Layers& layers) {
+  const auto edit = [&](config::Layers& layers) {
     layers.file = file->config();
     layers.flags = *flags;
   };

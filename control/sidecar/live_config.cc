@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMaxLoggedChanges = 50;
 
-std::string Fingerprint(const Layers& layers) {
+std::string Fingerprint(const config::Layers& layers) {
   std::string fingerprint;
   for (const auto& [layer, config] : layers.LowestFirst()) {
     absl::StrAppend(&fingerprint, config->ByteSizeLong(), ":", config->SerializeAsString());
@@ -47,26 +47,25 @@ void LogOutcome(const LiveConfig::Outcome& outcome, uint64_t version_before,
 
 }  // namespace
 
-LiveConfig::LiveConfig(Server& server, InForce initial)
+LiveConfig::LiveConfig(server::Server& server, InForce initial)
     : server_(server), current_(std::move(initial)) {}
 
-absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(Layers&)> edit,
-                                                       const Terms& terms,
-                                                       const rpc::Author& author) {
+absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(
+    absl::FunctionRef<void(config::Layers&)> edit, const Terms& terms, const rpc::Author& author) {
   const std::lock_guard change_lock(change_mutex_);
   if (absl::Status status = CheckVersion(terms); !status.ok()) return status;
   const InForce before = in_force();
   InForce after = {.version = before.version, .layers = before.layers};
   edit(after.layers);
   if (Fingerprint(after.layers) != Fingerprint(before.layers)) ++after.version;
-  Confinements confinements;
-  Confinements of_policies;
+  config::Confinements confinements;
+  config::Confinements of_policies;
   absl::StatusOr<v1::Config> merged = after.layers.Resolve(&confinements, &of_policies);
   if (!merged.ok()) return merged.status();
   after.merged = *std::move(merged);
 
   // Even the same config is applied, because its names may resolve to new addresses.
-  const ProxyConfig plain = ToProxyConfig(after.merged, after.version, confinements);
+  const ProxyConfig plain = config::ToProxyConfig(after.merged, after.version, confinements);
   if (const absl::Status restart = CheckRestart(before.layers, after.layers); !restart.ok()) {
     // A fault that the whole config has too is not the restart's.
     const absl::Status whole = server_.Validate(plain);
@@ -74,7 +73,7 @@ absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(La
   }
   absl::Status status = terms.validate_only ? server_.Validate(plain) : server_.Apply(plain);
   if (!status.ok()) return status;
-  std::vector<v1::Change> changes = ListChanges(before.merged, after.merged);
+  std::vector<v1::Change> changes = config::ListChanges(before.merged, after.merged);
   if (terms.validate_only) return Outcome{before.version, std::move(changes)};
 
   Outcome outcome = {after.version, std::move(changes)};
@@ -83,7 +82,7 @@ absl::StatusOr<LiveConfig::Outcome> LiveConfig::Change(absl::FunctionRef<void(La
     current_ = std::move(after);
     upstreams_are_stale_ = false;
   }
-  edit_finder_ = EndpointEditFinder(current_.layers, std::move(of_policies));
+  edit_finder_ = config::EndpointEditFinder(current_.layers, std::move(of_policies));
   LogOutcome(outcome, before.version, author);
   return outcome;
 }
@@ -93,17 +92,18 @@ absl::StatusOr<LiveConfig::Outcome> LiveConfig::ReplaceControlLayer(const v1::Co
                                                                     const rpc::Author& author) {
   {
     const std::lock_guard change_lock(change_mutex_);
-    if (std::optional<EndpointEdits> edits = edit_finder_.Find(current_.layers.control, layer)) {
+    if (std::optional<config::EndpointEdits> edits =
+            edit_finder_.Find(current_.layers.control, layer)) {
       return PushEndpoints(layer, *std::move(edits), terms, author);
     }
   }
-  if (absl::Status status = ValidateLayer(layer); !status.ok()) return status;
-  return Change([&](Layers& layers) { layers.control = layer; }, terms, author);
+  if (absl::Status status = config::ValidateLayer(layer); !status.ok()) return status;
+  return Change([&](config::Layers& layers) { layers.control = layer; }, terms, author);
 }
 
 // A restart loses the control layer, so `CheckRestart` has nothing to say about this change.
 absl::StatusOr<LiveConfig::Outcome> LiveConfig::PushEndpoints(const v1::Config& layer,
-                                                              EndpointEdits edits,
+                                                              config::EndpointEdits edits,
                                                               const Terms& terms,
                                                               const rpc::Author& author) {
   if (absl::Status status = CheckVersion(terms); !status.ok()) return status;
@@ -134,13 +134,13 @@ absl::Status LiveConfig::CheckVersion(const Terms& terms) const {
 
 // A process starts with its file and flags, is then sent its policies, and has lost the control
 // API's layer. So no change may rest on a layer above it.
-absl::Status LiveConfig::CheckRestart(Layers before, Layers after) const {
+absl::Status LiveConfig::CheckRestart(config::Layers before, config::Layers after) const {
   const auto check = [&](absl::string_view stage) {
     if (Fingerprint(after) == Fingerprint(before)) return absl::OkStatus();
-    Confinements confinements;
+    config::Confinements confinements;
     const absl::StatusOr<v1::Config> merged = after.Resolve(&confinements);
     const absl::Status status =
-        merged.ok() ? server_.Validate(ToProxyConfig(*merged, kFirstVersion, confinements))
+        merged.ok() ? server_.Validate(config::ToProxyConfig(*merged, kFirstVersion, confinements))
                     : merged.status();
     if (status.ok()) return status;
     return absl::Status(status.code(), absl::StrCat(status.message(), " (", stage, ")"));

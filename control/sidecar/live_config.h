@@ -24,7 +24,7 @@ class LiveConfig {
 
   struct InForce {
     uint64_t version = kFirstVersion;
-    Layers layers;
+    config::Layers layers;
     v1::Config merged;
   };
 
@@ -39,12 +39,12 @@ class LiveConfig {
   };
 
   // `server` is running `initial`, and outlives this.
-  LiveConfig(Server& server, InForce initial);
+  LiveConfig(server::Server& server, InForce initial);
 
   // Lets `edit` alter a copy of the layers, then puts the result in force and logs it. It refuses
   // what a restart would. After an error nothing has changed. An edit that alters no layer keeps
   // the version.
-  absl::StatusOr<Outcome> Change(absl::FunctionRef<void(Layers&)> edit, const Terms& terms,
+  absl::StatusOr<Outcome> Change(absl::FunctionRef<void(config::Layers&)> edit, const Terms& terms,
                                  const rpc::Author& author);
 
   // Validates `layer`, and makes it the control API's, with the result that `Change` would have. If
@@ -60,11 +60,11 @@ class LiveConfig {
 
  private:
   absl::Status CheckVersion(const Terms& terms) const;
-  absl::StatusOr<Outcome> PushEndpoints(const v1::Config& layer, EndpointEdits edits,
+  absl::StatusOr<Outcome> PushEndpoints(const v1::Config& layer, config::EndpointEdits edits,
                                         const Terms& terms, const rpc::Author& author);
-  absl::Status CheckRestart(Layers before, Layers after) const;
+  absl::Status CheckRestart(config::Layers before, config::Layers after) const;
 
-  Server& server_;
+  server::Server& server_;
 
   // Held for a whole change, which may wait on a name look-up. Readers never take it.
   std::mutex change_mutex_;
@@ -72,7 +72,7 @@ class LiveConfig {
   mutable std::mutex mutex_;
   InForce current_;                   // Written under both mutexes, so either lets one read it.
   bool upstreams_are_stale_ = false;  // Those of `current_.merged`, since endpoints were pushed.
-  EndpointEditFinder edit_finder_{current_.layers};
+  config::EndpointEditFinder edit_finder_{current_.layers};
   std::string file_error_;
 };
 

@@ -7,13 +7,13 @@
 
 namespace outrider::sidecar {
 
-v1::DrainPhase ToMessage(DrainPhase phase) {
+v1::DrainPhase ToMessage(listener::DrainPhase phase) {
   constexpr std::array kPhases = {v1::DRAIN_PHASE_SERVING, v1::DRAIN_PHASE_LAME_DUCK,
                                   v1::DRAIN_PHASE_CLOSING, v1::DRAIN_PHASE_DRAINED};
   return kPhases.at(static_cast<size_t>(phase));
 }
 
-v1::DrainResponse ToMessage(const DrainProgress& progress) {
+v1::DrainResponse ToMessage(const listener::DrainProgress& progress) {
   v1::DrainResponse message;
   message.set_phase(ToMessage(progress.phase));
   message.set_open_connections(progress.open_connections);
@@ -23,7 +23,7 @@ v1::DrainResponse ToMessage(const DrainProgress& progress) {
   return message;
 }
 
-v1::ListenerState ToMessage(const ListenerStatus& listener) {
+v1::ListenerState ToMessage(const server::ListenerStatus& listener) {
   v1::ListenerState message;
   message.set_name(listener.name);
   message.set_address(listener.address);
@@ -34,7 +34,7 @@ v1::ListenerState ToMessage(const ListenerStatus& listener) {
   return message;
 }
 
-v1::Connection ToMessage(const ConnectionInfo& connection) {
+v1::Connection ToMessage(const listener::ConnectionInfo& connection) {
   v1::Connection message;
   message.set_id(connection.id);
   message.set_listener(connection.listener);
@@ -49,7 +49,7 @@ v1::Connection ToMessage(const ConnectionInfo& connection) {
   return message;
 }
 
-v1::EndpointState ToMessage(const EndpointInfo& endpoint) {
+v1::EndpointState ToMessage(const server::EndpointInfo& endpoint) {
   v1::EndpointState message;
   message.set_upstream(endpoint.upstream);
   message.set_url(endpoint.url);

@@ -10,10 +10,10 @@ namespace outrider::sidecar {
 
 using outrider::ToMessage;  // For a Duration, which the overloads below would hide.
 
-v1::DrainPhase ToMessage(DrainPhase phase);
-v1::DrainResponse ToMessage(const DrainProgress& progress);
-v1::ListenerState ToMessage(const ListenerStatus& listener);
-v1::Connection ToMessage(const ConnectionInfo& connection);
-v1::EndpointState ToMessage(const EndpointInfo& endpoint);
+v1::DrainPhase ToMessage(listener::DrainPhase phase);
+v1::DrainResponse ToMessage(const listener::DrainProgress& progress);
+v1::ListenerState ToMessage(const server::ListenerStatus& listener);
+v1::Connection ToMessage(const listener::ConnectionInfo& connection);
+v1::EndpointState ToMessage(const server::EndpointInfo& endpoint);
 
 }  // namespace outrider::sidecar

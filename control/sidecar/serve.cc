@@ -20,7 +20,7 @@ namespace {
 constexpr std::chrono::milliseconds kExitPollPeriod{5};
 constexpr std::chrono::milliseconds kLastLinePatience{50};
 
-int FollowFileUntilStop(const ServeSettings& settings, Server& server, LiveConfig& config) {
+int FollowFileUntilStop(const ServeSettings& settings, server::Server& server, LiveConfig& config) {
   std::optional<FileFollower> follower;
   if (FileFollower::CanFollow(settings.config_path)) {
     follower.emplace(config, settings.config_path, settings.config_text);
@@ -40,11 +40,11 @@ int FollowFileUntilStop(const ServeSettings& settings, Server& server, LiveConfi
   }
 }
 
-absl::Status DrainToExit(Server& server, ControlApi& api, int signal) {
-  const absl::StatusOr<std::shared_ptr<const Drain>> drain =
+absl::Status DrainToExit(server::Server& server, ControlApi& api, int signal) {
+  const absl::StatusOr<std::shared_ptr<const listener::Drain>> drain =
       api.DrainToExit({.source = "signal", .by = signal == SIGINT ? "SIGINT" : "SIGTERM"});
   if (!drain.ok()) return drain.status();
-  while ((*drain)->progress().phase != DrainPhase::kDrained) {
+  while ((*drain)->progress().phase != listener::DrainPhase::kDrained) {
     const int next = process::WaitForSignal(kExitPollPeriod);
     if (next == SIGHUP || next == SIGUSR1) server.ReopenAccessLog();
     if (process::IsStop(next)) {
@@ -53,7 +53,7 @@ absl::Status DrainToExit(Server& server, ControlApi& api, int signal) {
       std::_Exit(EXIT_FAILURE);
     }
   }
-  const DrainProgress end = (*drain)->progress();
+  const listener::DrainProgress end = (*drain)->progress();
   Log(Severity::kInfo, "exiting",
       {{"finished_requests", std::to_string(end.finished_requests)},
        {"cut_requests", std::to_string(end.cut_requests)}});
@@ -67,14 +67,15 @@ void FixAllocatorThresholds() {
   mallopt(M_TRIM_THRESHOLD, 256 << 10);
 }
 
-absl::Status RunProxy(const ServeSettings& settings, v1::Config merged,
-                      absl::FunctionRef<void(const ServerStatus&, const std::string&)> on_serving) {
+absl::Status RunProxy(
+    const ServeSettings& settings, v1::Config merged,
+    absl::FunctionRef<void(const server::ServerStatus&, const std::string&)> on_serving) {
   FixAllocatorThresholds();
-  ServerSettings server_settings = settings.server;
+  server::ServerSettings server_settings = settings.server;
   server_settings.release = kRelease;
   server_settings.awaits_policies = settings.fleet.has_value();
-  const absl::StatusOr<std::unique_ptr<Server>> server =
-      Server::Start(server_settings, ToProxyConfig(merged, LiveConfig::kFirstVersion));
+  const absl::StatusOr<std::unique_ptr<server::Server>> server = server::Server::Start(
+      server_settings, config::ToProxyConfig(merged, LiveConfig::kFirstVersion));
   if (!server.ok()) return server.status();
   LiveConfig config(**server, {.layers = settings.layers, .merged = std::move(merged)});
   ControlApi api(**server, config);
@@ -82,7 +83,7 @@ absl::Status RunProxy(const ServeSettings& settings, v1::Config merged,
       ControlServer::Start(settings.control, api);
   if (!control.ok()) return control.status();
 
-  const ServerStatus status = (*server)->Status();
+  const server::ServerStatus status = (*server)->Status();
   Log(Severity::kInfo, "listening", {{"service", "control"}, {"address", (*control)->address()}});
   Log(Severity::kInfo, "started",
       {{"release", kRelease}, {"workers", std::to_string(status.workers)}});
@@ -94,8 +95,9 @@ absl::Status RunProxy(const ServeSettings& settings, v1::Config merged,
 
 }  // namespace
 
-absl::Status Serve(const ServeSettings& settings,
-                   absl::FunctionRef<void(const ServerStatus&, const std::string&)> on_serving) {
+absl::Status Serve(
+    const ServeSettings& settings,
+    absl::FunctionRef<void(const server::ServerStatus&, const std::string&)> on_serving) {
   absl::StatusOr<v1::Config> merged = settings.layers.Resolve();
   if (!merged.ok()) return merged.status();
   if (absl::Status status = ControlServer::Check(settings.control); !status.ok()) return status;

@@ -16,13 +16,13 @@
 namespace outrider::sidecar {
 
 struct ServeSettings {
-  Layers layers;
+  config::Layers layers;
 
   // The file that `layers.file` came from, if any, and what it held.
   std::string config_path;
   std::string config_text;
 
-  ServerSettings server;
+  server::ServerSettings server;
   rpc::PortSettings control;
   std::optional<SubscriptionSettings> fleet;
 };
@@ -32,7 +32,7 @@ struct ServeSettings {
 // one ends the process at once. Call `BlockServeSignals` before starting any thread of your own.
 absl::Status Serve(
     const ServeSettings& settings,
-    absl::FunctionRef<void(const ServerStatus& status, const std::string& control_address)>
+    absl::FunctionRef<void(const server::ServerStatus& status, const std::string& control_address)>
         on_serving);
 
 }  // namespace outrider::sidecar

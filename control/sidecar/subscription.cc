@@ -12,8 +12,8 @@
 
 namespace outrider::sidecar {
 
-Subscription::Subscription(SubscriptionSettings settings, Server& server, LiveConfig& config,
-                           ControlApi& api)
+Subscription::Subscription(SubscriptionSettings settings, server::Server& server,
+                           LiveConfig& config, ControlApi& api)
     : controller_(std::move(settings.controller)),
       agent_(std::move(settings.enrolment), server, config, api),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}

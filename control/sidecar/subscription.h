@@ -19,7 +19,8 @@ struct SubscriptionSettings {
 class Subscription {
  public:
   // The last three outlive this.
-  Subscription(SubscriptionSettings settings, Server& server, LiveConfig& config, ControlApi& api);
+  Subscription(SubscriptionSettings settings, server::Server& server, LiveConfig& config,
+               ControlApi& api);
 
  private:
   void Run(const std::stop_token& stop);

@@ -7,7 +7,7 @@
 
 #include "proxy/config/address.h"
 
-namespace outrider {
+namespace outrider::admin {
 
 // Counts a port's connections by the host that they come from, so that when the port is full, a
 // host that has many gives way before one that has few.
@@ -33,4 +33,4 @@ class Crowd {
   std::map<std::string, size_t> counts_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::admin

@@ -9,7 +9,7 @@
 #include "proxy/http1/server_connection.h"
 #include "proxy/net/transport.h"
 
-namespace outrider {
+namespace outrider::admin {
 
 class LocalServer::Connection final : public ListNode<Connection>,
                                       private http1::ServerConnection::Host,
@@ -124,4 +124,4 @@ void LocalServer::OnAccept(Fd fd, const PeerAddress& peer) {
   connections_.PushBack(*new Connection(*this, std::move(fd), peer));
 }
 
-}  // namespace outrider
+}  // namespace outrider::admin

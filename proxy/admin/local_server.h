@@ -10,7 +10,7 @@
 #include "proxy/net/acceptor.h"
 #include "proxy/net/io_context.h"
 
-namespace outrider {
+namespace outrider::admin {
 
 // A small HTTP/1 server on a thread of its own, for requests that this process answers itself.
 class LocalServer final : private Acceptor::Handler {
@@ -62,4 +62,4 @@ class BodilessHandler : public Stream::Handler {
   void OnCredit() final {}
 };
 
-}  // namespace outrider
+}  // namespace outrider::admin

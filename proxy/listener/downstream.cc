@@ -15,7 +15,7 @@
 #include "proxy/tunnel/byte_connections.h"
 #include "proxy/websocket/session.h"
 
-namespace outrider {
+namespace outrider::listener {
 namespace {
 
 // For the last words of a connection that has been cut, or has had to give way.
@@ -324,4 +324,4 @@ void Downstream::OnTimeout() {
   Cut();
 }
 
-}  // namespace outrider
+}  // namespace outrider::listener

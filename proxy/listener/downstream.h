@@ -12,7 +12,7 @@
 #include "proxy/pipeline/client.h"
 #include "proxy/tunnel/tunnel.h"
 
-namespace outrider {
+namespace outrider::listener {
 
 class Frontend;
 class ProtocolDetector;
@@ -134,4 +134,4 @@ class Downstream final : public ListNode<Downstream>,
   bool cut_ : 1 = false;
 };
 
-}  // namespace outrider
+}  // namespace outrider::listener

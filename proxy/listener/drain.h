@@ -11,12 +11,12 @@
 #include "proxy/listener/identity.h"
 #include "proxy/listener/reports.h"
 
-namespace outrider {
+namespace outrider::listener {
 
 // One drain's scope and tally. The connections in it keep the counts, from any worker.
 struct Drain {
   // A drain of the process leaves outbound listeners alone: the application needs them to finish.
-  bool Covers(const ListenerIdentity& of, uint64_t id) const {
+  bool Covers(const Identity& of, uint64_t id) const {
     if (connection != 0) return connection == id;
     return listener != nullptr ? listener.get() == &of : !of.outbound();
   }
@@ -31,7 +31,7 @@ struct Drain {
             read(cut_requests)};
   }
 
-  const std::shared_ptr<const ListenerIdentity> listener;
+  const std::shared_ptr<const Identity> listener;
   const uint64_t connection = 0;
 
   std::atomic<DrainPhase> phase = DrainPhase::kLameDuck;
@@ -49,4 +49,4 @@ struct DrainOrder {
   MonotonicTime default_deadline = kNever;  // Where those are unset. Known once it is closing.
 };
 
-}  // namespace outrider
+}  // namespace outrider::listener

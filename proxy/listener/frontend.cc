@@ -4,7 +4,7 @@
 
 #include "proxy/net/socket.h"
 
-namespace outrider {
+namespace outrider::listener {
 
 Frontend::~Frontend() {
   while (!connections_.empty()) delete &connections_.PopFront();
@@ -59,4 +59,4 @@ void Frontend::Withdraw() {
   for (Downstream& connection : connections_) connection.CloseGently();
 }
 
-}  // namespace outrider
+}  // namespace outrider::listener

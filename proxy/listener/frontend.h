@@ -11,13 +11,13 @@
 #include "proxy/tls/credentials.h"
 #include "proxy/websocket/stats.h"
 
-namespace outrider {
+namespace outrider::listener {
 
 // One worker's share of one listener: its connections there, and how new requests are routed.
 class Frontend {
  public:
-  Frontend(pipeline::Context& context, std::shared_ptr<ListenerIdentity> identity,
-           Occupancy& occupancy, websocket::Stats& websockets)
+  Frontend(pipeline::Context& context, std::shared_ptr<Identity> identity, Occupancy& occupancy,
+           websocket::Stats& websockets)
       : context_(context),
         identity_(std::move(identity)),
         occupancy_(occupancy),
@@ -38,7 +38,7 @@ class Frontend {
   List<Downstream>& connections() { return connections_; }
   // Each leaves the list as it ends.
   List<pipeline::Flow>& flows() { return flows_; }
-  const ListenerIdentity& identity() const { return *identity_; }
+  const Identity& identity() const { return *identity_; }
   Occupancy& occupancy() const { return occupancy_; }
   websocket::Stats& websockets() const { return websockets_; }
   IoContext& io() const { return context_.io; }
@@ -48,7 +48,7 @@ class Frontend {
 
  private:
   pipeline::Context& context_;
-  std::shared_ptr<ListenerIdentity> identity_;
+  std::shared_ptr<Identity> identity_;
   Occupancy& occupancy_;
   websocket::Stats& websockets_;
   std::shared_ptr<const pipeline::RouteTable> routes_;
@@ -58,4 +58,4 @@ class Frontend {
   bool withdrawn_ = false;
 };
 
-}  // namespace outrider
+}  // namespace outrider::listener

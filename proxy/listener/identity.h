@@ -7,10 +7,10 @@
 #include "proxy/config/address.h"
 #include "proxy/event/time.h"
 
-namespace outrider {
+namespace outrider::listener {
 
 // What makes a listener the same one from snapshot to snapshot: a name, an address and a kind.
-struct ListenerIdentity {
+struct Identity {
   bool outbound() const { return !pseudonym.empty(); }
 
   const std::string name;
@@ -22,4 +22,4 @@ struct ListenerIdentity {
   std::atomic<MonotonicTime> last_accepted = MonotonicTime();
 };
 
-}  // namespace outrider
+}  // namespace outrider::listener

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-namespace outrider {
+namespace outrider::listener {
 namespace {
 
 // A client that has just connected, or just been answered, is likely to have a request on the wire.
@@ -29,4 +29,4 @@ void Occupancy::EvictOne(MonotonicTime now) {
   Review(now);
 }
 
-}  // namespace outrider
+}  // namespace outrider::listener

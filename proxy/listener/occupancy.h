@@ -7,7 +7,7 @@
 #include "proxy/event/time.h"
 #include "proxy/listener/downstream.h"
 
-namespace outrider {
+namespace outrider::listener {
 
 // How many client connections one worker has, and which would give way at `server.max_connections`.
 class Occupancy {
@@ -35,4 +35,4 @@ class Occupancy {
   List<Downstream, IdleTag> idle_;  // The longest idle first.
 };
 
-}  // namespace outrider
+}  // namespace outrider::listener

@@ -8,7 +8,7 @@
 #include "proxy/listener/frontend.h"
 #include "proxy/log/log.h"
 
-namespace outrider {
+namespace outrider::listener {
 namespace {
 
 // Enough of HTTP/2's preface to tell it from any HTTP/1 request.
@@ -111,4 +111,4 @@ void ProtocolDetector::OnTimeout() {
   socket.Close();
 }
 
-}  // namespace outrider
+}  // namespace outrider::listener

@@ -9,7 +9,7 @@
 #include "proxy/http/server_connection.h"
 #include "proxy/net/transport.h"
 
-namespace outrider {
+namespace outrider::listener {
 
 class Downstream;
 
@@ -52,4 +52,4 @@ class ProtocolDetector final : public ServerConnection,
   MonotonicTime silent_until_ = kNever;
 };
 
-}  // namespace outrider
+}  // namespace outrider::listener

@@ -9,7 +9,7 @@
 
 #include "api/options.h"
 
-namespace outrider {
+namespace outrider::listener {
 
 enum class DrainPhase : uint8_t { kServing, kLameDuck, kClosing, kDrained };
 
@@ -42,4 +42,4 @@ struct ConnectionInfo {
   Duration age{};
 };
 
-}  // namespace outrider
+}  // namespace outrider::listener

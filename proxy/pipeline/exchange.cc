@@ -55,10 +55,10 @@ std::optional<Failure> Exchange::FindRoute() {
       routes_->outbound() ? ForwardedHeaders::kOff : options().http.forwarded_headers,
       routes_->pseudonym);
   const size_t position = routes_->index->Find(*request_);
-  if (position == RouteIndex::kNone) {
+  if (position == route::RouteIndex::kNone) {
     return Failure{ErrorType::kDestinationNotFound, 404, "no route matches the request"};
   }
-  if (position == RouteIndex::kAmbiguous) {
+  if (position == route::RouteIndex::kAmbiguous) {
     return Failure::BadRequest("the path can be read as belonging to more than one route");
   }
   route_ = &routes_->routes[position];

@@ -82,7 +82,7 @@ struct RouteTable {
   std::vector<std::string> allowed_peers;
   bool requires_certificate = false;
   std::shared_ptr<ListenerStats> stats;
-  std::shared_ptr<const RouteIndex> index;
+  std::shared_ptr<const route::RouteIndex> index;
   std::vector<Route> routes;                                       // In the index's order.
   std::map<const RouteStats*, const RouteConfig*> guarded_routes;  // Those with allowed_peers.
   std::shared_ptr<const TcpListeners> tcp_listeners;               // If it is one of them.

@@ -10,7 +10,7 @@
 #include "proxy/config/path.h"
 #include "proxy/http/named_fields.h"
 
-namespace outrider {
+namespace outrider::route {
 namespace {
 
 constexpr size_t kMaxHostSize = 253;
@@ -192,4 +192,4 @@ size_t RouteIndex::Find(const Head& request, std::string_view key, const Map<Riv
   return best;
 }
 
-}  // namespace outrider
+}  // namespace outrider::route

@@ -12,7 +12,7 @@
 #include "proxy/config/route_config.h"
 #include "proxy/http/head.h"
 
-namespace outrider {
+namespace outrider::route {
 
 // Finds a request's route by hashing its host, its path and a field, so that the number of routes
 // hardly matters. It never changes, and all workers share it.
@@ -66,4 +66,4 @@ class RouteIndex {
   bool takes_all_;  // There is one route, with no condition.
 };
 
-}  // namespace outrider
+}  // namespace outrider::route

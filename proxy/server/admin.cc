@@ -14,7 +14,7 @@
 #include "proxy/pipeline/failure_reply.h"
 #include "proxy/server/readiness_probe.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 // A pod's hooks start in any order, but a liveness restart runs the application's with no drain.
@@ -41,7 +41,7 @@ std::optional<std::string> Gzip(std::string& text) {
   return packed;
 }
 
-class AdminRequest final : public BodilessHandler {
+class AdminRequest final : public admin::BodilessHandler {
  public:
   AdminRequest(const Admin::Source& source, IoContext& io, Stream& stream)
       : source_(source),
@@ -76,7 +76,8 @@ class AdminRequest final : public BodilessHandler {
 
  private:
   void CheckReadiness() {
-    if (source_.phase() != DrainPhase::kServing) return Reply(503, "not ready: draining\n");
+    if (source_.phase() != listener::DrainPhase::kServing)
+      return Reply(503, "not ready: draining\n");
     if (source_.awaits_policies()) {
       return Reply(503, "not ready: awaiting its policies; \"outrider ctl status\" says why\n");
     }
@@ -87,9 +88,9 @@ class AdminRequest final : public BodilessHandler {
   }
 
   void AwaitDrained() {
-    const DrainPhase phase = source_.phase();
-    if (phase == DrainPhase::kDrained) return Reply(200, "drained\n");
-    if (phase == DrainPhase::kServing && io_.loop.now() - began_ >= kDrainPatience) {
+    const listener::DrainPhase phase = source_.phase();
+    if (phase == listener::DrainPhase::kDrained) return Reply(200, "drained\n");
+    if (phase == listener::DrainPhase::kServing && io_.loop.now() - began_ >= kDrainPatience) {
       return Reply(503, "no drain is under way\n");
     }
     timer_.Set(io_.loop.now() + kDrainPollInterval);
@@ -131,8 +132,8 @@ absl::StatusOr<std::unique_ptr<Admin>> Admin::Start(const std::string& address,
   };
   const absl::StatusOr<AddressText> parsed = AddressText::Parse(address);
   if (!parsed.ok()) return within(parsed.status());
-  absl::StatusOr<std::unique_ptr<LocalServer>> server =
-      LocalServer::Start("admin", *parsed, kMaxConnections, [&](IoContext& io, Stream& stream) {
+  absl::StatusOr<std::unique_ptr<admin::LocalServer>> server = admin::LocalServer::Start(
+      "admin", *parsed, kMaxConnections, [&](IoContext& io, Stream& stream) {
         return std::make_unique<AdminRequest>(source, io, stream);
       });
   if (!server.ok()) return within(server.status());
@@ -143,7 +144,7 @@ absl::StatusOr<std::unique_ptr<Admin>> Admin::Start(const std::string& address,
 Admin::~Admin() { std::this_thread::sleep_for(kDrainPollInterval); }
 
 bool Admin::IsReady() {
-  if (source_.phase() != DrainPhase::kServing || source_.awaits_policies()) return false;
+  if (source_.phase() != listener::DrainPhase::kServing || source_.awaits_policies()) return false;
   IoContext& io = server_->io();
   std::promise<bool> promise;
   std::future<bool> ready = promise.get_future();
@@ -158,4 +159,4 @@ bool Admin::IsReady() {
   return ready.get();
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

@@ -9,7 +9,7 @@
 #include "proxy/server/reports.h"
 #include "proxy/server/snapshot.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // Answers `request` with a scrape, gzipped if it allows that, and closes `stream`.
 void SendMetrics(Stream& stream, const Head& request, const metrics::Exposition& metrics);
@@ -21,7 +21,7 @@ class Admin {
   class Source {
    public:
     virtual std::shared_ptr<const Snapshot> snapshot() const = 0;
-    virtual DrainPhase phase() const = 0;
+    virtual listener::DrainPhase phase() const = 0;
     virtual bool awaits_policies() const = 0;
     virtual metrics::Exposition Metrics() const = 0;
 
@@ -42,11 +42,11 @@ class Admin {
   bool IsReady();
 
  private:
-  Admin(const Source& source, std::unique_ptr<LocalServer> server)
+  Admin(const Source& source, std::unique_ptr<admin::LocalServer> server)
       : source_(source), server_(std::move(server)) {}
 
   const Source& source_;
-  std::unique_ptr<LocalServer> server_;
+  std::unique_ptr<admin::LocalServer> server_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

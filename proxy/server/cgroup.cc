@@ -11,7 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "proxy/http/field.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 using std::filesystem::path;
@@ -108,4 +108,4 @@ uint32_t UsableCores() {
   return sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : CPU_SETSIZE;
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

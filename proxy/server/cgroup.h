@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <optional>
 
-namespace outrider {
+namespace outrider::server {
 
 // The tightest limits of its group and those above it, in cores and in bytes.
 std::optional<double> CpuLimit(const std::filesystem::path& root = "/");
@@ -26,4 +26,4 @@ uint32_t DefaultWorkerCount(std::optional<double> limit, uint32_t cores);
 // How many cores this thread may run on.
 uint32_t UsableCores();
 
-}  // namespace outrider
+}  // namespace outrider::server

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "proxy/tls/credentials.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // The TLS credentials of one snapshot's listeners, or of its upstreams. Each name's credentials
 // succeed those that it had in the snapshot before, and so decide about its open connections.
@@ -83,4 +83,4 @@ class CredentialsByName {
   std::set<std::string> succeeded_;                     // Names in the snapshot before.
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

@@ -7,7 +7,7 @@
 
 #include "proxy/log/log.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 // Where no option says otherwise, requests have this long from the start of a drain: Kubernetes
@@ -16,16 +16,16 @@ namespace {
 constexpr Duration kDefaultDeadline = std::chrono::seconds(25);
 constexpr Duration kLeastClosingTime = std::chrono::seconds(4);
 
-std::string ScopeOf(const Drain& drain) {
+std::string ScopeOf(const listener::Drain& drain) {
   if (drain.listener) return "listener " + drain.listener->name;
   return drain.connection != 0 ? "connection " + std::to_string(drain.connection) : "process";
 }
 
 }  // namespace
 
-std::shared_ptr<const Drain> Drains::Start(std::shared_ptr<const ListenerIdentity> listener,
-                                           uint64_t connection, std::optional<Duration> deadline,
-                                           const Snapshot& snapshot, bool exits) {
+std::shared_ptr<const listener::Drain> Drains::Start(
+    std::shared_ptr<const listener::Identity> listener, uint64_t connection,
+    std::optional<Duration> deadline, const Snapshot& snapshot, bool exits) {
   const MonotonicTime now = MonotonicClock::now();
   const auto same = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return entry.drain->listener == listener && entry.drain->connection == connection;
@@ -35,7 +35,7 @@ std::shared_ptr<const Drain> Drains::Start(std::shared_ptr<const ListenerIdentit
     same->exits = same->exits || exits;
     // The application may have sent more since a drain ended, and that takes another.
     closes_at_once = exits && same->drain->whole_process() &&
-                     same->drain->phase == DrainPhase::kDrained &&
+                     same->drain->phase == listener::DrainPhase::kDrained &&
                      IsDelivering(/*with_outbound=*/true);
     if (!closes_at_once) {
       if (deadline && now + *deadline < same->deadline.value_or(kNever)) {
@@ -47,10 +47,12 @@ std::shared_ptr<const Drain> Drains::Start(std::shared_ptr<const ListenerIdentit
     entries_.erase(same);
   }
   if (!deadline) deadline = snapshot.options.drain.deadline;
-  const std::shared_ptr<Drain> drain(new Drain{std::move(listener), connection});
+  const std::shared_ptr<listener::Drain> drain(
+      new listener::Drain{std::move(listener), connection});
   Entry& entry = entries_.emplace_back(Entry{.drain = drain, .began = now, .exits = exits});
   if (deadline) entry.deadline = now + *deadline;
-  closes_at_once ? BeginClosing(entry, snapshot.options) : Enter(entry, DrainPhase::kLameDuck);
+  closes_at_once ? BeginClosing(entry, snapshot.options)
+                 : Enter(entry, listener::DrainPhase::kLameDuck);
   return drain;
 }
 
@@ -59,27 +61,27 @@ void Drains::BeginClosing(Entry& entry, const Options& options) {
   entry.default_deadline =
       std::max(entry.began + kDefaultDeadline,
                entry.closing_since + options.http2.goaway_initial_timeout + kLeastClosingTime);
-  Enter(entry, DrainPhase::kClosing);
+  Enter(entry, listener::DrainPhase::kClosing);
 }
 
 bool Drains::Advance(const Snapshot& snapshot) {
   bool under_way = false;
   for (Entry& entry : entries_) {
-    const Drain& drain = *entry.drain;
-    if (drain.phase == DrainPhase::kLameDuck &&
+    const listener::Drain& drain = *entry.drain;
+    if (drain.phase == listener::DrainPhase::kLameDuck &&
         MonotonicClock::now() >= LameDuckEnd(entry, snapshot)) {
       BeginClosing(entry, snapshot.options);
     }
-    if (drain.phase == DrainPhase::kClosing && drain.open_connections == 0 &&
+    if (drain.phase == listener::DrainPhase::kClosing && drain.open_connections == 0 &&
         !AwaitsDelivery(entry, snapshot.options)) {
-      Enter(entry, DrainPhase::kDrained);
+      Enter(entry, listener::DrainPhase::kDrained);
     }
-    under_way = under_way || drain.phase != DrainPhase::kDrained;
+    under_way = under_way || drain.phase != listener::DrainPhase::kDrained;
   }
   std::erase_if(entries_, [&](const Entry& entry) {
-    const Drain& drain = *entry.drain;
+    const listener::Drain& drain = *entry.drain;
     const auto same = [&](const auto& listener) { return listener.identity == drain.listener; };
-    return drain.phase == DrainPhase::kDrained && !drain.whole_process() &&
+    return drain.phase == listener::DrainPhase::kDrained && !drain.whole_process() &&
            std::ranges::none_of(snapshot.listeners, same);
   });
   return under_way;
@@ -88,13 +90,13 @@ bool Drains::Advance(const Snapshot& snapshot) {
 void Drains::Cancel() {
   std::erase_if(entries_, [this](const Entry& entry) {
     if (entry.drain->connection != 0) return false;
-    Enter(entry, DrainPhase::kServing);
+    Enter(entry, listener::DrainPhase::kServing);
     return true;
   });
 }
 
-DrainPhase Drains::PhaseOf(const ListenerIdentity& listener) const {
-  DrainPhase phase = DrainPhase::kServing;
+listener::DrainPhase Drains::PhaseOf(const listener::Identity& listener) const {
+  listener::DrainPhase phase = listener::DrainPhase::kServing;
   for (const Entry& entry : entries_) {
     if (entry.drain->Covers(listener, /*id=*/0)) phase = std::max(phase, entry.drain->phase.load());
   }
@@ -136,16 +138,16 @@ bool Drains::AwaitsDelivery(const Entry& entry, const Options& options) {
   return false;
 }
 
-void Drains::Enter(const Entry& entry, DrainPhase phase) {
-  Drain& drain = *entry.drain;
+void Drains::Enter(const Entry& entry, listener::DrainPhase phase) {
+  listener::Drain& drain = *entry.drain;
   if (drain.whole_process()) process_phase_ = phase;
   // Those who saw it through are still to be told that it ended well.
-  if (drain.phase != DrainPhase::kDrained) drain.phase = phase;
-  if (phase == DrainPhase::kClosing) {
-    ports_.CloseUnless([this](const ListenerIdentity& l) { return IsOpen(l); }, workers_);
+  if (drain.phase != listener::DrainPhase::kDrained) drain.phase = phase;
+  if (phase == listener::DrainPhase::kClosing) {
+    ports_.CloseUnless([this](const listener::Identity& l) { return IsOpen(l); }, workers_);
   }
   Order(entry);
-  const DrainProgress progress = drain.progress();
+  const listener::DrainProgress progress = drain.progress();
   Log(Severity::kInfo, "drain",
       {{"scope", ScopeOf(drain)},
        {"phase", Name(phase)},
@@ -155,11 +157,11 @@ void Drains::Enter(const Entry& entry, DrainPhase phase) {
 }
 
 void Drains::Order(const Entry& entry) {
-  DrainOrder order = {
+  listener::DrainOrder order = {
       .drain = entry.drain, .deadline = entry.deadline, .default_deadline = entry.default_deadline};
-  if (entry.drain->phase == DrainPhase::kLameDuck) order.stage = DrainStage::kLameDuck;
-  if (entry.drain->phase == DrainPhase::kClosing) order.stage = DrainStage::kClosing;
+  if (entry.drain->phase == listener::DrainPhase::kLameDuck) order.stage = DrainStage::kLameDuck;
+  if (entry.drain->phase == listener::DrainPhase::kClosing) order.stage = DrainStage::kClosing;
   workers_.OnEach([&](Worker& worker) { worker.Obey(order); });
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

@@ -11,7 +11,7 @@
 #include "proxy/server/snapshot.h"
 #include "proxy/server/workers.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // Takes each drain through its phases. Only `process_phase` is thread-safe.
 class Drains {
@@ -21,9 +21,10 @@ class Drains {
   // Drains that listener, that connection or, with neither, the process. If that is already under
   // way it is joined, and `deadline` can only bring its end forward. If the process `exits`
   // afterwards, it also waits for the bytes that are on their way through outbound listeners.
-  std::shared_ptr<const Drain> Start(std::shared_ptr<const ListenerIdentity> listener,
-                                     uint64_t connection, std::optional<Duration> deadline,
-                                     const Snapshot& snapshot, bool exits);
+  std::shared_ptr<const listener::Drain> Start(std::shared_ptr<const listener::Identity> listener,
+                                               uint64_t connection,
+                                               std::optional<Duration> deadline,
+                                               const Snapshot& snapshot, bool exits);
 
   // Moves on those whose time has come. Returns whether any is still under way.
   bool Advance(const Snapshot& snapshot);
@@ -31,16 +32,16 @@ class Drains {
   // Takes back the drains of the process and of listeners.
   void Cancel();
 
-  DrainPhase process_phase() const { return process_phase_; }
+  listener::DrainPhase process_phase() const { return process_phase_; }
   // The furthest phase of the drains that cover all of `listener`.
-  DrainPhase PhaseOf(const ListenerIdentity& listener) const;
-  bool IsOpen(const ListenerIdentity& listener) const {
-    return PhaseOf(listener) < DrainPhase::kClosing;
+  listener::DrainPhase PhaseOf(const listener::Identity& listener) const;
+  bool IsOpen(const listener::Identity& listener) const {
+    return PhaseOf(listener) < listener::DrainPhase::kClosing;
   }
 
  private:
   struct Entry {
-    std::shared_ptr<Drain> drain;
+    std::shared_ptr<listener::Drain> drain;
     MonotonicTime began;
     std::optional<MonotonicTime> deadline;
     MonotonicTime closing_since;
@@ -52,13 +53,13 @@ class Drains {
   void BeginClosing(Entry& entry, const Options& options);
   bool IsDelivering(bool with_outbound);
   bool AwaitsDelivery(const Entry& entry, const Options& options);
-  void Enter(const Entry& entry, DrainPhase phase);
+  void Enter(const Entry& entry, listener::DrainPhase phase);
   void Order(const Entry& entry);
 
   Workers& workers_;
   Ports& ports_;
   std::vector<Entry> entries_;  // A drained process or listener stays, to keep its sockets closed.
-  std::atomic<DrainPhase> process_phase_ = DrainPhase::kServing;
+  std::atomic<listener::DrainPhase> process_phase_ = listener::DrainPhase::kServing;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

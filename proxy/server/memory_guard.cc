@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 // Of the limit: what transfers may borrow, where memory becomes tight, and what shedding brings it
@@ -104,4 +104,4 @@ void MemoryGuard::Shed(int64_t excess) {
   }
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

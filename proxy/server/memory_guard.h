@@ -9,7 +9,7 @@
 #include "proxy/http/server_connection.h"
 #include "proxy/net/io_context.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // What the workers' guards share.
 struct ProcessMemory {
@@ -46,4 +46,4 @@ class MemoryGuard {
   MonotonicTime next_shed_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

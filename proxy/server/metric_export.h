@@ -10,7 +10,7 @@
 #include "proxy/server/snapshot.h"
 #include "proxy/server/worker.h"
 
-namespace outrider {
+namespace outrider::server {
 
 void AddWorkerMetrics(Worker& worker, size_t index, metrics::Exposition& out);
 
@@ -18,7 +18,7 @@ void AddWorkerMetrics(Worker& worker, size_t index, metrics::Exposition& out);
 void AddTrafficMetrics(const Snapshot& snapshot, metrics::Exposition& out);
 
 // Of the config, policies, TLS files, drains, the access log and the CPU limit.
-void AddServerMetrics(const Snapshot& snapshot, uint64_t config_version, DrainPhase phase,
+void AddServerMetrics(const Snapshot& snapshot, uint64_t config_version, listener::DrainPhase phase,
                       bool awaits_policies, const AccessLog& access_log, metrics::Exposition& out);
 
-}  // namespace outrider
+}  // namespace outrider::server

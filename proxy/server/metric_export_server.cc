@@ -6,7 +6,7 @@
 #include "proxy/server/cgroup.h"
 #include "proxy/server/metric_export.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 using metrics::Exposition;
@@ -44,11 +44,12 @@ void AddTls(const Snapshot& snapshot, Exposition& out) {
 
 }  // namespace
 
-void AddServerMetrics(const Snapshot& snapshot, uint64_t config_version, DrainPhase phase,
+void AddServerMetrics(const Snapshot& snapshot, uint64_t config_version, listener::DrainPhase phase,
                       bool awaits_policies, const AccessLog& access_log, Exposition& out) {
   AddTls(snapshot, out);
-  for (const DrainPhase each :
-       {DrainPhase::kServing, DrainPhase::kLameDuck, DrainPhase::kClosing, DrainPhase::kDrained}) {
+  for (const listener::DrainPhase each :
+       {listener::DrainPhase::kServing, listener::DrainPhase::kLameDuck,
+        listener::DrainPhase::kClosing, listener::DrainPhase::kDrained}) {
     out.AddGauge(kDrainPhase, {{"phase", Name(each)}}, each == phase ? 1 : 0);
   }
   out.AddGauge(kConfigVersion, {}, config_version);
@@ -61,4 +62,4 @@ void AddServerMetrics(const Snapshot& snapshot, uint64_t config_version, DrainPh
   }
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

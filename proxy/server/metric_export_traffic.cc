@@ -4,7 +4,7 @@
 
 #include "proxy/server/metric_export.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 using metrics::Exposition;
@@ -117,4 +117,4 @@ void AddTrafficMetrics(const Snapshot& snapshot, Exposition& out) {
   for (const Snapshot::Upstream& upstream : snapshot.upstreams) AddUpstream(upstream, out);
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

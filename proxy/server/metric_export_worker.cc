@@ -4,7 +4,7 @@
 #include "proxy/server/metric_export.h"
 #include "proxy/websocket/stats.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 using metrics::Exposition;
@@ -110,4 +110,4 @@ void AddWorkerMetrics(Worker& worker, size_t index, Exposition& out) {
   out.AddCounters(kLocalReplies, {}, "reason", kErrorTypeNames, worker.local_replies());
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

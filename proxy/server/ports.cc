@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "proxy/log/log.h"
 
-namespace outrider {
+namespace outrider::server {
 
 absl::StatusOr<Ports::Change> Ports::Bind(const Snapshot& snapshot, IsOpen is_open) {
   Change change;
@@ -79,4 +79,4 @@ void Ports::CloseUnless(IsOpen is_open, Workers& workers) {
   Commit(std::move(change), workers);
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

@@ -10,20 +10,20 @@
 #include "proxy/server/snapshot.h"
 #include "proxy/server/workers.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // Which socket each listener has, and whether it is open. A change is first bound whole, which may
 // fail and affects nothing, and then committed. Not thread-safe.
 class Ports {
   struct Entry {
-    std::shared_ptr<ListenerIdentity> listener;
+    std::shared_ptr<listener::Identity> listener;
     uint64_t id = 0;  // Zero while closed.
     std::optional<ListeningSocket> new_socket;
   };
 
  public:
   using Change = std::vector<Entry>;
-  using IsOpen = absl::FunctionRef<bool(const ListenerIdentity&)>;
+  using IsOpen = absl::FunctionRef<bool(const listener::Identity&)>;
 
   // A socket stays while some listener has its address, and one that reopens gets its port back.
   absl::StatusOr<Change> Bind(const Snapshot& snapshot, IsOpen is_open);
@@ -40,4 +40,4 @@ class Ports {
   uint64_t last_id_ = 0;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

@@ -8,7 +8,7 @@
 #include "proxy/net/socket.h"
 #include "proxy/net/transport.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 // Under the kubelet's default of one second for a probe.
@@ -76,4 +76,4 @@ void ReadinessProbe::Conclude() {
   std::exchange(done_, nullptr)(std::ranges::count(reached_, false) == 0 ? "" : obstacle_);
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

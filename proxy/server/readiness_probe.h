@@ -9,7 +9,7 @@
 #include "proxy/net/io_context.h"
 #include "proxy/server/snapshot.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // Finds out, by connecting, whether every upstream has an endpoint that accepts connections.
 // Those that only the application calls are left out, or one outage would spread to every caller.
@@ -37,4 +37,4 @@ class ReadinessProbe {
   Timer timer_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

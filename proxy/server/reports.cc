@@ -2,7 +2,7 @@
 
 #include "metrics/exposition.h"
 
-namespace outrider {
+namespace outrider::server {
 
 Traffic Traffic::Of(const metrics::Exposition& metrics) {
   Traffic traffic;
@@ -15,4 +15,4 @@ Traffic Traffic::Of(const metrics::Exposition& metrics) {
   return traffic;
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

@@ -9,23 +9,23 @@
 
 #include "proxy/listener/reports.h"
 
-namespace outrider {
-
-namespace metrics {
+namespace outrider::metrics {
 class Exposition;
-}  // namespace metrics
+}  // namespace outrider::metrics
+
+namespace outrider::server {
 
 struct ListenerStatus {
   std::string name;
   std::string address;  // As bound, so port 0 has become a real one.
   bool tls = false;
-  DrainPhase phase = DrainPhase::kServing;
+  listener::DrainPhase phase = listener::DrainPhase::kServing;
   uint64_t connections = 0;
   uint64_t active_requests = 0;
 };
 
 struct ServerStatus {
-  DrainPhase phase = DrainPhase::kServing;
+  listener::DrainPhase phase = listener::DrainPhase::kServing;
   bool ready = false;                            // What /readyz says.
   std::optional<std::string> awaiting_policies;  // While it is: why they have not come.
   uint32_t workers = 0;
@@ -55,4 +55,4 @@ struct Traffic {
   uint64_t local_replies = 0;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

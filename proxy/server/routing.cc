@@ -5,7 +5,7 @@
 #include "proxy/pipeline/tcp_listeners.h"
 #include "proxy/stages/stages.h"
 
-namespace outrider {
+namespace outrider::server {
 
 void Routing::Adopt(const Snapshot& snapshot) {
   auto old = std::exchange(upstreams_, {});
@@ -96,4 +96,4 @@ void Routing::Clear() {
   removed_.clear();
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

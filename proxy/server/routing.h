@@ -14,7 +14,7 @@
 #include "proxy/upstream/cluster.h"
 #include "proxy/upstream/monitor.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // One worker's upstreams, and the route tables that lead to them. The first worker's also runs the
 // look-ups and health checks for all.
@@ -58,4 +58,4 @@ class Routing {
   std::shared_ptr<const pipeline::TcpListeners> tcp_listeners_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

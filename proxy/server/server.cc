@@ -22,7 +22,7 @@
 #include "proxy/server/ports.h"
 #include "proxy/server/workers.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 constexpr Duration kDrainInterval = std::chrono::milliseconds(10);
@@ -85,7 +85,7 @@ struct Server::Parts final : Admin::Source {
     const std::lock_guard lock(snapshot_mutex);
     return current;
   }
-  DrainPhase phase() const override { return drains.process_phase(); }
+  listener::DrainPhase phase() const override { return drains.process_phase(); }
   bool awaits_policies() const override {
     const std::lock_guard lock(snapshot_mutex);
     return wait_reason.has_value();
@@ -103,7 +103,7 @@ struct Server::Parts final : Admin::Source {
   absl::StatusOr<Change> Prepare(const ProxyConfig& config) {
     auto next = Snapshot::Build(config, *snapshot(), workers->all().size());
     if (!next.ok()) return next.status();
-    auto bound = ports.Bind(**next, [&](const ListenerIdentity& l) { return drains.IsOpen(l); });
+    auto bound = ports.Bind(**next, [&](const listener::Identity& l) { return drains.IsOpen(l); });
     if (!bound.ok()) return bound.status();
     return Change{*std::move(next), *std::move(bound), config.version};
   }
@@ -230,14 +230,15 @@ absl::Status Server::ApplyEndpoints(const std::vector<EndpointsConfig>& lists,
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<const Drain>> Server::StartDrain(const DrainRequest& request) {
+absl::StatusOr<std::shared_ptr<const listener::Drain>> Server::StartDrain(
+    const DrainRequest& request) {
   if (request.connection != 0 &&
-      std::ranges::count(Connections(), request.connection, &ConnectionInfo::id) == 0) {
+      std::ranges::count(Connections(), request.connection, &listener::ConnectionInfo::id) == 0) {
     return absl::NotFoundError(absl::StrCat("no connection has the id ", request.connection));
   }
   const std::lock_guard lock(parts_->mutex);
   const std::shared_ptr<const Snapshot> snapshot = parts_->snapshot();
-  std::shared_ptr<const ListenerIdentity> listener;
+  std::shared_ptr<const listener::Identity> listener;
   for (const Snapshot::Listener& each : snapshot->listeners) {
     if (each.identity->name == request.listener) listener = each.identity;
   }
@@ -252,7 +253,7 @@ absl::StatusOr<std::shared_ptr<const Drain>> Server::StartDrain(const DrainReque
 absl::Status Server::Resume() {
   const std::lock_guard lock(parts_->mutex);
   auto bound =
-      parts_->ports.Bind(*parts_->snapshot(), [](const ListenerIdentity&) { return true; });
+      parts_->ports.Bind(*parts_->snapshot(), [](const listener::Identity&) { return true; });
   if (!bound.ok()) return bound.status();
   parts_->drains.Cancel();
   parts_->ports.Commit(*std::move(bound), *parts_->workers);
@@ -276,12 +277,12 @@ ServerStatus Server::Status() {
   const bool ready = parts_->admin->IsReady();
   const std::lock_guard lock(parts_->mutex);
   ServerStatus status = {.phase = parts_->phase(),
-                         .ready = ready && parts_->phase() == DrainPhase::kServing,
+                         .ready = ready && parts_->phase() == listener::DrainPhase::kServing,
                          .workers = static_cast<uint32_t>(parts_->workers->all().size()),
                          .admin_address = parts_->admin->address().ToString()};
   const std::shared_ptr<const Snapshot> snapshot = parts_->snapshot();
   for (const Snapshot::Listener& listener : snapshot->listeners) {
-    const ListenerIdentity& identity = *listener.identity;
+    const listener::Identity& identity = *listener.identity;
     int64_t active = 0;
     for (const auto& stats : listener.stats) active += stats->active_requests.value();
     status.listeners.push_back({.name = identity.name,
@@ -296,15 +297,15 @@ ServerStatus Server::Status() {
   return status;
 }
 
-std::vector<ConnectionInfo> Server::Connections() {
+std::vector<listener::ConnectionInfo> Server::Connections() {
   std::mutex mutex;
-  std::vector<ConnectionInfo> all;
+  std::vector<listener::ConnectionInfo> all;
   parts_->workers->OnEach([&](Worker& worker) {
-    std::vector<ConnectionInfo> own = worker.Connections();
+    std::vector<listener::ConnectionInfo> own = worker.Connections();
     const std::lock_guard lock(mutex);
     std::ranges::move(own, std::back_inserter(all));
   });
-  std::ranges::sort(all, {}, &ConnectionInfo::id);
+  std::ranges::sort(all, {}, &listener::ConnectionInfo::id);
   return all;
 }
 
@@ -339,4 +340,4 @@ void Server::KeepHouse() {
   }
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

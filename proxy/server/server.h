@@ -12,7 +12,7 @@
 #include "proxy/listener/drain.h"
 #include "proxy/server/reports.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // Fixed for the life of the process.
 struct ServerSettings {
@@ -60,7 +60,7 @@ class Server {
   absl::Status ApplyEndpoints(const std::vector<EndpointsConfig>& lists, uint64_t config_version);
 
   // Joins a drain of the same scope, if there is one.
-  absl::StatusOr<std::shared_ptr<const Drain>> StartDrain(const DrainRequest& request);
+  absl::StatusOr<std::shared_ptr<const listener::Drain>> StartDrain(const DrainRequest& request);
 
   // Takes back the drains of the process and of listeners, and opens their sockets again.
   absl::Status Resume();
@@ -74,7 +74,7 @@ class Server {
 
   ServerStatus Status();
   // The clients', by id.
-  std::vector<ConnectionInfo> Connections();
+  std::vector<listener::ConnectionInfo> Connections();
   std::vector<EndpointInfo> Endpoints();
   // What /metrics shows. No worker waits for it.
   metrics::Exposition Metrics();
@@ -90,4 +90,4 @@ class Server {
   std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

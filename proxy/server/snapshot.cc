@@ -12,7 +12,7 @@
 #include "proxy/pipeline/forwarding.h"
 #include "proxy/route/route_index.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 absl::Status Within(const char* kind, const std::string& name, const absl::Status& status) {
@@ -120,12 +120,12 @@ class Builder {
                       old->identity->tcp == config.tcp;
     Snapshot::Listener listener = {
         .identity = same ? old->identity
-                         : std::shared_ptr<ListenerIdentity>(new ListenerIdentity{
+                         : std::shared_ptr<listener::Identity>(new listener::Identity{
                                config.name, config.address,
                                config.outbound ? pipeline::NewPseudonym() : "", config.tcp}),
         .address = *std::move(address),
         .allowed_peers = config.allowed_peers,
-        .index = std::make_shared<const RouteIndex>(config.routes),
+        .index = std::make_shared<const route::RouteIndex>(config.routes),
         .stats = StatsOf<pipeline::ListenerStats>(old)};
     if (config.tls) {
       auto tls =
@@ -237,4 +237,4 @@ std::vector<EndpointInfo> Snapshot::Upstream::Endpoints() const {
   return all;
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

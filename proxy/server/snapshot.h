@@ -18,7 +18,7 @@
 #include "proxy/tls/credentials.h"
 #include "proxy/upstream/cluster.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // One set of cells for each worker. Snapshots pass it on for as long as its name lasts.
 template <typename Stats>
@@ -42,11 +42,11 @@ struct Snapshot {
   };
 
   struct Listener {
-    std::shared_ptr<ListenerIdentity> identity;
+    std::shared_ptr<listener::Identity> identity;
     AddressText address;
     std::shared_ptr<tls::ServerCredentials> tls;  // Null for clear.
     std::vector<std::string> allowed_peers;
-    std::shared_ptr<const RouteIndex> index;
+    std::shared_ptr<const route::RouteIndex> index;
     std::vector<Route> routes;
     PerWorker<pipeline::ListenerStats> stats;
   };
@@ -74,4 +74,4 @@ struct Snapshot {
   absl::StatusOr<std::vector<discovery::Resolution>> Resolve(const EndpointsConfig& config) const;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

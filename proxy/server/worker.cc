@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 constexpr Duration kTidyInterval = std::chrono::milliseconds(250);
@@ -26,7 +26,7 @@ constexpr Duration kAftermath = std::chrono::seconds(3);
 
 // Who may stay connected to an inbound listener that was moved or removed: the peers that the
 // listener of its name admits, or else those that any does. Empty admits all.
-std::vector<std::string> PeersAfter(const ListenerIdentity& gone, const Snapshot& snapshot) {
+std::vector<std::string> PeersAfter(const listener::Identity& gone, const Snapshot& snapshot) {
   std::vector<std::string> anywhere;
   for (const Snapshot::Listener& listener : snapshot.listeners) {
     if (listener.identity->outbound()) continue;
@@ -69,10 +69,10 @@ void Worker::Run() {
 void Worker::Adopt(const Snapshot& snapshot) {
   routing_.Adopt(snapshot);
   for (const Snapshot::Listener& listener : snapshot.listeners) {
-    Frontend& frontend = frontends_
-                             .try_emplace(listener.identity.get(), pipeline_, listener.identity,
-                                          occupancy_, websockets_)
-                             .first->second;
+    listener::Frontend& frontend = frontends_
+                                       .try_emplace(listener.identity.get(), pipeline_,
+                                                    listener.identity, occupancy_, websockets_)
+                                       .first->second;
     frontend.Configure(routing_.TableFor(listener), listener.tls);
   }
 
@@ -80,7 +80,7 @@ void Worker::Adopt(const Snapshot& snapshot) {
   io_.options = snapshot.options;
   memory_guard_.Tick();
   for (auto& [identity, frontend] : frontends_) {
-    for (Downstream& connection : frontend.connections()) connection.OnOptionsChanged();
+    for (listener::Downstream& connection : frontend.connections()) connection.OnOptionsChanged();
   }
   routing_.OnOptionsChanged();
 }
@@ -95,35 +95,36 @@ void Worker::WithdrawListenersNotIn(const Snapshot& snapshot) {
         .allowed_peers = PeersAfter(*identity, snapshot),
         .requires_certificate = frontend.routes()->requires_certificate};
     if (terms.allowed_peers.empty()) continue;
-    for (Downstream& connection : frontend.connections()) connection.ResetUnlessAdmitted(terms);
+    for (listener::Downstream& connection : frontend.connections())
+      connection.ResetUnlessAdmitted(terms);
   }
 }
 
-void Worker::AddConnection(const ListenerIdentity& listener, Fd fd, const PeerAddress& peer,
+void Worker::AddConnection(const listener::Identity& listener, Fd fd, const PeerAddress& peer,
                            uint64_t id) {
-  Downstream& connection = frontends_.at(&listener).Add(std::move(fd), peer, id);
+  listener::Downstream& connection = frontends_.at(&listener).Add(std::move(fd), peer, id);
   peak_load_ = std::max(peak_load_, occupancy_.count().load(std::memory_order_relaxed));
-  for (DrainOrder order : orders_) {
+  for (listener::DrainOrder order : orders_) {
     if (order.stage == DrainStage::kLameDuck) order.stage = DrainStage::kNotice;
     if (order.drain->Covers(listener, id)) connection.Obey(order);
   }
 }
 
-void Worker::Obey(const DrainOrder& order) {
-  std::erase_if(orders_, [&](const DrainOrder& old) { return old.drain == order.drain; });
+void Worker::Obey(const listener::DrainOrder& order) {
+  std::erase_if(orders_, [&](const listener::DrainOrder& old) { return old.drain == order.drain; });
   if (order.stage != DrainStage::kNone) orders_.push_back(order);
   for (auto& [identity, frontend] : frontends_) {
-    for (Downstream& connection : frontend.connections()) {
+    for (listener::Downstream& connection : frontend.connections()) {
       if (order.drain->Covers(*identity, connection.id())) connection.Obey(order);
     }
   }
 }
 
-std::vector<ConnectionInfo> Worker::Connections() {
-  std::vector<ConnectionInfo> all;
+std::vector<listener::ConnectionInfo> Worker::Connections() {
+  std::vector<listener::ConnectionInfo> all;
   for (auto& [identity, frontend] : frontends_) {
-    for (const Downstream& connection : frontend.connections()) {
-      ConnectionInfo& info = all.emplace_back(connection.Describe());
+    for (const listener::Downstream& connection : frontend.connections()) {
+      listener::ConnectionInfo& info = all.emplace_back(connection.Describe());
       info.listener = identity->name;
       info.worker = static_cast<uint32_t>(index_);
     }
@@ -134,7 +135,7 @@ std::vector<ConnectionInfo> Worker::Connections() {
 bool Worker::IsDelivering(bool with_outbound) {
   for (auto& [identity, frontend] : frontends_) {
     if (!with_outbound || !identity->outbound()) continue;
-    for (const Downstream& connection : frontend.connections()) {
+    for (const listener::Downstream& connection : frontend.connections()) {
       if (connection.HasBytesUnderWay()) return true;
     }
   }
@@ -145,14 +146,15 @@ void Worker::ReviewTrust() {
   review_trust_at_ = loop_->now() + kTrustInterval;
   for (auto& [identity, frontend] : frontends_) {
     if (!frontend.routes()->requires_certificate) continue;
-    for (Downstream& connection : frontend.connections()) connection.ReviewTrust();
+    for (listener::Downstream& connection : frontend.connections()) connection.ReviewTrust();
   }
   routing_.ReviewTrust();
 }
 
 void Worker::ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit) {
   for (auto& [identity, frontend] : frontends_) {
-    for (const Downstream& connection : frontend.connections()) visit(connection.protocol());
+    for (const listener::Downstream& connection : frontend.connections())
+      visit(connection.protocol());
   }
 }
 
@@ -176,7 +178,7 @@ void Worker::Tidy() {
   memory_guard_.Tick();
   occupancy_.Review(loop_->now());
   for (auto entry = frontends_.begin(); entry != frontends_.end();) {
-    Frontend& frontend = entry->second;
+    listener::Frontend& frontend = entry->second;
     entry = frontend.withdrawn() && frontend.connections().empty() ? frontends_.erase(entry)
                                                                    : std::next(entry);
   }
@@ -186,4 +188,4 @@ void Worker::Tidy() {
   tidy_timer_.Set(loop_->now() + kTidyInterval);
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

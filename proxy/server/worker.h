@@ -21,7 +21,7 @@
 #include "proxy/server/routing.h"
 #include "proxy/server/snapshot.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // A thread with its own loop, connections, pools and counters.
 class Worker {
@@ -36,7 +36,7 @@ class Worker {
 
   // For any thread.
   Loop& loop() { return *loop_; }
-  Occupancy& occupancy() { return occupancy_; }
+  listener::Occupancy& occupancy() { return occupancy_; }
   const metrics::Gauge& socket_bytes() const { return io_.memory.socket_bytes(); }
   const TransportStats& transport_stats() const { return io_.stats; }
   const LimitHits& limit_hits() const { return io_.limit_hits; }
@@ -56,12 +56,13 @@ class Worker {
   void WithdrawListenersNotIn(const Snapshot& snapshot);
   void AdoptEndpoints(const discovery::Update& update) { routing_.AdoptEndpoints(update); }
 
-  void AddConnection(const ListenerIdentity& listener, Fd fd, const PeerAddress& peer, uint64_t id);
+  void AddConnection(const listener::Identity& listener, Fd fd, const PeerAddress& peer,
+                     uint64_t id);
 
   // Applies to the connections that it covers, and to later ones until the drain's next order.
-  void Obey(const DrainOrder& order);
+  void Obey(const listener::DrainOrder& order);
 
-  std::vector<ConnectionInfo> Connections();
+  std::vector<listener::ConnectionInfo> Connections();
   // Whether bytes have yet to be delivered to the application; `with_outbound`, also whether any
   // are on their way through an outbound listener.
   bool IsDelivering(bool with_outbound);
@@ -81,10 +82,10 @@ class Worker {
   pipeline::Context pipeline_{.io = io_, .observers = {&request_counts_, &access_lines_}};
   websocket::Stats websockets_;
   Routing routing_;
-  Occupancy occupancy_;
+  listener::Occupancy occupancy_;
   MemoryGuard memory_guard_;
-  std::map<const ListenerIdentity*, Frontend> frontends_;
-  std::vector<DrainOrder> orders_;
+  std::map<const listener::Identity*, listener::Frontend> frontends_;
+  std::vector<listener::DrainOrder> orders_;
   Timer tidy_timer_;
   int64_t peak_load_ = 0;  // Since memory was last returned.
   MonotonicTime return_again_at_ = kNever;
@@ -93,4 +94,4 @@ class Worker {
   std::thread thread_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

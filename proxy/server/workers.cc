@@ -11,7 +11,7 @@
 #include "proxy/net/acceptor.h"
 #include "proxy/server/cgroup.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 constexpr Duration kPolicyPatience = std::chrono::seconds(5);
@@ -37,7 +37,9 @@ class Workers::Gate final : public Acceptor::Handler {
   Gate(Workers& workers, Loop& loop, ListeningSocket socket)
       : workers_(workers), fd_(socket.fd.get()), acceptor_(loop, std::move(socket), *this) {}
 
-  void set_listener(std::shared_ptr<ListenerIdentity> listener) { listener_ = std::move(listener); }
+  void set_listener(std::shared_ptr<listener::Identity> listener) {
+    listener_ = std::move(listener);
+  }
   void AcceptWaiting() { acceptor_.AcceptWaiting(); }
 
  private:
@@ -48,7 +50,7 @@ class Workers::Gate final : public Acceptor::Handler {
 
   Workers& workers_;
   const int fd_;
-  std::shared_ptr<ListenerIdentity> listener_;
+  std::shared_ptr<listener::Identity> listener_;
   Acceptor acceptor_;
 };
 
@@ -153,7 +155,7 @@ bool Workers::EvictLongestIdle() {
   return true;
 }
 
-void Workers::Assign(const std::shared_ptr<ListenerIdentity>& listener, Fd fd,
+void Workers::Assign(const std::shared_ptr<listener::Identity>& listener, Fd fd,
                      const PeerAddress& peer) {
   const uint64_t id = ++accepted_;
   Worker& first = *workers_.front();
@@ -170,4 +172,4 @@ void Workers::Assign(const std::shared_ptr<ListenerIdentity>& listener, Fd fd,
   });
 }
 
-}  // namespace outrider
+}  // namespace outrider::server

@@ -14,7 +14,7 @@
 #include "proxy/server/snapshot.h"
 #include "proxy/server/worker.h"
 
-namespace outrider {
+namespace outrider::server {
 
 // All the workers. The first also accepts, and gives each connection to the least loaded.
 class Workers {
@@ -22,7 +22,7 @@ class Workers {
   // A listening socket, and the listener that its connections are for.
   struct Port {
     uint64_t id = 0;
-    std::shared_ptr<ListenerIdentity> listener;
+    std::shared_ptr<listener::Identity> listener;
     std::optional<ListeningSocket> socket;  // Given once, when the port is new.
   };
 
@@ -53,7 +53,7 @@ class Workers {
   void PostToEach(const discovery::Update& update);
   bool MakeRoom(int listening_fd);
   bool EvictLongestIdle();
-  void Assign(const std::shared_ptr<ListenerIdentity>& listener, Fd fd, const PeerAddress& peer);
+  void Assign(const std::shared_ptr<listener::Identity>& listener, Fd fd, const PeerAddress& peer);
 
   const int64_t max_connections_;
   ProcessMemory memory_;
@@ -66,4 +66,4 @@ class Workers {
   std::optional<MonotonicTime> awaiting_since_;
 };
 
-}  // namespace outrider
+}  // namespace outrider::server

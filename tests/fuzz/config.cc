@@ -22,12 +22,13 @@ void CheckError(const absl::Status& status) {
 }
 
 absl::StatusOr<v1::Config> Read(std::string_view text) {
-  const absl::StatusOr<ConfigFile> file = ConfigFile::Parse(kPath, {text.data(), text.size()});
+  const absl::StatusOr<config::ConfigFile> file =
+      config::ConfigFile::Parse(kPath, {text.data(), text.size()});
   if (!file.ok()) {
     Require(std::string(file.status().message()).starts_with(kPath), "an error names the file");
     return file.status();
   }
-  absl::StatusOr<v1::Config> merged = Layers{.file = file->config()}.Resolve();
+  absl::StatusOr<v1::Config> merged = config::Layers{.file = file->config()}.Resolve();
   if (!merged.ok()) return file->Locate(merged.status());
   return merged;
 }
@@ -37,10 +38,10 @@ absl::StatusOr<v1::Config> Read(std::string_view text) {
 void Check(std::string_view input) {
   const absl::StatusOr<v1::Config> config = Read(input);
   if (!config.ok()) return CheckError(config.status());
-  Require(
-      ToProxyConfig(*config, 1).listeners.size() == static_cast<size_t>(config->listeners_size()),
-      "the server is given every listener");
-  const absl::StatusOr<v1::Config> again = Read(ToYaml(*config));
+  Require(config::ToProxyConfig(*config, 1).listeners.size() ==
+              static_cast<size_t>(config->listeners_size()),
+          "the server is given every listener");
+  const absl::StatusOr<v1::Config> again = Read(config::ToYaml(*config));
   RequireSame(again.ok() ? again->DebugString() : again.status().ToString(), config->DebugString(),
               "our YAML reads back as the same config");
 }

@@ -79,10 +79,10 @@ ProxyConfig ConfigFor(const Application& application, size_t choice) {
 // Returns what the application read.
 std::vector<Message> Converse(size_t choice, std::string_view input, const std::string& log_path) {
   Application application((choice & kHttp2Application) != 0);
-  const auto snapshot = Snapshot::Build(ConfigFor(application, choice), {}, 1).value();
+  const auto snapshot = server::Snapshot::Build(ConfigFor(application, choice), {}, 1).value();
   const auto log = AccessLog::Open(log_path, 1).value();
-  ProcessMemory memory = {kMemoryLimit, 1};
-  Worker worker(0, Loop::Create().value(), *log, memory, [](const discovery::Update&) {});
+  server::ProcessMemory memory = {kMemoryLimit, 1};
+  server::Worker worker(0, Loop::Create().value(), *log, memory, [](const discovery::Update&) {});
   std::pair<Fd, Fd> ends = SocketPair();
   Fd& client = ends.first;
   worker.loop().Post([&] {

@@ -39,42 +39,47 @@ absl::Status ValidateDnsName(absl::string_view name, size_t max_length, absl::st
       absl::ascii_isalnum(name.front()) && absl::ascii_isalnum(name.back())) {
     return absl::OkStatus();
   }
-  return Invalid("must be 1 to ", max_length, " lower-case letters and digits, with any of \"",
-                 marks, "\" between them, not ", Quoted(name));
+  return config::Invalid("must be 1 to ", max_length,
+                         " lower-case letters and digits, with any of \"", marks,
+                         "\" between them, not ", config::Quoted(name));
 }
 
 absl::Status Require(absl::string_view path, const std::string& value, absl::string_view wanted) {
   if (value == wanted) return absl::OkStatus();
-  return Invalid(path, ": must be ", wanted, ", not ", Quoted(value));
+  return config::Invalid(path, ": must be ", wanted, ", not ", config::Quoted(value));
 }
 
 }  // namespace
 
 absl::StatusOr<Plan> PlanOf(const v1::PolicySpec& spec) {
   const v1::RolloutPlan& given = spec.rollout();
-  const absl::StatusOr<Duration> pause = ParseDuration(given.has_pause() ? given.pause() : "10s");
-  if (!pause.ok()) return About("spec.rollout.pause", pause.status());
+  const absl::StatusOr<Duration> pause =
+      config::ParseDuration(given.has_pause() ? given.pause() : "10s");
+  if (!pause.ok()) return config::About("spec.rollout.pause", pause.status());
   const Plan plan = {.canary_percent = given.has_canary_percent() ? given.canary_percent() : 10,
                      .pause = *pause,
                      .max_error_rate = given.has_max_error_rate() ? given.max_error_rate() : 0.01};
   if (plan.pause > kMaxPause) {
-    return Invalid("spec.rollout.pause: must be at most ", FormatDuration(kMaxPause));
+    return config::Invalid("spec.rollout.pause: must be at most ",
+                           config::FormatDuration(kMaxPause));
   }
   if (plan.canary_percent < 1 || plan.canary_percent > 100) {
-    return Invalid("spec.rollout.canaryPercent: must be from 1 to 100, not ", plan.canary_percent);
+    return config::Invalid("spec.rollout.canaryPercent: must be from 1 to 100, not ",
+                           plan.canary_percent);
   }
   if (!(plan.max_error_rate >= 0 && plan.max_error_rate <= 1)) {
-    return Invalid("spec.rollout.maxErrorRate: must be a share from 0 to 1, such as 0.01 for 1%, ",
-                   "not ", plan.max_error_rate);
+    return config::Invalid(
+        "spec.rollout.maxErrorRate: must be a share from 0 to 1, such as 0.01 for 1%, ", "not ",
+        plan.max_error_rate);
   }
   return plan;
 }
 
 absl::StatusOr<v1::Config> ParsePolicyConfig(const std::string& json) {
-  const absl::StatusOr<ConfigFile> file = ConfigFile::Parse("", json);
+  const absl::StatusOr<config::ConfigFile> file = config::ConfigFile::Parse("", json);
   if (file.ok()) return file->config();
   const absl::string_view error = file.status().message();
-  return Invalid(absl::StartsWith(error, ":") ? error.substr(error.find(' ') + 1) : error);
+  return config::Invalid(absl::StartsWith(error, ":") ? error.substr(error.find(' ') + 1) : error);
 }
 
 absl::Status ValidateNamespace(absl::string_view name) { return ValidateDnsName(name, 63, "-"); }
@@ -83,19 +88,21 @@ absl::Status ValidateObjectName(absl::string_view name) { return ValidateDnsName
 
 absl::Status ValidateSpec(const v1::PolicySpec& spec) {
   if (!spec.has_selector()) {
-    return Invalid("spec: needs a selector; {} picks every sidecar in the namespace");
+    return config::Invalid("spec: needs a selector; {} picks every sidecar in the namespace");
   }
-  if (!spec.has_config()) return Invalid("spec: needs a config");
+  if (!spec.has_config()) return config::Invalid("spec: needs a config");
   for (const auto& [key, value] : spec.config().fields()) {
     if (DepthOf(value) < kMaxConfigDepth) continue;
-    return Invalid("spec.config: ", Quoted(key), " is nested more than ", kMaxConfigDepth, " deep");
+    return config::Invalid("spec.config: ", config::Quoted(key), " is nested more than ",
+                           kMaxConfigDepth, " deep");
   }
   if (ToJson(spec).size() > kMaxSpecBytes) {
-    return Invalid("spec: is larger than ", FormatSize(kMaxSpecBytes), "; split the policy");
+    return config::Invalid("spec: is larger than ", config::FormatSize(kMaxSpecBytes),
+                           "; split the policy");
   }
-  absl::Status status = About("spec.selector", ValidateSelector(spec.selector()));
+  absl::Status status = config::About("spec.selector", ValidateSelector(spec.selector()));
   status.Update(PlanOf(spec).status());
-  status.Update(About("spec.config", ParsePolicyConfig(ToJson(spec.config())).status()));
+  status.Update(config::About("spec.config", ParsePolicyConfig(ToJson(spec.config())).status()));
   return status;
 }
 
@@ -103,10 +110,10 @@ absl::Status ValidatePolicy(const v1::Policy& policy) {
   const v1::PolicyMetadata& metadata = policy.metadata();
   absl::Status status = Require("kind", policy.kind(), kPolicyKind);
   status.Update(Require("apiVersion", policy.api_version(), kPolicyApiVersion));
-  status.Update(About("metadata.name", ValidateObjectName(metadata.name())));
-  status.Update(About("metadata.namespace", ValidateNamespace(metadata.namespace_())));
+  status.Update(config::About("metadata.name", ValidateObjectName(metadata.name())));
+  status.Update(config::About("metadata.namespace", ValidateNamespace(metadata.namespace_())));
   for (const auto& [key, value] : metadata.labels()) {
-    status.Update(About("metadata.labels", ValidateLabel(key, value)));
+    status.Update(config::About("metadata.labels", ValidateLabel(key, value)));
   }
   status.Update(ValidateSpec(policy.spec()));
   return status;

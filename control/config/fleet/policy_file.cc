@@ -37,7 +37,7 @@ google::protobuf::Value ToValue(const yaml::Node& node, const FieldDescriptor* f
     auto& fields = *value.mutable_struct_value()->mutable_fields();
     const Descriptor& type = field != nullptr ? *field->message_type() : *v1::Config::descriptor();
     for (const yaml::Node& child : node.children.Copy()) {
-      const FieldDescriptor* its = FindField(type, child.key);
+      const FieldDescriptor* its = config::FindField(type, child.key);
       if (its != nullptr && !child.is_null()) fields[its->name()] = ToValue(child, its);
     }
   } else if (node.kind == Kind::kList) {
@@ -45,7 +45,8 @@ google::protobuf::Value ToValue(const yaml::Node& node, const FieldDescriptor* f
     for (const yaml::Node& item : node.children.Copy()) *list.add_values() = ToValue(item, field);
   } else if (field->type() == FieldDescriptor::TYPE_BOOL) {
     bool truth = false;
-    value.set_bool_value(absl::SimpleAtob(node.text, &truth) ? truth : *ParseBool(node.text));
+    value.set_bool_value(absl::SimpleAtob(node.text, &truth) ? truth
+                                                             : *config::ParseBool(node.text));
   } else if (double number = 0; field->type() != FieldDescriptor::TYPE_STRING &&
                                 node.text.size() <= kMaxDigits &&
                                 std::ranges::all_of(node.text, absl::ascii_isdigit) &&
@@ -68,7 +69,7 @@ class Reader {
     absl::Status status = ReadMessage(root, "", policy);
     if (!status.ok()) return InFile(status);
     if (const yaml::Node* config = nodes_["spec.config"]) {
-      status = ConfigFile::Read(path_, *config).status();
+      status = config::ConfigFile::Read(path_, *config).status();
       if (!status.ok()) return status;
       *policy.mutable_spec()->mutable_config() = ToValue(*config, nullptr).struct_value();
     }
@@ -76,37 +77,40 @@ class Reader {
     if (named.empty()) named = its_namespace.empty() ? kDefaultNamespace : its_namespace;
     status = ValidatePolicy(policy);
     if (!its_namespace.empty() && named != its_namespace) {
-      status.Update(Invalid("metadata.namespace: is ", Quoted(named), ", but --namespace is ",
-                            Quoted(its_namespace)));
+      status.Update(config::Invalid("metadata.namespace: is ", config::Quoted(named),
+                                    ", but --namespace is ", config::Quoted(its_namespace)));
     }
     if (status.ok()) return policy;
     const yaml::Node* node =
         nodes_[std::string(status.message().substr(0, status.message().find(':')))];
-    return InFile(At(node != nullptr ? *node : root, status));
+    return InFile(config::At(node != nullptr ? *node : root, status));
   }
 
   absl::Status InFile(const absl::Status& status) const {
-    return Invalid(ShownName(path_), ":", status.message());
+    return config::Invalid(config::ShownName(path_), ":", status.message());
   }
 
  private:
   absl::Status ReadMessage(const yaml::Node& node, const std::string& path, Message& message) {
-    absl::Status status = Expect(Kind::kMapping, node, path);
+    absl::Status status = config::Expect(Kind::kMapping, node, path);
     if (!status.ok()) return status;
     const Descriptor& type = *message.GetDescriptor();
     std::set<const FieldDescriptor*> seen;
     for (const yaml::Node& value : node.children) {
-      if (std::ranges::count(kServerPaths, FieldPath(path, value.key)) > 0) continue;
-      const FieldDescriptor* field = FindField(type, value.key);
+      if (std::ranges::count(kServerPaths, config::FieldPath(path, value.key)) > 0) continue;
+      const FieldDescriptor* field = config::FindField(type, value.key);
       if (field == nullptr) {
         std::vector<std::string> names;
         for (int i = 0; i < type.field_count(); ++i) names.push_back(type.field(i)->json_name());
-        status.Update(At(value.KeyNode(), Invalid("unknown key ", Quoted(value.key), " in a ",
-                                                  kPolicyKind, Suggestion(value.key, names))));
+        status.Update(config::At(
+            value.KeyNode(), config::Invalid("unknown key ", config::Quoted(value.key), " in a ",
+                                             kPolicyKind, config::Suggestion(value.key, names))));
       } else if (!seen.insert(field).second) {
-        status.Update(At(value.KeyNode(), Invalid("repeated key ", Quoted(value.key))));
+        status.Update(config::At(value.KeyNode(),
+                                 config::Invalid("repeated key ", config::Quoted(value.key))));
       } else if (value.kind != Kind::kNull) {
-        status.Update(ReadField(value, FieldPath(path, field->json_name()), *field, message));
+        status.Update(
+            ReadField(value, config::FieldPath(path, field->json_name()), *field, message));
       }
     }
     return status;
@@ -116,7 +120,7 @@ class Reader {
                          const FieldDescriptor& field, Message& message) {
     nodes_[path] = &node;
     if (!field.is_repeated()) return ReadValue(node, path, field, message);
-    absl::Status status = Expect(field.is_map() ? Kind::kMapping : Kind::kList, node, path);
+    absl::Status status = config::Expect(field.is_map() ? Kind::kMapping : Kind::kList, node, path);
     if (!status.ok()) return status;
     if (!field.is_map()) {
       for (const yaml::Node& item : node.children) {
@@ -127,7 +131,8 @@ class Reader {
     std::set<absl::string_view> keys;
     for (const yaml::Node& value : node.children) {
       if (!keys.insert(value.key).second)
-        return At(value.KeyNode(), Invalid("repeated key ", Quoted(value.key)));
+        return config::At(value.KeyNode(),
+                          config::Invalid("repeated key ", config::Quoted(value.key)));
       Message& entry = *message.GetReflection()->AddMessage(&message, &field);
       status.Update(ReadValue(value.KeyNode(), path, *field.message_type()->map_key(), entry));
       status.Update(ReadValue(value, path, *field.message_type()->map_value(), entry));
@@ -144,7 +149,8 @@ class Reader {
                          field.is_repeated() ? *reflection.AddMessage(&message, &field)
                                              : *reflection.MutableMessage(&message, &field));
     }
-    if (absl::Status status = Expect(Kind::kScalar, node, path); !status.ok()) return status;
+    if (absl::Status status = config::Expect(Kind::kScalar, node, path); !status.ok())
+      return status;
     int32_t whole = 0;
     double number = 0;
     if (field.is_repeated()) {
@@ -157,9 +163,10 @@ class Reader {
                absl::SimpleAtod(node.text, &number)) {
       reflection.SetDouble(&message, &field, number);
     } else {
-      return At(node, Invalid(path, ": expected a plain ",
-                              field.type() == FieldDescriptor::TYPE_DOUBLE ? "" : "32-bit whole ",
-                              "number, not ", Quoted(node.text)));
+      return config::At(
+          node, config::Invalid(path, ": expected a plain ",
+                                field.type() == FieldDescriptor::TYPE_DOUBLE ? "" : "32-bit whole ",
+                                "number, not ", config::Quoted(node.text)));
     }
     return absl::OkStatus();
   }
@@ -173,9 +180,10 @@ class Reader {
 absl::StatusOr<std::vector<v1::Policy>> ParsePolicies(const std::string& path,
                                                       absl::string_view text,
                                                       const std::string& its_namespace) {
-  const absl::StatusOr<std::vector<yaml::Node>> documents = ParseDocuments(text);
+  const absl::StatusOr<std::vector<yaml::Node>> documents = config::ParseDocuments(text);
   if (!documents.ok()) return Reader(path).InFile(documents.status());
-  if (documents->empty()) return Reader(path).InFile(Invalid("1:1: the file holds no policy"));
+  if (documents->empty())
+    return Reader(path).InFile(config::Invalid("1:1: the file holds no policy"));
   std::vector<v1::Policy> policies;
   std::set<std::pair<std::string, std::string>> keys;
   for (const yaml::Node& document : *documents) {
@@ -183,8 +191,8 @@ absl::StatusOr<std::vector<v1::Policy>> ParsePolicies(const std::string& path,
     absl::StatusOr<v1::Policy> policy = reader.Read(document, its_namespace);
     if (!policy.ok()) return policy.status();
     if (!keys.emplace(policy->metadata().namespace_(), policy->metadata().name()).second) {
-      return reader.InFile(
-          At(document, Invalid("a second policy called ", policy->metadata().name())));
+      return reader.InFile(config::At(
+          document, config::Invalid("a second policy called ", policy->metadata().name())));
     }
     policies.push_back(*std::move(policy));
   }

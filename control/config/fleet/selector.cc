@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kMaxPrefixLength = 253;
 
 bool IsLabelWord(absl::string_view text) {
-  return IsName(text) && absl::ascii_isalnum(text.back());
+  return config::IsName(text) && absl::ascii_isalnum(text.back());
 }
 
 bool TakesValues(const v1::LabelRequirement& term) {
@@ -46,8 +46,9 @@ absl::Status ParseTerm(absl::string_view text, v1::LabelRequirement& term) {
   if (absent ||
       !(take("!=") || take("==") || take("=") ||
         ((take("in") || take("notin")) && take("(") && absl::ConsumeSuffix(&rest, ")")))) {
-    return Invalid("expected KEY=VALUE, KEY!=VALUE, KEY in (A,B), KEY notin (A,B), KEY or !KEY, ",
-                   "not ", Quoted(text));
+    return config::Invalid(
+        "expected KEY=VALUE, KEY!=VALUE, KEY in (A,B), KEY notin (A,B), KEY or !KEY, ", "not ",
+        config::Quoted(text));
   }
   for (const absl::string_view value : absl::StrSplit(rest, ',')) {
     term.add_values(std::string(absl::StripAsciiWhitespace(value)));
@@ -72,8 +73,9 @@ absl::Status ValidateLabel(absl::string_view key, absl::string_view value) {
   const bool is_key = slash != 0 && prefix.size() <= kMaxPrefixLength &&
                       std::ranges::all_of(prefix, in_domain) && IsLabelWord(key.substr(slash + 1));
   if (is_key && (value.empty() || IsLabelWord(value))) return absl::OkStatus();
-  return Invalid(Quoted(is_key ? value : key), " is not a label's ", is_key ? "value" : "key",
-                 "; use up to 63 letters and digits, with '-', '_' or '.' between them");
+  return config::Invalid(config::Quoted(is_key ? value : key), " is not a label's ",
+                         is_key ? "value" : "key",
+                         "; use up to 63 letters and digits, with '-', '_' or '.' between them");
 }
 
 absl::Status ValidateSelector(const v1::LabelSelector& selector) {
@@ -83,11 +85,13 @@ absl::Status ValidateSelector(const v1::LabelSelector& selector) {
     status.Update(ValidateLabel(term.key(), ""));
     for (const std::string& value : term.values()) status.Update(ValidateLabel(term.key(), value));
     if (!TakesValues(term) && term.operator_() != "Exists" && !IsNegative(term)) {
-      return Invalid("unknown operator ", Quoted(term.operator_()),
-                     Suggestion(term.operator_(), {"In", "NotIn", "Exists", "DoesNotExist"}));
+      return config::Invalid(
+          "unknown operator ", config::Quoted(term.operator_()),
+          config::Suggestion(term.operator_(), {"In", "NotIn", "Exists", "DoesNotExist"}));
     }
     if (TakesValues(term) == term.values().empty()) {
-      return Invalid(term.operator_(), TakesValues(term) ? " needs values" : " takes no values");
+      return config::Invalid(term.operator_(),
+                             TakesValues(term) ? " needs values" : " takes no values");
     }
   }
   return status;
@@ -95,7 +99,8 @@ absl::Status ValidateSelector(const v1::LabelSelector& selector) {
 
 absl::Status AddLabel(absl::string_view text, Labels& labels) {
   const size_t equals = text.find('=');
-  if (equals == absl::string_view::npos) return Invalid("expected KEY=VALUE, not ", Quoted(text));
+  if (equals == absl::string_view::npos)
+    return config::Invalid("expected KEY=VALUE, not ", config::Quoted(text));
   const absl::string_view key = absl::StripAsciiWhitespace(text.substr(0, equals));
   absl::string_view value = absl::StripAsciiWhitespace(text.substr(equals + 1));
   if (value.size() >= 2 && value.front() == '"' && value.back() == '"') {

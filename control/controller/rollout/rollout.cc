@@ -275,7 +275,7 @@ class Step {
     status_.mutable_since()->set_seconds(absl::ToUnixSeconds(world_.now));
     Enter(status_, Status::Canary, "Progressing",
           absl::StrCat(Candidate(), " is on trial at ", status_.canaries(), " of ",
-                       concerned_.size(), " sidecars for ", FormatDuration(plan.pause)),
+                       concerned_.size(), " sidecars for ", config::FormatDuration(plan.pause)),
           world_.now);
   }
 

@@ -18,12 +18,13 @@ listeners: [{name: http, address: ":1", routes: [{name: all, upstream: shop}]}]
 upstreams: [{name: shop, endpoints: ["http://shop"]}])";
 
 std::string Yaml(const char* text) {
-  return ConfigFile::Parse("test", text).value().config().ShortDebugString();
+  return config::ConfigFile::Parse("test", text).value().config().ShortDebugString();
 }
 
 // The layer, or the error.
 std::string LayerOf(const ConfigFlags& flags, const char* file = "{}") {
-  const absl::StatusOr<v1::Config> layer = flags.ToLayer(ConfigFile::Parse("f", file)->config());
+  const absl::StatusOr<v1::Config> layer =
+      flags.ToLayer(config::ConfigFile::Parse("f", file)->config());
   return layer.ok() ? layer->ShortDebugString() : std::string(layer.status().message());
 }
 

@@ -9,7 +9,7 @@
 #include "control/config/config_file.h"
 #include "control/config/layers.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 class CallersTest : public testing::Test {
@@ -113,4 +113,4 @@ TEST_F(CallersTest, ANewRouteCannotTakeRequestsFromAGuardedOneWithoutAList) {
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::config

@@ -12,7 +12,7 @@
 #include "control/config/settings.h"
 #include "google/protobuf/util/json_util.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using testing::HasSubstr;
@@ -291,4 +291,4 @@ TEST(ConfigFileTest, ADamagedFileIsReadOrRefusedWithAPlace) {
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::config

@@ -13,7 +13,7 @@
 #include "control/config/validate.h"
 #include "google/protobuf/text_format.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 // In protobuf's text format, which lets a layer be invalid.
@@ -125,4 +125,4 @@ TEST(EndpointEditFinder, NeverDisagreesWithResolvingTheWholeConfig) {
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::config

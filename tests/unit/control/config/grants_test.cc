@@ -7,7 +7,7 @@
 #include "control/config/config_file.h"
 #include "control/config/layers.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 class GrantsTest : public testing::Test {
@@ -143,4 +143,4 @@ TEST_F(GrantsTest, OnlyTheNamesThatAPolicyBringsAreConfined) {
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::config

@@ -11,7 +11,7 @@
 #include "control/config/settings.h"
 #include "control/config/validate.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using testing::ElementsAre;
@@ -155,4 +155,4 @@ TEST(ValidateLayerTest, AListHoldsTenThousandEntries) {
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::config

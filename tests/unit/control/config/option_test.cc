@@ -10,7 +10,7 @@
 #include "control/config/layers.h"
 #include "control/config/wording.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 using testing::HasSubstr;
@@ -165,4 +165,4 @@ TEST(WordingTest, QuotedTextIsOneShortLine) {
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::config

@@ -15,7 +15,7 @@
 #include "control/config/settings.h"
 #include "control/config/validate.h"
 
-namespace outrider {
+namespace outrider::config {
 namespace {
 
 // A config with one field set, and nothing else but the way to it.
@@ -105,4 +105,4 @@ TEST(SchemaTest, EveryFieldMergesOverItselfToTheSameEnd) {
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::config

@@ -48,7 +48,7 @@ class DirectoryStoreTest : public ::testing::Test {
 
 // The sample is as the first release wrote it. Never change it: add one for a new format.
 TEST_F(DirectoryStoreTest, OpensFormatOneInTheMiddleOfARollout) {
-  Write(*ReadBoundedFile("tests/unit/control/controller/format_1/policies.json"));
+  Write(*config::ReadBoundedFile("tests/unit/control/controller/format_1/policies.json"));
   const auto store = Open();
   ASSERT_TRUE(store.ok()) << store.status();
   const std::shared_ptr<const rollout::PolicySet> set = (*store)->current();
@@ -72,7 +72,7 @@ TEST_F(DirectoryStoreTest, RefusesAndKeepsWhatItCannotRead) {
                                     std::pair("{}", "is damaged"), std::pair("", "is damaged")}) {
     Write(text);
     EXPECT_THAT(Error(Open().status()), HasSubstr(cause));
-    EXPECT_EQ(*ReadBoundedFile(path + "/policies.json"), text);
+    EXPECT_EQ(*config::ReadBoundedFile(path + "/policies.json"), text);
   }
 }
 

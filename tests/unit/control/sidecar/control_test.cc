@@ -25,7 +25,7 @@ upstreams: [{name: app, endpoints: ["unix:no-application.sock"]}]
 )";
 
 LiveConfig::InForce InitialConfig() {
-  Layers layers = {.file = ConfigFile::Parse("test", kFile)->config()};
+  config::Layers layers = {.file = config::ConfigFile::Parse("test", kFile)->config()};
   layers.defaults.mutable_options()->mutable_log()->set_level(v1::LOG_LEVEL_ERROR);
   return {.layers = layers, .merged = layers.Resolve().value()};
 }
@@ -43,9 +43,10 @@ class ControlTest : public testing::Test {
   }
 
   const std::string path_ = testing::TempDir() + "/followed.yaml";
-  const std::unique_ptr<Server> server_ =
-      Server::Start({.admin_address = "127.0.0.1:0", .workers = 2},
-                    ToProxyConfig(InitialConfig().merged, LiveConfig::kFirstVersion))
+  const std::unique_ptr<server::Server> server_ =
+      server::Server::Start(
+          {.admin_address = "127.0.0.1:0", .workers = 2},
+          config::ToProxyConfig(InitialConfig().merged, LiveConfig::kFirstVersion))
           .value();
   LiveConfig config_{*server_, InitialConfig()};
   ControlApi api_{*server_, config_};
@@ -80,10 +81,10 @@ TEST_F(ControlTest, NoResumeCanUndoTheDrainBeforeAnExit) {
   std::jthread resumer([this] {
     while (api_.Resume({}).ok()) std::this_thread::yield();
   });
-  const std::shared_ptr<const Drain> drain = api_.DrainToExit({}).value();
+  const std::shared_ptr<const listener::Drain> drain = api_.DrainToExit({}).value();
   resumer.join();
-  while (drain->progress().phase != DrainPhase::kDrained) {
-    ASSERT_NE(drain->progress().phase, DrainPhase::kServing);
+  while (drain->progress().phase != listener::DrainPhase::kDrained) {
+    ASSERT_NE(drain->progress().phase, listener::DrainPhase::kServing);
     std::this_thread::yield();
   }
 }

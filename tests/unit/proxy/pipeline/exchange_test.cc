@@ -96,7 +96,7 @@ class ExchangeTest : public testing::Test, public Observer {
   void Begin(std::string_view method = "GET", bool end = true) {
     auto table = std::make_shared<RouteTable>(
         RouteTable{.stats = std::make_shared<ListenerStats>(),
-                   .index = std::make_shared<RouteIndex>(std::vector{config_})});
+                   .index = std::make_shared<route::RouteIndex>(std::vector{config_})});
     table->routes.push_back(
         {config_, std::make_shared<RouteStats>(), std::move(backends_), std::move(stages_)});
     exchange_ = std::make_unique<Exchange>(context_, std::move(table), client_, client_);

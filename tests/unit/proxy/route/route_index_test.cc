@@ -10,7 +10,7 @@
 
 #include "proxy/config/path.h"
 
-namespace outrider {
+namespace outrider::route {
 namespace {
 
 HeadPtr RequestFor(std::string_view authority, std::string_view target,
@@ -159,4 +159,4 @@ TEST(Path, TheShortCutsMissNoReading) {
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::route

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <string>
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 class CgroupTest : public ::testing::Test {
@@ -109,4 +109,4 @@ TEST(DefaultWorkerCount, IsAtMostTwoWithoutALimit) {
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::server

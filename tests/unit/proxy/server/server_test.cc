@@ -14,7 +14,7 @@
 #include "proxy/http/own_response.h"
 #include "proxy/net/socket.h"
 
-namespace outrider {
+namespace outrider::server {
 namespace {
 
 using ::testing::HasSubstr;
@@ -22,7 +22,7 @@ using ::testing::StartsWith;
 
 constexpr char kAnyPort[] = "127.0.0.1:0";
 
-class Greeter final : public BodilessHandler {
+class Greeter final : public admin::BodilessHandler {
  public:
   explicit Greeter(Stream& stream) : stream_(stream) {}
 
@@ -55,10 +55,11 @@ class ServerTest : public ::testing::Test {
  protected:
   std::string ListenerAddress() { return server_->Status().listeners.at(0).address; }
 
-  const std::unique_ptr<LocalServer> application_ =
-      LocalServer::Start("application", {.host = "127.0.0.1"}, 64, [](IoContext&, Stream& stream) {
-        return std::make_unique<Greeter>(stream);
-      }).value();
+  const std::unique_ptr<admin::LocalServer> application_ =
+      admin::LocalServer::Start(
+          "application", {.host = "127.0.0.1"}, 64,
+          [](IoContext&, Stream& stream) { return std::make_unique<Greeter>(stream); })
+          .value();
   ProxyConfig config_ = {
       .listeners = {{.name = "web",
                      .address = kAnyPort,
@@ -82,7 +83,8 @@ TEST_F(ServerTest, ChangesAndQuestionsUnderLoadLoseNoRequestAndNoCount) {
     config_.options.buffer.reads_per_turn = 1 + change % 7;
     EXPECT_TRUE(server_->Apply(config_).ok());
     EXPECT_THAT(Get(admin_, "/metrics"), StartsWith("HTTP/1.1 200"));
-    for (const ConnectionInfo& info : server_->Connections()) EXPECT_EQ(info.listener, "web");
+    for (const listener::ConnectionInfo& info : server_->Connections())
+      EXPECT_EQ(info.listener, "web");
     EXPECT_FALSE(server_->Metrics().Select("outrider_task_run_seconds").empty());
   }
   client.request_stop();
@@ -114,7 +116,7 @@ TEST_F(ServerTest, ARenamedListenerKeepsItsSocket) {
 }
 
 TEST_F(ServerTest, ASecondDrainJoinsTheFirstAndResumeReopensTheSamePort) {
-  const std::shared_ptr<const Drain> drain = server_->StartDrain({}).value();
+  const std::shared_ptr<const listener::Drain> drain = server_->StartDrain({}).value();
   EXPECT_EQ(server_->StartDrain({}).value(), drain);
   EXPECT_THAT(Get(admin_, "/drained"), StartsWith("HTTP/1.1 200"));
   EXPECT_FALSE(server_->Status().ready);
@@ -127,8 +129,8 @@ TEST_F(ServerTest, ASecondDrainJoinsTheFirstAndResumeReopensTheSamePort) {
 TEST_F(ServerTest, ADrainOfWhatDoesNotExistIsNotFound) {
   EXPECT_TRUE(absl::IsNotFound(server_->StartDrain({.listener = "other"}).status()));
   EXPECT_TRUE(absl::IsNotFound(server_->StartDrain({.connection = 99}).status()));
-  EXPECT_EQ(server_->Status().phase, DrainPhase::kServing);
+  EXPECT_EQ(server_->Status().phase, listener::DrainPhase::kServing);
 }
 
 }  // namespace
-}  // namespace outrider
+}  // namespace outrider::server
