@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "control/yaml/emitter.h"
 
 namespace outrider::inject {
 namespace {
