@@ -41,7 +41,7 @@ absl::Status UnknownKey(const Descriptor& type, const std::string& key) {
 }
 
 std::string NameIn(const yaml::Node& item) {
-  for (const yaml::Node& entry : item.children.Copy()) {
+  for (const yaml::Node& entry : item.children) {
     if (entry.key == "name") return entry.text;
   }
   return "";

@@ -100,7 +100,7 @@ struct Node {
   bool typed = false;  // A number, a boolean or the like, which quotes would make a string.
   bool flow = false;   // A list or a mapping in brackets.
   bool key_typed = false;
-  // Offsets in bytes into the text, for editing it in place. They are 0 if the Node was not read.
+  // Offsets in bytes into the text. They are 0 unless the Node was read for Purpose::kEdit.
   uint32_t key_begin = 0;
   uint32_t begin = 0;
   uint32_t end = 0;

@@ -129,6 +129,7 @@ class Reader {
   // Turns libyaml's count of characters into a count of bytes. Marks come nearly in order, so it
   // walks from the last one.
   uint32_t OffsetOf(const yaml_mark_t& mark) {
+    if (decodes()) return 0;  // Only editing needs offsets.
     const auto is_within = [this] {
       return byte_ < text_.size() && ContinuesCharacter(text_[byte_]);
     };

@@ -17,17 +17,21 @@ namespace outrider::yaml {
 namespace {
 
 bool IsOneOf(absl::string_view text, std::initializer_list<absl::string_view> words) {
-  return std::ranges::any_of(words, [&](auto word) { return absl::EqualsIgnoreCase(word, text); });
+  return std::ranges::any_of(words, [&](auto word) {
+    return word.size() == text.size() && absl::EqualsIgnoreCase(word, text);
+  });
 }
 
 }  // namespace
 
 bool LooksTyped(absl::string_view text) {
-  if (BooleanOf(text) ||
-      IsOneOf(text, {"", "~", "=", "<<", "null", ".inf", "-.inf", "+.inf", ".nan"})) {
+  constexpr size_t kLongestWord = 5;
+  if (text.size() <= kLongestWord &&
+      (BooleanOf(text) ||
+       IsOneOf(text, {"", "~", "=", "<<", "null", ".inf", "-.inf", "+.inf", ".nan"}))) {
     return true;
   }
-  return text.find_first_of("0123456789+-.") == 0 &&
+  return absl::StrContains("0123456789+-.", text[0]) &&
          text.find_first_not_of("0123456789+-._: abcdefABCDEFxXoOtTZ") == absl::string_view::npos;
 }
 

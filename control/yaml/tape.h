@@ -32,7 +32,7 @@ struct Tape {
     Kind kind = Kind::kNull;
     bool plain = false;  // A scalar with no quotes or tag.
     bool flow = false;   // A list or a mapping in brackets.
-    uint32_t begin = 0;  // The range of bytes that it takes in the input.
+    uint32_t begin = 0;  // Its range of bytes in the input, if that was read for editing.
     uint32_t end = 0;
     uint32_t first = 0;  // Its range in `texts` if it is a scalar, and otherwise in `children`.
     uint32_t size = 0;
