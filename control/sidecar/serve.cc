@@ -89,6 +89,7 @@ absl::Status RunProxy(
       {{"release", kRelease}, {"workers", std::to_string(status.workers)}});
   std::optional<Subscription> subscription;
   if (settings.fleet) subscription.emplace(*settings.fleet, **server, config, api);
+  malloc_trim(0);  // Reading a large config leaves much of the heap free.
   on_serving(status, (*control)->address());
   return DrainToExit(**server, api, FollowFileUntilStop(settings, **server, config));
 }
