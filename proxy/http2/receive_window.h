@@ -11,7 +11,7 @@ namespace outrider::http2 {
 // How much the peer may still send on a stream or a connection, and when to let it send more.
 class ReceiveWindow {
  public:
-  struct Policy {
+  struct Terms {
     uint64_t margin;  // Granted beyond what is wanted, so that updates are few.
     uint64_t maximum;
     uint64_t threshold;  // Above it there is no update.
@@ -31,10 +31,10 @@ class ReceiveWindow {
   void Shift(int64_t change) { size_ += change; }
 
   // The increment to send, if any, for a reader that wants that many bytes.
-  uint32_t Replenish(uint64_t wanted, const Policy& policy) {
+  uint32_t Replenish(uint64_t wanted, const Terms& terms) {
     if (wanted == 0 || size_ >= static_cast<int64_t>(wanted)) return 0;
-    if (size_ > static_cast<int64_t>(policy.threshold)) return 0;
-    const auto target = static_cast<int64_t>(std::min(wanted + policy.margin, policy.maximum));
+    if (size_ > static_cast<int64_t>(terms.threshold)) return 0;
+    const auto target = static_cast<int64_t>(std::min(wanted + terms.margin, terms.maximum));
     const int64_t increment = std::clamp<int64_t>(target - size_, 0, 0x7fffffff);
     size_ += increment;
     return static_cast<uint32_t>(increment);

@@ -13,7 +13,7 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr uint64_t kMiB = uint64_t{1} << 20;
-constexpr ReceiveWindow::Policy kPolicy = {.margin = 100, .maximum = 5000, .threshold = 1000};
+constexpr ReceiveWindow::Terms kPolicy = {.margin = 100, .maximum = 5000, .threshold = 1000};
 
 TEST(ReceiveWindow, GrantsWhatIsWantedAndTheMarginUpToTheMaximum) {
   ReceiveWindow window(10);
@@ -155,7 +155,7 @@ class Accounts {
   static constexpr size_t kSlots = 8;
   static constexpr Options::Http2 kOptions = {.max_connection_buffer_size = kMiB};
 
-  explicit Accounts(ReceiveWindow::Policy policy) : policy_(policy) {}
+  explicit Accounts(ReceiveWindow::Terms policy) : policy_(policy) {}
 
   // One stream ends, however far it has got, and another begins; a third moves.
   void Step() {
@@ -207,15 +207,15 @@ class Accounts {
   void Update(Slot& slot, uint64_t held) { budget.Update(slot.claim, slot.window.size(), held, 0); }
   void End(Slot& slot) { budget.Update(slot.claim, 0, 0, 0); }
 
-  const ReceiveWindow::Policy policy_;
+  const ReceiveWindow::Terms policy_;
   std::array<Slot, kSlots> slots_;
   std::minstd_rand random_{9113};
 };
 
 TEST(FlowControl, MillionsOfStreamsThatEndEarlyLeakNoWindowAndNoBudget) {
-  for (const ReceiveWindow::Policy policy :
-       {ReceiveWindow::Policy{.margin = kMiB / 4, .maximum = kMiB, .threshold = kMiB / 2},
-        ReceiveWindow::Policy{.margin = 0, .maximum = kDefaultWindowSize, .threshold = 1000}}) {
+  for (const ReceiveWindow::Terms policy :
+       {ReceiveWindow::Terms{.margin = kMiB / 4, .maximum = kMiB, .threshold = kMiB / 2},
+        ReceiveWindow::Terms{.margin = 0, .maximum = kDefaultWindowSize, .threshold = 1000}}) {
     Accounts accounts(policy);
     const BufferBudget& budget = accounts.budget;
     const uint64_t lendable = budget.spare();
