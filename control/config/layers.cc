@@ -111,6 +111,7 @@ absl::StatusOr<v1::Config> Layers::Resolve(Confinements* confinements,
 
   absl::StatusOr<Confinements> confined = Confinements();
   if (!fleet.empty()) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): `add` changes `merged`.
     const v1::Config own = merged;
     for (const v1::Config& policy : fleet) add(policy);
     confined = CheckGrants(own, merged, control_address);

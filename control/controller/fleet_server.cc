@@ -267,7 +267,7 @@ absl::StatusOr<std::unique_ptr<FleetServer>> FleetServer::Start(const rpc::PortS
                                                                 size_t max_strangers,
                                                                 Controller& controller) {
   auto running = std::make_unique<Running>(controller, max_strangers);
-  const absl::Status status = running->server.Start(settings, [](grpc::ServerBuilder& builder) {
+  absl::Status status = running->server.Start(settings, [](grpc::ServerBuilder& builder) {
     for (const auto& [name, value] : std::initializer_list<std::pair<const char*, int>>{
              {GRPC_ARG_KEEPALIVE_TIME_MS, rpc::kKeepAliveMilliseconds},
              {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, rpc::kPingTimeoutMilliseconds},

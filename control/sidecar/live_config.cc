@@ -108,10 +108,9 @@ absl::StatusOr<LiveConfig::Outcome> LiveConfig::PushEndpoints(const v1::Config& 
                                                               const rpc::Author& author) {
   if (absl::Status status = CheckVersion(terms); !status.ok()) return status;
   const uint64_t before = current_.version;
-  const Outcome outcome = {terms.validate_only ? before : before + 1, std::move(edits.changes)};
-  const absl::Status status = terms.validate_only
-                                  ? server_.ValidateEndpoints(edits.lists)
-                                  : server_.ApplyEndpoints(edits.lists, outcome.version);
+  Outcome outcome = {terms.validate_only ? before : before + 1, std::move(edits.changes)};
+  absl::Status status = terms.validate_only ? server_.ValidateEndpoints(edits.lists)
+                                            : server_.ApplyEndpoints(edits.lists, outcome.version);
   if (!status.ok()) return status;
   if (terms.validate_only) return outcome;
   {
@@ -139,7 +138,7 @@ absl::Status LiveConfig::CheckRestart(config::Layers before, config::Layers afte
     if (Fingerprint(after) == Fingerprint(before)) return absl::OkStatus();
     config::Confinements confinements;
     const absl::StatusOr<v1::Config> merged = after.Resolve(&confinements);
-    const absl::Status status =
+    absl::Status status =
         merged.ok() ? server_.Validate(config::ToProxyConfig(*merged, kFirstVersion, confinements))
                     : merged.status();
     if (status.ok()) return status;

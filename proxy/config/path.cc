@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 
 namespace outrider {
 namespace {
@@ -102,6 +103,10 @@ std::string NormalizePath(std::string_view path, unsigned reading) {
     if (!segment.empty()) normal.append("/").append(segment);
   }
   return directory ? normal + '/' : normal;
+}
+
+std::string DecodedOnceMore(std::string_view path) {
+  return absl::StrReplaceAll(Respell(path, 0), {{"%25", "%"}});
 }
 
 std::string LenientPath(std::string_view path) {

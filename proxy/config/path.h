@@ -28,6 +28,15 @@ unsigned ReadingsOf(std::string_view path);
 // RFC 3986 §6.2.2, with runs of slashes merged, and each byte escaped only if it has to be.
 std::string NormalizePath(std::string_view path, unsigned reading = 0);
 
+// What an application that decodes a path twice makes of it, with escapes still to be read.
+std::string DecodedOnceMore(std::string_view path);
+
+// `target` without all but one of the slashes that it begins with.
+inline std::string_view WithOneLeadingSlash(std::string_view target) {
+  while (target.starts_with("//")) target.remove_prefix(1);
+  return target;
+}
+
 // For a normalised path: the same for all that differ only in letter case or by a final slash, as
 // Express and ASP.NET take them by default.
 std::string LenientPath(std::string_view path);

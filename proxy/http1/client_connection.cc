@@ -215,9 +215,9 @@ void ClientConnection::OnCallClosed() {
   // Another client's request would wait behind the rest of this one's body, or be taken for part
   // of it. An answer acknowledges all that the application had received when it was sent.
   const bool keep_alive = call.keep_alive() && !retiring_;
-  const bool overtaken = call.answered_early() || transport_.backlog() > 0 ||
-                         (call.has_body() && transport_.is_busy() && !transport_.IsDelivered());
-  if ((overtaken && (reuse_ == Reuse::kShared || !keep_alive)) || call.half_closed()) {
+  overtaken_ = call.answered_early() || transport_.backlog() > 0 ||
+               (call.has_body() && transport_.is_busy() && !transport_.IsDelivered());
+  if ((overtaken_ && (reuse_ == Reuse::kShared || !keep_alive)) || call.half_closed()) {
     return Deliver();
   }
   if (transport_.has_news()) transport_.ResumeInput();

@@ -28,7 +28,7 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
   size_t capacity() const override { return 1; }
   bool MayBeStale() const override { return served_ > 0; }
   bool sending() const override {
-    return state_ == State::kDelivering && !transport_.IsDelivered();
+    return (state_ == State::kDelivering || overtaken_) && !transport_.IsDelivered();
   }
   bool in_use() const override { return state_ == State::kBusy || sending(); }
   void Retire() override;
@@ -71,6 +71,7 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
   uint64_t served_ = 0;
   const Reuse reuse_;
   State state_ = State::kIdle;
+  bool overtaken_ = false;  // The last answer came before the application had all of its request.
   bool retiring_ = false;
 };
 

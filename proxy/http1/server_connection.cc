@@ -93,6 +93,8 @@ class ServerConnection::Request final : public MessageStream, public FreeListed<
   }
 
   bool keep_alive() const { return keep_alive_; }
+  // Whether it has been read, and whatever follows it can only be another request.
+  bool read_whole() const { return reader_.done() && !offers_upgrade_; }
   bool accepted() const { return owned_handler_ != nullptr; }
 
  private:
@@ -106,6 +108,7 @@ class ServerConnection::Request final : public MessageStream, public FreeListed<
     }
     keep_alive_ = envelope.keep_alive;
     awaits_continue_ = head->ExpectsContinue();
+    offers_upgrade_ = !head->upgrade().empty();
     asker_ = {head->control().version, head->method() == "HEAD"};
     Accept();
     handler_->OnHead(std::move(head), end);
@@ -124,6 +127,7 @@ class ServerConnection::Request final : public MessageStream, public FreeListed<
   uint8_t half_close_steps_ = 0;
   bool keep_alive_ = false;
   bool awaits_continue_ = false;
+  bool offers_upgrade_ = false;
 };
 
 ServerConnection::ServerConnection(Transport& transport, Host& host)
@@ -212,6 +216,8 @@ void ServerConnection::OnInput() {
   const Request* request = request_.get();
   request_->Read(transport_.input_ended());
   if (request_.get() != request) return;
+  // Some clients send an empty line behind a body, which would hide that they have left.
+  if (request_->read_whole()) DropEmptyLines(transport_.input());
   if (begins && request_->reader().in_head()) {
     SetTimeout(transport_.io().options.http.head_timeout);
   } else if (request_->closed() && request_->accepted() && request_->reader().done()) {

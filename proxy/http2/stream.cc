@@ -398,6 +398,8 @@ void Stream::Reject(const Error& error) {
 
 void Stream::Abandon(const Failure& failure) {
   StopSending();
+  // A client that has sent all of its request, and been answered, takes it for delivered.
+  if (is_server() && remote_ended_ && head_sent_) Deliver(/*all=*/true);
   Fail(failure);
 }
 

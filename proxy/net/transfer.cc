@@ -85,8 +85,8 @@ int64_t Transfer::Measure() {
 bool Transfer::MayStall() const {
   if (transport_.aborting()) return false;
   const Protocol protocol = transport_.protocol();
-  return protocol == Protocol::kTcp || (transport_.open() && (transport_.side_ == Side::kUpstream ||
-                                                              protocol == Protocol::kWebSocket));
+  return protocol == Protocol::kTcp || transport_.side_ == Side::kUpstream ||
+         (protocol == Protocol::kWebSocket && transport_.open());
 }
 
 bool Transfer::IsLingering() const {

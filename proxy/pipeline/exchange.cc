@@ -62,6 +62,11 @@ std::optional<Failure> Exchange::FindRoute() {
     return Failure::BadRequest("the path can be read as belonging to more than one route");
   }
   route_ = &routes_->routes[position];
+  if (request_->target().starts_with("//") &&
+      route::RouteIndex::MergesLeadingSlashes(route_->config)) {
+    request_->control().target =
+        request_->Store(std::string(WithOneLeadingSlash(request_->target())));
+  }
   return std::nullopt;
 }
 

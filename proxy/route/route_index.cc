@@ -6,7 +6,6 @@
 #include <tuple>
 #include <utility>
 
-#include "absl/strings/str_replace.h"
 #include "proxy/config/path.h"
 #include "proxy/http/named_fields.h"
 
@@ -108,22 +107,21 @@ bool RouteIndex::Outranks(size_t position, size_t other) const {
 
 size_t RouteIndex::Find(const Head& request) const {
   if (takes_all_) return 0;
-  const std::string_view path = request.path();
+  std::string_view path = request.path();
   const bool plain = IsPlainPath(path);
   const size_t chosen = Find(request, plain ? path : NormalizePath(path), table_);
   if (plain && !lenient_table_) return chosen;
   if (chosen == kNone || routes_[chosen].redirect || routes_[chosen].direct_response) return chosen;
-  // The target goes on as it came, so every reading of it has to be safe.
+  if (MergesLeadingSlashes(routes_[chosen])) path = WithOneLeadingSlash(path);
+  // Otherwise the target goes on as it came, so every reading of it has to be safe.
   const unsigned all = plain ? 0 : ReadingsOf(path);
   for (unsigned reading = all; reading != 0; reading = (reading - 1) & all) {
     if (!MayDiffer(chosen, Find(request, NormalizePath(path, reading), table_))) return kAmbiguous;
   }
   if (!lenient_table_) return chosen;
   if (MayReachGuarded(request, path, chosen)) return kAmbiguous;
-  if (path.find("%25") == std::string_view::npos) return chosen;
-  // An application may decode it twice.
-  const std::string decoded = absl::StrReplaceAll(std::string(path), {{"%25", "%"}});
-  return MayReachGuarded(request, decoded, chosen) ? kAmbiguous : chosen;
+  const bool escapes = path.find('%') != std::string_view::npos;
+  return escapes && MayReachGuarded(request, DecodedOnceMore(path), chosen) ? kAmbiguous : chosen;
 }
 
 // Whether an application that is lenient about paths could take this for one that another route

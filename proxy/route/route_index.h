@@ -27,6 +27,12 @@ class RouteIndex {
   // A position in `routes()`, by the Gateway API's precedence; or one of the above.
   size_t Find(const Head& request) const;
 
+  // Whether a request that matched `route` must go on with only one slash at its start. After two,
+  // an application could take the first segment for a host, and so leave the route's path.
+  static bool MergesLeadingSlashes(const RouteConfig& route) {
+    return !route.path_prefix.empty() || !route.path_exact.empty();
+  }
+
   const std::vector<RouteConfig>& routes() const { return routes_; }
 
  private:

@@ -24,7 +24,7 @@ class CredentialsByName {
                                                    const Settings& settings,
                                                    const CredentialsByName& previous,
                                                    const std::string& former_name) {
-    if (const auto added = Find(in_force_, name)) return added;
+    if (auto added = Find(in_force_, name)) return added;
     std::shared_ptr<Credentials> credentials = Find(previous.in_force_, former_name);
     if (credentials == nullptr || credentials->settings() != settings) {
       const auto loaded = Load(settings, previous);

@@ -11,15 +11,19 @@
 namespace outrider::stages {
 namespace {
 
+bool HasDotsInAnyReading(std::string_view path) {
+  const unsigned all = ReadingsOf(path) & ~unsigned{kKeepsDots};
+  for (unsigned reading = all;; reading = (reading - 1) & all) {
+    if (NormalizePath(path, reading) != NormalizePath(path, reading | kKeepsDots)) return true;
+    if (reading == 0) return false;
+  }
+}
+
 // Whether some application could follow a ".." out of the prefix that replaces `matched`.
 bool MayLeaveNewPrefix(std::string_view matched, std::string_view path) {
   if (IsPlainPath(path)) return false;
   const std::string rest = PathBelow(matched, path);
-  const unsigned all = ReadingsOf(rest) & ~unsigned{kKeepsDots};
-  for (unsigned reading = all; reading != 0; reading = (reading - 1) & all) {
-    if (NormalizePath(rest, reading) != NormalizePath(rest, reading | kKeepsDots)) return true;
-  }
-  return false;
+  return HasDotsInAnyReading(rest) || HasDotsInAnyReading(DecodedOnceMore(rest));
 }
 
 class UrlRewriteStage final : public pipeline::Stage {

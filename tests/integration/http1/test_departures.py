@@ -20,6 +20,12 @@ class TestHttp1Application:
         assert proxy.metric("outrider_request_failures_total") == 0
         assert app.is_silent()
 
+    def test_an_empty_line_behind_the_request_does_not_hide_the_close(self, client, app):
+        client.send(request("POST", body=b"a") + b"\r\n")
+        incoming = app.next_request()
+        client.close()
+        assert incoming.connection.read_to_end() == b""
+
     def test_pipelined_requests_are_all_answered(self, client, app):
         client.send(request("GET", "/1") + request("GET", "/2"))
         client.half_close()

@@ -98,13 +98,19 @@ def test_a_guard_holds_for_an_application_that_is_lenient_about_paths(start_rout
     )
     for target in [
         "/ADMIN", "/%41dmin/x", "//x/Admin", "/serverStatus/", "/serverstatus", "/%2561dmin",
-        "/x/%252e%252e/admin", "/admin%252Fx",
+        "/x/%252e%252e/admin", "/admin%252Fx", "/%25%36%31dmin", "/%%36%31dmin",
     ]:
         assert proxy.fetch("GET", target).status == 400, target
     assert app.is_silent()
     for target in ["/Wiki/A", "/admin/open/A/", "/Other/", "/ADMINS", "/100%2541"]:
         proxy.connect().send(b"GET %s HTTP/1.0\r\n\r\n" % target.encode())
         assert app.next_request().target == target
+
+
+def test_slashes_before_a_routes_own_path_are_merged_so_that_it_is_no_host(start_routes, app):
+    proxy = start_routes({"name": "public", "path_prefix": "/public", "upstream": "app"})
+    proxy.connect().send(b"GET ///public/admin//x?//y HTTP/1.0\r\n\r\n")
+    assert app.next_request().target == "/public/admin//x?//y"
 
 
 def test_no_spelling_of_a_guarded_host_reaches_the_application(start_routes, app, cleanup):
@@ -161,7 +167,7 @@ def test_a_rewrite_changes_the_host_and_the_path_and_the_log_has_the_original(st
     assert {line["target"] for line in lines if line["authority"] == "outer"} == set(cases)
 
 
-@pytest.mark.parametrize("climb", ["..%2f..%2f", "..;/..;/"])
+@pytest.mark.parametrize("climb", ["..%2f..%2f", "..;/..;/", "%252e%252e/%252e%252e/"])
 def test_a_rewritten_path_cannot_climb_into_a_guarded_route(start_routes, climb):
     rewrite = {"path": {"replace_prefix_match": "/api/v1"}}
     proxy = start_routes(

@@ -123,8 +123,8 @@ TEST_F(GrantsTest, TlsFilesAndListeningPathsMustBeGranted) {
         "listeners: [{name: web, tls: {certificates: [{certificate: /tls/crt, key: /x}]}}]",
         "listeners: [{name: web, address: 'unix:/x'}]",
         "upstreams: [{name: orders, tls: {ca: /x}}]",
-        "upstreams: [{name: orders, tls: {client_certificate: {certificate: /x, key: "
-        "/out/key}}}]"}) {
+        ("upstreams: [{name: orders, tls: {client_certificate: {certificate: /x, key: "
+         "/out/key}}}]")}) {
     EXPECT_THAT(Refusal(policy), testing::HasSubstr("\"/x\"; the pod grants one with")) << policy;
   }
 }

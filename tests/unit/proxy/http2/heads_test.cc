@@ -92,13 +92,13 @@ TEST(HeadBuilder, ANameIsALowerCaseToken) {
   EXPECT_EQ(Judge(Request({{"", "v"}})), kMalformed);
 }
 
-TEST(HeadBuilder, AValueHasNoNulOrLineBreakAnywhereAndNoBlankAtItsEnds) {
+TEST(HeadBuilder, AValueMayHaveBlanksAnywhereButNoNulOrLineBreak) {
   for (const char c : "\0\r\n \t"sv) {
     for (size_t at = 0; at < 20; ++at) {
       std::string value(20, 'v');
       value[at] = c;
-      const bool good = IsBlank(c) && at > 0 && at < 19;
-      EXPECT_EQ(Judge({{"x", value}}, kTrailers), good ? kGood : kMalformed) << +c << " " << at;
+      EXPECT_EQ(Judge({{"x", value}}, kTrailers), IsBlank(c) ? kGood : kMalformed)
+          << +c << " " << at;
     }
   }
 }
