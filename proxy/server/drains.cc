@@ -133,6 +133,7 @@ bool Drains::AwaitsDelivery(const Entry& entry, const Options& options) {
   const MonotonicTime limit =
       entry.deadline.value_or(timeout ? entry.closing_since + *timeout : entry.default_deadline);
   if (MonotonicClock::now() < limit) return true;
+  ++entry.drain->cut_requests;  // At least one.
   Log(Severity::kWarning,
       "the drain's time is up, and a peer has not read all that was sent to it");
   return false;

@@ -6,7 +6,7 @@ import pytest
 
 from support import http2
 from support.bulk import MIB
-from support.drain import wait_for_phase
+from support.drain import drain_and_wait, wait_for_phase
 from support.http1 import CHUNKED, LAST_CHUNK, chunk, request, response
 
 # More than the kernel's buffers take.
@@ -100,3 +100,9 @@ def test_so_it_does_when_an_http2_client_has_sent_it_all_and_left(proxy, app):
         client.settle()
     proxy.wait_for_metric("outrider_connections", 0, side="downstream")
     assert incoming.read_body() == BODY[:stream.sent]
+
+
+def test_a_body_that_the_deadline_leaves_unread_counts_as_cut(start_outrider, app):
+    proxy = start_outrider(config=config_for(app))
+    upload_answered_unread(proxy, app)
+    assert int(drain_and_wait(proxy, "--deadline", "200ms")["cut_requests"]) == 1

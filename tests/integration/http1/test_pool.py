@@ -195,7 +195,7 @@ class TestApplicationThatClosesAfterEveryResponse:
         def answer_and_close_a_moment_later(incoming):
             incoming.read_body()
             incoming.respond()
-            incoming.connection.is_silent(0.05)
+            incoming.connection.is_silent(0.01)
             incoming.connection.close()
 
         application = start_application(answer_and_close_a_moment_later)
