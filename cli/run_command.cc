@@ -22,6 +22,7 @@ struct RunFlags {
   ConfigFlags config;
   SubscriptionFlags subscription;
   std::string workers;
+  std::string mesh;
   sidecar::ServeSettings settings = {.server = {.admin_address = ":7690"},
                                      .control = {.address = ControlAddressFromEnvironment()}};
 };
@@ -50,12 +51,25 @@ absl::Status ReadProcessFlags(const std::string& workers, sidecar::ServeSettings
   return status;
 }
 
-absl::StatusOr<v1::Config> FlagsOver(const ConfigFlags& flags, const v1::Config& file) {
+absl::StatusOr<v1::Config> FlagsOver(const ConfigFlags& flags, bool meshed,
+                                     const v1::Config& file) {
   absl::StatusOr<v1::Config> layer = flags.ToLayer(file);
-  if (!layer.ok() || !layer->listeners().empty() || !file.listeners().empty()) return layer;
+  if (!layer.ok() || meshed || !layer->listeners().empty() || !file.listeners().empty()) {
+    return layer;
+  }
   return config::Invalid(
       "there is no application to send requests to; pass --upstream URL, such as "
       "--upstream http://127.0.0.1:8080, or a --config FILE that has upstreams");
+}
+
+absl::Status ReadMeshFlag(const std::string& text, sidecar::ServeSettings& settings) {
+  if (text.empty()) return absl::OkStatus();
+  if (!settings.fleet || settings.fleet->controller.token_file.empty()) {
+    return config::Invalid("--mesh needs --controller ADDR and --controller-token FILE");
+  }
+  absl::StatusOr<capture::Plan> plan = capture::Plan::Parse(text);
+  if (plan.ok()) settings.mesh = *std::move(plan);
+  return config::About("--mesh", plan.status());
 }
 
 absl::Status Run(RunFlags& flags) {
@@ -64,6 +78,7 @@ absl::Status Run(RunFlags& flags) {
   auto subscription = flags.subscription.ToSettings();
   if (!subscription.ok()) return subscription.status();
   settings.fleet = *std::move(subscription);
+  if (absl::Status status = ReadMeshFlag(flags.mesh, settings); !status.ok()) return status;
   absl::StatusOr<config::ConfigFile> file = config::ConfigFile();
   if (!settings.config_path.empty()) {
     absl::StatusOr<std::string> text = config::ReadBoundedFile(settings.config_path);
@@ -73,7 +88,7 @@ absl::Status Run(RunFlags& flags) {
     if (!file.ok()) return file.status();
   }
   settings.layers.control_address = settings.control.address;
-  settings.layers.flags_over = std::bind_front(FlagsOver, flags.config);
+  settings.layers.flags_over = std::bind_front(FlagsOver, flags.config, settings.mesh.has_value());
   absl::StatusOr<v1::Config> layer = settings.layers.flags_over(file->config());
   if (!layer.ok()) return file->Locate(layer.status());
   settings.layers.file = file->config();
@@ -102,6 +117,8 @@ void AddRunCommand(Command& root) {
   run.AddFlag("--control-tls-key FILE", "That certificate's key", control.certificate.key);
   run.AddFlag("--control-tls-client-ca FILE", "The CA that signs its callers", control.client_ca);
   flags->subscription.AddTo(run);
+  run.AddFlag("--mesh PLAN", "Carry a pod's captured connections; the webhook sets this",
+              flags->mesh);
 }
 
 }  // namespace outrider

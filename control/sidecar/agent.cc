@@ -69,7 +69,8 @@ void Agent::NoteAbsence(const absl::Status& cause) {
       state_.awaiting_policies() ? "no controller; serving nothing until the policies have come"
                                  : "no controller; serving the last config",
       {{"error", error}});
-  if (state_.rejection().empty()) server_.ExplainWait("no controller: " + error);
+  if (state_.rejection().empty())
+    server_.ExplainWait(server::Need::kPolicies, "no controller: " + error);
 }
 
 void Agent::Adopt(const v1::Assignment& assignment) {
@@ -79,7 +80,7 @@ void Agent::Adopt(const v1::Assignment& assignment) {
     state_.clear_offered();
     state_.clear_rejection();
     Log(Severity::kInfo, "awaiting policies", {{"reason", assignment.withheld()}});
-    return server_.ExplainWait(assignment.withheld());
+    return server_.ExplainWait(server::Need::kPolicies, assignment.withheld());
   }
   fleet::RevisionIds ids;
   for (const v1::AssignedPolicy& policy : assignment.policies()) *ids.Add() = policy.id();
@@ -140,7 +141,7 @@ void Agent::Apply() {
     *state_.mutable_applied() = state_.offered();
     BeginServing();
   } else if (error != state_.rejection()) {
-    server_.ExplainWait(absl::StrCat(author.by, " was refused: ", error));
+    server_.ExplainWait(server::Need::kPolicies, absl::StrCat(author.by, " was refused: ", error));
     Log(Severity::kError, "config refused",
         {{"source", author.source}, {"by", author.by}, {"error", error}});
   }
@@ -153,7 +154,7 @@ void Agent::BeginServing() {
   // trial.
   CountTraffic();
   state_.set_awaiting_policies(false);
-  server_.BeginServing();
+  server_.Satisfy(server::Need::kPolicies);
   Log(Severity::kInfo, "serving", {{"policies", fleet::FormatRevisions(state_.applied())}});
 }
 

@@ -74,6 +74,7 @@ absl::Status RunProxy(
   server::ServerSettings server_settings = settings.server;
   server_settings.release = kRelease;
   server_settings.awaits_policies = settings.fleet.has_value();
+  if (settings.mesh) server_settings.capture = settings.mesh->ports;
   const absl::StatusOr<std::unique_ptr<server::Server>> server = server::Server::Start(
       server_settings, config::ToProxyConfig(merged, LiveConfig::kFirstVersion));
   if (!server.ok()) return server.status();

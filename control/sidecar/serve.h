@@ -6,6 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "control/capture/plan.h"
 #include "control/config/layers.h"
 #include "control/process/signals.h"
 #include "control/sidecar/control_server.h"
@@ -25,6 +26,7 @@ struct ServeSettings {
   server::ServerSettings server;
   rpc::PortSettings control;
   std::optional<SubscriptionSettings> fleet;
+  std::optional<capture::Plan> mesh;  // It needs `fleet`.
 };
 
 // Runs the proxy and its control API, and calls `on_serving` once both listen. SIGHUP reloads the

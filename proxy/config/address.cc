@@ -122,26 +122,33 @@ std::string Address::ToString() const {
 }
 
 PeerAddress::PeerAddress(const Address& address) : family_(address.family()) {
+  if (family_ != AF_INET && family_ != AF_INET6) return;
+  // Both families keep the port in the same place.
+  *this = {Ip::Of(*address.get()),
+           ntohs(reinterpret_cast<const sockaddr_in*>(address.get())->sin_port)};
+}
+
+Address PeerAddress::ToAddress() const {
+  const std::string_view packed = ip_.Packed();
   if (family_ == AF_INET) {
-    const auto* v4 = reinterpret_cast<const sockaddr_in*>(address.get());
-    std::memcpy(bytes_.data(), &v4->sin_addr, sizeof v4->sin_addr);
-    port_ = ntohs(v4->sin_port);
-  } else if (family_ == AF_INET6) {
-    const auto* v6 = reinterpret_cast<const sockaddr_in6*>(address.get());
-    const size_t skipped = IN6_IS_ADDR_V4MAPPED(&v6->sin6_addr) ? 12 : 0;
-    if (skipped > 0) family_ = AF_INET;
-    std::memcpy(bytes_.data(), v6->sin6_addr.s6_addr + skipped, bytes_.size() - skipped);
-    port_ = ntohs(v6->sin6_port);
+    sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(port_)};
+    std::memcpy(&v4.sin_addr, packed.data(), packed.size());
+    return {reinterpret_cast<const sockaddr*>(&v4), sizeof v4};
   }
+  sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port_)};
+  std::memcpy(&v6.sin6_addr, packed.data(), packed.size());
+  return {reinterpret_cast<const sockaddr*>(&v6), sizeof v6};
 }
 
 std::string_view PeerAddress::Host(TextBuffer& buffer) const {
-  if (family_ == AF_INET6) return inet_ntop(AF_INET6, bytes_.data(), buffer.data(), buffer.size());
+  if (family_ == AF_INET6) {
+    return inet_ntop(AF_INET6, ip_.bytes.data(), buffer.data(), buffer.size());
+  }
   if (family_ != AF_INET) return {};
   // This runs for every request, and inet_ntop goes through sprintf.
   char* end = buffer.data();
-  for (size_t i = 0; i < 4; ++i) {
-    end = std::to_chars(end, end + 3, bytes_[i]).ptr;
+  for (size_t i = 12; i < ip_.bytes.size(); ++i) {
+    end = std::to_chars(end, end + 3, ip_.bytes[i]).ptr;
     *end++ = '.';
   }
   return {buffer.data(), end - 1};

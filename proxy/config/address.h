@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "proxy/config/ip.h"
 
 namespace outrider {
 
@@ -55,20 +56,29 @@ class Address {
   socklen_t size_ = 0;
 };
 
-// The other end of an accepted connection, small enough to keep for each one.
+// One end of a connection, small enough to keep for each one.
 class PeerAddress {
  public:
   using TextBuffer = std::array<char, INET6_ADDRSTRLEN>;
 
   PeerAddress() = default;
   explicit PeerAddress(const Address& address);
+  PeerAddress(const Ip& ip, uint16_t port)
+      : ip_(ip), port_(port), family_(ip.is_v4() ? AF_INET : AF_INET6) {}
+
+  // These three are not for a Unix socket.
+  const Ip& ip() const { return ip_; }
+  uint16_t port() const { return port_; }
+  Address ToAddress() const;
 
   // The IP address alone, written into `buffer`. Empty for a Unix socket.
   std::string_view Host(TextBuffer& buffer) const;
   std::string ToString() const;
 
+  auto operator<=>(const PeerAddress&) const = default;
+
  private:
-  std::array<uint8_t, 16> bytes_ = {};
+  Ip ip_;
   uint16_t port_ = 0;
   uint16_t family_ = AF_UNIX;
 };

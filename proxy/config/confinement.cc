@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
-#include <cstring>
 #include <memory>
 
 #include "absl/strings/str_cat.h"
@@ -14,48 +13,18 @@
 namespace outrider {
 namespace {
 
-using HostBytes = std::array<uint8_t, 16>;
-
-constexpr int kMappedPrefixBits = 96;
-
-constexpr HostBytes MappedHost(uint8_t first, uint8_t second) {
-  return {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, first, second};
-}
-
-struct Network {
-  bool Contains(const HostBytes& host) const {
-    for (int bit = 0; bit < bits; ++bit) {
-      if (((host[bit / 8] ^ base[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
-    }
-    return true;
-  }
-
-  HostBytes base = {};
-  int bits = 128;
-};
-
 // A connection to an unspecified address goes to loopback.
 constexpr auto kOwnEverywhere = std::to_array<Network>({
-    {MappedHost(127, 0), kMappedPrefixBits + 8},
-    {MappedHost(0, 0), kMappedPrefixBits + 8},
+    {Ip::V4(127, 0, 0, 0), Ip::kMappedPrefixBits + 8},
+    {Ip::V4(0, 0, 0, 0), Ip::kMappedPrefixBits + 8},
     {{}, 127},  // :: and ::1.
 });
 
 constexpr auto kLinkLocal = std::to_array<Network>({
-    {MappedHost(169, 254), kMappedPrefixBits + 16},
-    {{0xfe, 0x80}, 10},
-    {{0xfd, 0x00, 0x0e, 0xc2}, 32},  // It stands in for link-local addresses on EC2.
+    {Ip::V4(169, 254, 0, 0), Ip::kMappedPrefixBits + 16},
+    {{{0xfe, 0x80}}, 10},
+    {{{0xfd, 0x00, 0x0e, 0xc2}}, 32},  // It stands in for link-local addresses on EC2.
 });
-
-HostBytes HostBytesOf(const sockaddr* address) {
-  HostBytes host = MappedHost(0, 0);
-  if (address->sa_family == AF_INET) {
-    std::memcpy(&host[12], &reinterpret_cast<const sockaddr_in*>(address)->sin_addr, 4);
-  } else {
-    std::memcpy(host.data(), &reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr, 16);
-  }
-  return host;
-}
 
 absl::StatusOr<std::vector<Network>> OwnNetworks() {
   ifaddrs* first = nullptr;
@@ -65,11 +34,11 @@ absl::StatusOr<std::vector<Network>> OwnNetworks() {
   for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
     const int family = each->ifa_addr != nullptr ? each->ifa_addr->sa_family : AF_UNSPEC;
     if (family != AF_INET && family != AF_INET6) continue;
-    Network& network = networks.emplace_back(Network{HostBytesOf(each->ifa_addr)});
+    Network& network = networks.emplace_back(Network{Ip::Of(*each->ifa_addr)});
     // Linux takes the whole IPv4 subnet of a loopback interface for its own.
     if (family == AF_INET && (each->ifa_flags & IFF_LOOPBACK) != 0) {
       const auto* mask = reinterpret_cast<const sockaddr_in*>(each->ifa_netmask);
-      network.bits = kMappedPrefixBits + std::popcount(mask->sin_addr.s_addr);
+      network.bits = Ip::kMappedPrefixBits + std::popcount(mask->sin_addr.s_addr);
     }
   }
   return networks;
@@ -85,7 +54,7 @@ void Confinement::Grant(const std::string& host) {
     Grant("::1");
   } else if (IsIpAddress(host)) {
     const absl::StatusOr<std::vector<Address>> parsed = Address::Resolve({.host = host});
-    if (parsed.ok()) hosts_.insert(HostBytesOf(parsed->front().get()));
+    if (parsed.ok()) hosts_.insert(Ip::Of(*parsed->front().get()));
   }
 }
 
@@ -98,7 +67,7 @@ absl::Status Confinement::Filter(std::vector<Address>& addresses) const {
   }
   const std::string first = addresses.front().ToString();
   std::erase_if(addresses, [&](const Address& address) {
-    const HostBytes host = HostBytesOf(address.get());
+    const Ip host = Ip::Of(*address.get());
     const auto holds = [&](const Network& network) { return network.Contains(host); };
     if (hosts_.contains(host)) return false;
     if (std::ranges::any_of(*own, holds)) return !own_addresses_;

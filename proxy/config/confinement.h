@@ -1,13 +1,12 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "proxy/config/address.h"
+#include "proxy/config/ip.h"
 
 namespace outrider {
 
@@ -27,7 +26,7 @@ class Confinement {
 
  private:
   bool own_addresses_ = false;
-  std::set<std::array<uint8_t, 16>> hosts_;  // IPv4 is mapped (RFC 4291 §2.5.5.2).
+  std::set<Ip> hosts_;
 };
 
 }  // namespace outrider

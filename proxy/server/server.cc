@@ -8,6 +8,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -15,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "metrics/process.h"
 #include "proxy/log/log.h"
+#include "proxy/mesh/directory.h"
 #include "proxy/server/admin.h"
 #include "proxy/server/cgroup.h"
 #include "proxy/server/drains.h"
@@ -88,7 +90,7 @@ struct Server::Parts final : Admin::Source {
   listener::DrainPhase phase() const override { return drains.process_phase(); }
   bool awaits_policies() const override {
     const std::lock_guard lock(snapshot_mutex);
-    return wait_reason.has_value();
+    return !needs.empty();
   }
   metrics::Exposition Metrics() const override {
     metrics::Exposition out;
@@ -137,7 +139,8 @@ struct Server::Parts final : Admin::Source {
 
   mutable std::mutex snapshot_mutex;
   std::shared_ptr<const Snapshot> current = std::make_shared<const Snapshot>();
-  std::optional<std::string> wait_reason;  // While it awaits its policies.
+  std::map<Need, std::string> needs;  // Those not yet met, and why.
+  mesh::Directory directory{[](auto...) {}};
 
   std::unique_ptr<Admin> admin;
   std::thread housekeeper;
@@ -155,10 +158,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerSettings& sett
   if (!workers.ok()) return workers.status();
   auto parts = std::make_unique<Parts>(*std::move(access_log), *std::move(workers));
   parts->release = settings.release;
-  if (settings.awaits_policies) {
-    parts->wait_reason = "the controller has not answered yet";
-    parts->workers->AwaitPolicies();
-  }
+  constexpr char kUnanswered[] = "the controller has not answered yet";
+  if (settings.awaits_policies) parts->needs[Need::kPolicies] = kUnanswered;
+  if (settings.capture)
+    parts->needs[Need::kIdentity] = parts->needs[Need::kDiscovery] = kUnanswered;
+  if (!parts->needs.empty()) parts->workers->AwaitPolicies();
 
   absl::StatusOr<Parts::Change> change = parts->Prepare(config);
   if (!change.ok()) return change.status();
@@ -260,16 +264,29 @@ absl::Status Server::Resume() {
   return absl::OkStatus();
 }
 
-void Server::ExplainWait(std::string reason) {
+void Server::ExplainWait(Need need, std::string reason) {
   const std::lock_guard lock(parts_->snapshot_mutex);
-  if (parts_->wait_reason) parts_->wait_reason = std::move(reason);
+  if (parts_->needs.contains(need)) parts_->needs[need] = std::move(reason);
 }
 
-void Server::BeginServing() {
-  parts_->workers->BeginServing();
-  const std::lock_guard lock(parts_->snapshot_mutex);
-  parts_->wait_reason.reset();
+void Server::Satisfy(Need need) {
+  const std::lock_guard change_lock(parts_->mutex);
+  std::unique_lock lock(parts_->snapshot_mutex);
+  // It must be serving by the time that it says it is ready.
+  if (parts_->needs.size() == 1 && parts_->needs.contains(need)) {
+    lock.unlock();
+    parts_->workers->BeginServing();
+    lock.lock();
+  }
+  parts_->needs.erase(need);
 }
+
+absl::Status Server::SetIdentity(mesh::Svid /*svid*/) {
+  Satisfy(Need::kIdentity);
+  return absl::OkStatus();
+}
+
+mesh::Directory& Server::directory() { return parts_->directory; }
 
 bool Server::ReopenAccessLog() { return parts_->access_log->Reopen(); }
 
@@ -293,7 +310,7 @@ ServerStatus Server::Status() {
                                 .active_requests = static_cast<uint64_t>(active)});
   }
   const std::lock_guard reason_lock(parts_->snapshot_mutex);
-  status.awaiting_policies = parts_->wait_reason;
+  if (!parts_->needs.empty()) status.awaiting_policies = parts_->needs.begin()->second;
   return status;
 }
 

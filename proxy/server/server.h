@@ -8,19 +8,32 @@
 
 #include "absl/status/statusor.h"
 #include "metrics/exposition.h"
+#include "proxy/config/mesh.h"
 #include "proxy/config/proxy_config.h"
 #include "proxy/listener/drain.h"
 #include "proxy/server/reports.h"
+
+namespace outrider::mesh {
+class Directory;
+}  // namespace outrider::mesh
 
 namespace outrider::server {
 
 // Fixed for the life of the process.
 struct ServerSettings {
-  std::string admin_address;     // See AddressText.
-  uint32_t workers = 0;          // Zero follows the container's CPU limit.
-  std::string access_log;        // A path; empty or "-" is standard output.
-  std::string release;           // For outrider_build_info.
-  bool awaits_policies = false;  // Then it is not ready and refuses all, until `BeginServing`.
+  std::string admin_address;                  // See AddressText.
+  uint32_t workers = 0;                       // Zero follows the container's CPU limit.
+  std::string access_log;                     // A path; empty or "-" is standard output.
+  std::string release;                        // For outrider_build_info.
+  bool awaits_policies = false;               // See Need.
+  std::optional<mesh::CapturePorts> capture;  // If it is meshed.
+};
+
+// What a server may have to be given. Until it has all, it is not ready and refuses every caller.
+enum class Need : uint8_t {
+  kIdentity,   // If it is meshed.
+  kDiscovery,  // The same.
+  kPolicies,
 };
 
 // With neither a listener nor a connection, the whole process.
@@ -65,9 +78,14 @@ class Server {
   // Takes back the drains of the process and of listeners, and opens their sockets again.
   absl::Status Resume();
 
-  // For a server that awaits its policies: says why they have not come, or that they are in force.
-  void ExplainWait(std::string reason);
-  void BeginServing();
+  // Says why it has yet to be given that, or that it has been. Both do nothing afterwards.
+  void ExplainWait(Need need, std::string reason);
+  void Satisfy(Need need);
+
+  // These two are only for a meshed server.
+  // Puts the credentials in force, which satisfies `Need::kIdentity`. Open connections stay.
+  absl::Status SetIdentity(mesh::Svid svid);
+  mesh::Directory& directory();
 
   // As AccessLog::Reopen.
   bool ReopenAccessLog();

@@ -1,0 +1,98 @@
+#include "proxy/mesh/directory.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+namespace outrider::mesh {
+namespace {
+
+// Leaves one endpoint: that of `before` if it is still there, and otherwise any.
+void KeepAffinity(Destination& destination, const Destination* before) {
+  std::vector<Destination::Endpoint>& all = destination.endpoints;
+  if (destination.affinity == Duration::zero() || all.empty()) return;
+  const bool stays = before != nullptr && before->endpoints.size() == 1 &&
+                     std::ranges::count(all, before->endpoints.front()) > 0;
+  all = {stays ? before->endpoints.front() : all[std::random_device()() % all.size()]};
+}
+
+}  // namespace
+
+void Directory::OnConnected() {
+  const std::lock_guard lock(mutex_);
+  disconnected_ = kNever;
+  dropped_.clear();
+  for (const auto& [address, entry] : entries_) asked_.insert(address);
+  has_questions_.notify_one();
+}
+
+void Directory::OnDisconnected() {
+  const std::lock_guard lock(mutex_);
+  disconnected_ = std::min(disconnected_, MonotonicClock::now());
+}
+
+std::optional<Directory::Questions> Directory::AwaitQuestions(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  has_questions_.wait(lock, stop, [this] { return !asked_.empty() || !dropped_.empty(); });
+  if (stop.stop_requested()) return std::nullopt;
+  Questions questions = {{asked_.begin(), asked_.end()}, {dropped_.begin(), dropped_.end()}};
+  asked_.clear();
+  dropped_.clear();
+  return questions;
+}
+
+void Directory::SetNetworks(std::vector<Network> networks) {
+  const std::lock_guard lock(mutex_);
+  networks_ = std::move(networks);
+}
+
+void Directory::Answer(const PeerAddress& address, Destination destination) {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(address);
+  if (found == entries_.end()) return;
+  std::shared_ptr<const Destination>& known = found->second.destination;
+  KeepAffinity(destination, known.get());
+  if (known && *known == destination) return;
+  known = std::make_shared<const Destination>(std::move(destination));
+  publish_(address, known);
+}
+
+bool Directory::Covers(const Ip& ip) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(networks_, [&](const Network& each) { return each.Contains(ip); });
+}
+
+bool Directory::Follow(const PeerAddress& address, std::shared_ptr<const Destination>& known) {
+  const std::lock_guard lock(mutex_);
+  if (entries_.size() >= kMaxAddresses && !entries_.contains(address)) return false;
+  Entry& entry = entries_[address];
+  known = entry.destination;
+  if (entry.followers++ == 0) {
+    dropped_.erase(address);
+    asked_.insert(address);
+    has_questions_.notify_one();
+  }
+  return true;
+}
+
+void Directory::Unfollow(const PeerAddress& address) {
+  const std::lock_guard lock(mutex_);
+  if (--entries_.at(address).followers > 0) return;
+  entries_.erase(address);
+  asked_.erase(address);
+  if (disconnected_ != kNever) return;
+  dropped_.insert(address);
+  has_questions_.notify_one();
+}
+
+size_t Directory::size() const {
+  const std::lock_guard lock(mutex_);
+  return entries_.size();
+}
+
+Duration Directory::staleness() const {
+  const std::lock_guard lock(mutex_);
+  return disconnected_ == kNever ? Duration::zero() : MonotonicClock::now() - disconnected_;
+}
+
+}  // namespace outrider::mesh
