@@ -13,12 +13,13 @@ void AddInjectCommand(Command& root);
 void AddInstallCommand(Command& root);
 void AddControllerCommand(Command& root);
 void AddFleetCommand(Command& root);
+void AddCaptureCommand(Command& root);
 void AddVersionCommand(Command& root);
 
 // In the order that help lists them.
 inline constexpr void (*kCommands[])(Command&) = {
     AddRunCommand,     AddDemoCommand,       AddCheckCommand, AddCtlCommand,     AddInjectCommand,
-    AddInstallCommand, AddControllerCommand, AddFleetCommand, AddVersionCommand,
+    AddInstallCommand, AddControllerCommand, AddFleetCommand, AddCaptureCommand, AddVersionCommand,
 };
 
 }  // namespace outrider

@@ -1,3 +1,5 @@
+#include <cstdio>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <string>
@@ -7,6 +9,7 @@
 #include "cli/config_flags.h"
 #include "cli/environment.h"
 #include "cli/fleet_flags.h"
+#include "control/capture/proof.h"
 #include "control/config/config_file.h"
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
@@ -72,6 +75,14 @@ absl::Status ReadMeshFlag(const std::string& text, sidecar::ServeSettings& setti
   return config::About("--mesh", plan.status());
 }
 
+// The controller knows an uncaptured pod by its sidecar's exit status, and replaces it.
+absl::Status RequireCapture(const capture::Plan& plan) {
+  absl::Status status = capture::ProveCapture(plan);
+  if (!absl::IsNotFound(status)) return status;
+  std::fprintf(stderr, "outrider: %s\n", std::string(status.message()).c_str());
+  std::_Exit(capture::kUncapturedStatus);
+}
+
 absl::Status Run(RunFlags& flags) {
   sidecar::ServeSettings& settings = flags.settings;
   if (absl::Status status = ReadProcessFlags(flags.workers, settings); !status.ok()) return status;
@@ -93,6 +104,9 @@ absl::Status Run(RunFlags& flags) {
   if (!layer.ok()) return file->Locate(layer.status());
   settings.layers.file = file->config();
   settings.layers.flags = *std::move(layer);
+  if (settings.mesh) {
+    if (absl::Status status = RequireCapture(*settings.mesh); !status.ok()) return status;
+  }
   return file->Locate(
       sidecar::Serve(settings, [](const server::ServerStatus&, const std::string&) {}));
 }
