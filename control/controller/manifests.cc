@@ -1,18 +1,40 @@
 #include "control/controller/manifests.h"
 
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "control/config/wording.h"
 #include "control/controller/policy_schema.h"
-#include "control/kube/json.h"
 
 namespace outrider::controller {
 namespace {
 
-constexpr char kManifests[] = R"yaml(apiVersion: v1
+constexpr size_t kMaxImageBytes = 512;
+constexpr size_t kMaxTrustDomainBytes = 255;
+
+// The files of k8s/chart/templates, by name. Edit the manifests there: nothing needs regenerating.
+constexpr std::pair<const char*, const char*> kChartTemplates[] = {
+#include "k8s/chart_templates.inc"
+};
+
+// Helm makes the namespace itself, so the chart has none.
+constexpr char kNamespaceTemplate[] = R"yaml(apiVersion: v1
 kind: Namespace
 metadata:
-  name: $NAMESPACE
----
-apiVersion: apiextensions.k8s.io/v1
+  name: "{{ .Release.Namespace }}"
+{{- if eq .Values.capture "cni" }}
+  # The plugin's installer writes to the node's own folders.
+  labels: {pod-security.kubernetes.io/enforce: privileged}
+{{- end }}
+)yaml";
+
+// After a change to this or to api/, run tools/chart to update the chart's copy.
+constexpr char kPolicyResource[] = R"yaml(apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: proxypolicies.outrider.internal
@@ -60,141 +82,76 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: proxypolicies.outrider.internal}
 spec: {policyName: proxypolicies.outrider.internal, validationActions: [Deny]}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata: $METADATA
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: outrider-controller}
-rules:
-# It writes a spec only for `outrider fleet`, and only if the caller may do the same.
-- apiGroups: [outrider.internal]
-  resources: [proxypolicies]
-  verbs: [list, watch, create, patch, delete]
-- {apiGroups: [outrider.internal], resources: [proxypolicies/status], verbs: [update]}
-# A follower passes drains on to the leader.
-- {apiGroups: [outrider.internal], resources: [proxypolicies/drain], verbs: [create]}
-- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
-- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: outrider-controller}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: outrider-controller}
-subjects:
-- {kind: ServiceAccount, name: outrider-controller, namespace: $NAMESPACE}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: $METADATA
-rules:
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [outrider-controller]
-  verbs: [get, update]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: $METADATA
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: outrider-controller}
-subjects:
-- {kind: ServiceAccount, name: outrider-controller, namespace: $NAMESPACE}
----
-# Bind this to those who run `outrider fleet`, in a namespace or in all. A policy can reroute
-# its pods' traffic, so grant it as you would the right to edit their Services.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: outrider-operator}
-rules:
-- apiGroups: [outrider.internal]
-  resources: [proxypolicies]
-  verbs: [get, list, watch, create, update, patch, delete]
-- {apiGroups: [outrider.internal], resources: [proxypolicies/drain], verbs: [create]}
----
-apiVersion: v1
-kind: Service
-metadata: $METADATA
-spec:
-  selector: $LABELS
-  ports:
-  - {name: fleet, port: 7692}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: $METADATA
-spec:
-  maxUnavailable: 1
-  selector: {matchLabels: $LABELS}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: $METADATA
-spec:
-  replicas: 2
-  selector: {matchLabels: $LABELS}
-  template:
-    metadata:
-      labels: $LABELS
-    spec:
-      serviceAccountName: outrider-controller
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
-      topologySpreadConstraints:
-      - maxSkew: 1
-        topologyKey: kubernetes.io/hostname
-        whenUnsatisfiable: ScheduleAnyway
-        labelSelector: {matchLabels: $LABELS}
-      containers:
-      - name: controller
-        image: $IMAGE
-        args:
-        - controller
-        - --listen=:7692
-        - --admin=:7693
-        - --advertise=$(POD_IP)
-        - --namespace=$(POD_NAMESPACE)
-        - --tls-cert=/etc/outrider/tls/tls.crt
-        - --tls-key=/etc/outrider/tls/tls.key
-        - --tls-ca=/etc/outrider/tls/ca.crt
-        env:
-        - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-        - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
-        ports:
-        - {name: fleet, containerPort: 7692}
-        - {name: admin, containerPort: 7693}
-        livenessProbe: {httpGet: {path: /livez, port: admin}, timeoutSeconds: 5}
-        readinessProbe: {httpGet: {path: /readyz, port: admin}, periodSeconds: 2, timeoutSeconds: 5}
-        resources:
-          requests: {cpu: 50m, memory: 128Mi}
-          limits: {memory: 1Gi}
-        securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
-        volumeMounts:
-        - {name: tls, mountPath: /etc/outrider/tls, readOnly: true}
-      volumes:
-      # Yours to make: tls.crt, for the DNS name outrider-controller, with tls.key and ca.crt.
-      - {name: tls, secret: {secretName: outrider-controller-tls}}
 )yaml";
+
+// Does what Helm does, for the part of its language that the templates may use: the values below,
+// and the conditions below, each on a line of its own and not nested.
+std::string RenderTemplate(absl::string_view text, const InstallSettings& settings) {
+  const std::map<absl::string_view, bool> conditions = {
+      {R"({{- if eq .Values.capture "cni" }})", settings.capture == "cni"},
+      {"{{- if .Values.issuerSecret }}", !settings.issuer_secret.empty()},
+      {"{{- end }}", true}};
+  std::string kept;
+  bool is_keeping = true;
+  for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+    if (const auto condition = conditions.find(line); condition != conditions.end()) {
+      is_keeping = condition->second;
+    } else if (is_keeping) {
+      absl::StrAppend(&kept, line, "\n");
+    }
+  }
+  return absl::StrReplaceAll(kept, {{"{{ .Release.Namespace }}", settings.its_namespace},
+                                    {"{{ .Values.image }}", settings.image},
+                                    {"{{ .Values.capture }}", settings.capture},
+                                    {"{{ .Values.trustDomain }}", settings.trust_domain},
+                                    {"{{ .Values.issuerSecret }}", settings.issuer_secret}});
+}
+
+bool IsSpelledWith(const std::string& text, absl::string_view punctuation) {
+  return !text.empty() && std::ranges::all_of(text, [punctuation](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains(punctuation, c);
+  });
+}
 
 }  // namespace
 
-std::string ControllerManifests(const std::string& image, const std::string& its_namespace) {
-  const std::string quoted = kube::FormatJson(its_namespace);
-  return absl::StrReplaceAll(
-      kManifests, {{"$SCHEMA", PolicySchema("        ")},
-                   {"$UNKNOWN_KEYS", UnknownPolicyKeys("      ")},
-                   {"$IMAGE", kube::FormatJson(image)},
-                   {"$NAMESPACE", quoted},
-                   {"$METADATA", "{name: outrider-controller, namespace: " + quoted + "}"},
-                   {"$LABELS", "{app.kubernetes.io/name: outrider-controller}"}});
+// The same rules as k8s/chart/values.schema.json. They leave nothing that YAML would need escaped.
+absl::Status InstallSettings::Validate() const {
+  if (!IsSpelledWith(image, "._:/@-") || !absl::ascii_isalnum(image[0]) ||
+      image.size() > kMaxImageBytes) {
+    return config::Invalid("--image: expected a reference like REGISTRY/NAME:TAG, not ",
+                           config::Quoted(image));
+  }
+  if (capture != "init" && capture != "cni") {
+    return config::Invalid("--capture: must be init or cni, not ", config::Quoted(capture));
+  }
+  if (!IsSpelledWith(trust_domain, "._-") || trust_domain != absl::AsciiStrToLower(trust_domain) ||
+      trust_domain.size() > kMaxTrustDomainBytes) {
+    return config::Invalid("--trust-domain: must be at most ", kMaxTrustDomainBytes,
+                           " lower-case letters, digits, dots, dashes and underscores, not ",
+                           config::Quoted(trust_domain));
+  }
+  if (issuer_secret == "outrider-ca") {
+    return config::Invalid(
+        "--issuer-secret: the controller writes outrider-ca itself; give your Secret another name");
+  }
+  absl::Status status = config::About("--namespace", fleet::ValidateNamespace(its_namespace));
+  if (!issuer_secret.empty()) {
+    status.Update(config::About("--issuer-secret", fleet::ValidateObjectName(issuer_secret)));
+  }
+  return status;
+}
+
+std::string InstallManifests(const InstallSettings& settings) {
+  std::string manifests = RenderTemplate(kNamespaceTemplate, settings);
+  const auto add = [&manifests](const char* name, const std::string& text) {
+    if (!text.empty()) absl::StrAppend(&manifests, "---\n# Source: ", name, "\n", text);
+  };
+  add("proxy-policy.yaml",
+      absl::StrReplaceAll(kPolicyResource, {{"$SCHEMA", PolicySchema("        ")},
+                                            {"$UNKNOWN_KEYS", UnknownPolicyKeys("      ")}}));
+  for (const auto& [name, text] : kChartTemplates) add(name, RenderTemplate(text, settings));
+  return manifests;
 }
 
 }  // namespace outrider::controller

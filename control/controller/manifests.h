@@ -2,10 +2,25 @@
 
 #include <string>
 
+#include "absl/status/status.h"
+#include "control/config/fleet/policy.h"
+#include "control/release.h"
+
 namespace outrider::controller {
 
-// The custom resource, the controller and their RBAC, as YAML documents. `its_namespace` must be
-// a legal name.
-std::string ControllerManifests(const std::string& image, const std::string& its_namespace);
+// The flags of `outrider install`, which are also the Helm chart's values.
+struct InstallSettings {
+  // An error names the flag.
+  absl::Status Validate() const;
+
+  std::string image = kDefaultImage;
+  std::string its_namespace = fleet::kControllerNamespace;
+  std::string capture = "init";
+  std::string trust_domain = "cluster.local";
+  std::string issuer_secret;
+};
+
+// All that the mesh needs, as YAML documents. `settings` must be valid.
+std::string InstallManifests(const InstallSettings& settings);
 
 }  // namespace outrider::controller

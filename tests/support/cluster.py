@@ -80,7 +80,7 @@ class Cluster:
         return network_of(self._pid)
 
 
-def _shared_cluster(tmp_path_factory, name, *flags):
+def shared_cluster(tmp_path_factory, name, *flags):
     """One cluster for all of pytest-xdist's workers: the first starts it and the last ends it."""
     base = tmp_path_factory.getbasetemp()
     directory = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
@@ -104,10 +104,10 @@ def _shared_cluster(tmp_path_factory, name, *flags):
 @pytest.fixture(scope="session")
 def api_cluster(tmp_path_factory):
     """An API server and etcd alone. Other tests share it, so work in a `new_namespace()`."""
-    yield from _shared_cluster(tmp_path_factory, "api-cluster", "--api-only")
+    yield from shared_cluster(tmp_path_factory, "api-cluster", "--api-only")
 
 
 @pytest.fixture(scope="session")
 def node_cluster(tmp_path_factory):
     """A whole cluster, whose node runs pods. It is shared too."""
-    yield from _shared_cluster(tmp_path_factory, "node-cluster")
+    yield from shared_cluster(tmp_path_factory, "node-cluster")

@@ -1,27 +1,12 @@
 import socket
-import subprocess
 
 import pytest
 
-from support import http1, outrider
+from support import http1
 from support.cluster import api_cluster, node_cluster  # noqa: F401
+from support.image import image_archive, release_binary  # noqa: F401
 from support.manifests import IMAGE, dump
 from support.waiting import wait_until
-
-
-@pytest.fixture(scope="session")
-def release_binary():
-    if outrider.is_sanitized():
-        pytest.skip("images and packages hold the binary without sanitizers")
-    return outrider.BINARY
-
-
-@pytest.fixture(scope="session")
-def image_archive(release_binary, tmp_path_factory):
-    path = tmp_path_factory.mktemp("image") / "image.tar"
-    command = ["env", f"OUTRIDER_BINARY={release_binary}", outrider.ROOT / "tools/image"]
-    subprocess.run([*command, IMAGE, path], check=True, stdout=subprocess.DEVNULL)
-    return path
 
 
 class Namespace:

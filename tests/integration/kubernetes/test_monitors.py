@@ -11,7 +11,8 @@ def sidecar_pod():
 
 
 def controller_pod():
-    return pod_of(load(run("install").stdout)[-1])
+    (deployment,) = [each for each in load(run("install").stdout) if each["kind"] == "Deployment"]
+    return pod_of(deployment)
 
 
 @pytest.mark.parametrize("make_pod, admin_port", [(sidecar_pod, 7690), (controller_pod, 7693)])

@@ -1,0 +1,69 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: outrider-controller, namespace: "{{ .Release.Namespace }}"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: outrider-controller}
+rules:
+# It writes a spec only for `outrider fleet`, and only if the caller may do the same.
+- apiGroups: [outrider.internal]
+  resources: [proxypolicies]
+  verbs: [list, watch, create, patch, delete]
+- {apiGroups: [outrider.internal], resources: [proxypolicies/status], verbs: [update]}
+# A follower passes drains on to the leader.
+- {apiGroups: [outrider.internal], resources: [proxypolicies/drain], verbs: [create]}
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+# Discovery.
+- {apiGroups: [""], resources: [pods, services, namespaces, nodes], verbs: [get, list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
+- {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [get, list, watch]}
+# The roots that the mesh trusts. A name limits `create` only in a server-side apply.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [outrider-trust]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [outrider]
+  verbs: [get, list, watch, patch]
+{{- if eq .Values.capture "cni" }}
+# It replaces pods that started before the plugin was in place.
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: outrider-controller}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: outrider-controller}
+subjects:
+- {kind: ServiceAccount, name: outrider-controller, namespace: "{{ .Release.Namespace }}"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: outrider-controller, namespace: "{{ .Release.Namespace }}"}
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [outrider-controller]
+  verbs: [get, update]
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [outrider-ca]
+  verbs: [get, list, watch, update]
+{{- if .Values.issuerSecret }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: ["{{ .Values.issuerSecret }}"]
+  verbs: [get, list, watch]
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: outrider-controller, namespace: "{{ .Release.Namespace }}"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: outrider-controller}
+subjects:
+- {kind: ServiceAccount, name: outrider-controller, namespace: "{{ .Release.Namespace }}"}

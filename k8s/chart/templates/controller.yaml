@@ -1,0 +1,75 @@
+apiVersion: v1
+kind: Service
+metadata: {name: outrider-controller, namespace: "{{ .Release.Namespace }}"}
+spec:
+  selector: {app.kubernetes.io/name: outrider-controller}
+  ports:
+  - {name: fleet, port: 7692}
+  - {name: webhook, port: 443, targetPort: webhook}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: outrider-controller, namespace: "{{ .Release.Namespace }}"}
+spec:
+  maxUnavailable: 1
+  selector: {matchLabels: {app.kubernetes.io/name: outrider-controller}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: outrider-controller, namespace: "{{ .Release.Namespace }}"}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app.kubernetes.io/name: outrider-controller}}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: outrider-controller}
+    spec:
+      serviceAccountName: outrider-controller
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector: {matchLabels: {app.kubernetes.io/name: outrider-controller}}
+      containers:
+      - name: controller
+        image: "{{ .Values.image }}"
+        args:
+        - controller
+        - --listen=:7692
+        - --admin=:7693
+        - --advertise=$(POD_IP)
+        - --namespace=$(POD_NAMESPACE)
+        - --trust-domain={{ .Values.trustDomain }}
+{{- if .Values.issuerSecret }}
+        - --issuer-secret={{ .Values.issuerSecret }}
+{{- end }}
+        # Uncomment these three once the controller has the flags:
+        # - --webhook=:7694
+        # - "--sidecar-image={{ .Values.image }}"
+        # - --capture={{ .Values.capture }}
+        env:
+        - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+        - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+        ports:
+        - {name: fleet, containerPort: 7692}
+        - {name: admin, containerPort: 7693}
+        - {name: webhook, containerPort: 7694}
+        livenessProbe: {httpGet: {path: /livez, port: admin}, timeoutSeconds: 5}
+        readinessProbe: {httpGet: {path: /readyz, port: admin}, periodSeconds: 2, timeoutSeconds: 5}
+        resources:
+          requests: {cpu: 50m, memory: 128Mi}
+          limits: {memory: 1Gi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: tls, mountPath: /etc/outrider/tls, readOnly: true}
+      volumes:
+      # The certificate that sidecars from `inject --controller` trust, if you have made one.
+      - {name: tls, secret: {secretName: outrider-controller-tls, optional: true}}
