@@ -24,6 +24,7 @@ struct ControllerFlags {
                                              .admin_address = ":7693"};
   controller::ClusterSettings kubernetes;
   std::string lease_duration;
+  std::string capture;
 };
 
 void Default(std::string& value, const std::string& otherwise) {
@@ -87,6 +88,14 @@ absl::Status UseCluster(ControllerFlags& flags) {
   return config::About("--namespace", fleet::ValidateNamespace(settings.lease.its_namespace));
 }
 
+absl::Status ReadCaptureFlag(ControllerFlags& flags) {
+  if (flags.capture.empty()) return absl::OkStatus();
+  if (flags.settings.trust_domain.empty()) return config::Invalid("--capture needs --trust-domain");
+  flags.settings.has_cni_plugin = flags.capture == "cni";
+  if (flags.settings.has_cni_plugin || flags.capture == "init") return absl::OkStatus();
+  return config::Invalid("--capture: must be init or cni, not ", config::Quoted(flags.capture));
+}
+
 absl::Status RunController(ControllerFlags& flags) {
   controller::ControllerSettings& settings = flags.settings;
   const rpc::PortSettings& port = settings.port;
@@ -101,6 +110,10 @@ absl::Status RunController(ControllerFlags& flags) {
   }
   if (settings.state_directory.empty()) Default(flags.kubernetes.url, ClusterUrl());
   const bool in_cluster = settings.state_directory.empty() && !flags.kubernetes.url.empty();
+  if (!in_cluster && !settings.trust_domain.empty()) {
+    return config::Invalid("--trust-domain is for a cluster; pass --kubernetes URL and no --state");
+  }
+  if (absl::Status status = ReadCaptureFlag(flags); !status.ok()) return status;
   const absl::Status status = in_cluster ? UseCluster(flags) : UseDirectory(flags);
   return status.ok() ? controller::ServeController(settings) : status;
 }
@@ -137,6 +150,10 @@ void AddControllerCommand(Command& root) {
                   settings.advertised_host);
   command.AddFlag("--tls-ca FILE", "The CA that signs replicas (default: --tls-cert itself)",
                   settings.replica_ca);
+  command.AddFlag("--trust-domain NAME", "Run a mesh, whose identities are in this domain",
+                  settings.trust_domain);
+  command.AddFlag("--capture HOW", "What captures a meshed pod: init (default) or cni",
+                  flags->capture);
 }
 
 }  // namespace outrider

@@ -48,6 +48,11 @@ void LogCall(const char* what, const rollout::PolicySet::Key& key, const Caller&
 Controller::Controller(Gate& gate, rpc::FleetTarget replicas, std::string id, size_t room)
     : gate_(gate), roster_(room), link_(std::move(replicas), std::move(id)) {}
 
+void Controller::StartDiscovery(kube::Api& api, discovery::Discovery::Settings settings) {
+  discovery_ = std::make_unique<discovery::Discovery>(
+      api, std::move(settings), [this] { return has_store_ && store_->leader().is_self; });
+}
+
 void Controller::Start(std::unique_ptr<Store> store) {
   store_ = std::move(store);
   conductor_.emplace(*store_, roster_, link_);
@@ -102,6 +107,7 @@ void Controller::AddMetrics(metrics::Exposition& out) const {
   out.AddGauge(kSynced, {}, set.ok() && store_->synced() ? 1 : 0);
   out.AddCounter(kAssignments, {}, roster_.assignments_sent());
   out.AddCounter(kDenials, {}, gate_.denials());
+  if (discovery_) discovery_->AddMetrics(out);
 }
 
 absl::StatusOr<v1::ListSidecarsResponse> Controller::ListSidecars(const Caller& caller,

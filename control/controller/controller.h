@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "api/fleet.pb.h"
 #include "control/controller/conductor.h"
+#include "control/controller/discovery/discovery.h"
 #include "control/controller/gate.h"
 #include "control/controller/leader_link.h"
 #include "control/controller/rollout/roster.h"
@@ -22,6 +23,9 @@ class Controller {
   // `gate` outlives this. `replicas` and `id` are as for LeaderLink, and `room` as for Roster.
   Controller(Gate& gate, rpc::FleetTarget replicas, std::string id, size_t room);
 
+  // For a mesh, before any call is taken. `api` outlives this.
+  void StartDiscovery(kube::Api& api, discovery::Discovery::Settings settings);
+
   // Begins to serve from `store`, whose observer must call `roster().SetPolicies`. Until then every
   // call is Unavailable.
   void Start(std::unique_ptr<Store> store);
@@ -32,6 +36,8 @@ class Controller {
 
   Gate& gate() { return gate_; }
   rollout::Roster& roster() { return roster_; }
+  // Null without a mesh.
+  discovery::Discovery* discovery() const { return discovery_.get(); }
   bool ready() const { return Policies().ok(); }
   void AddMetrics(metrics::Exposition& out) const;
 
@@ -61,6 +67,7 @@ class Controller {
   std::unique_ptr<Store> store_;
   std::optional<Conductor> conductor_;
   std::atomic<bool> has_store_ = false;  // Set once `store_` and `conductor_` exist.
+  std::unique_ptr<discovery::Discovery> discovery_;
 };
 
 }  // namespace outrider::controller

@@ -1,7 +1,6 @@
 #include "control/controller/fleet_server.h"
 
 #include <chrono>
-#include <functional>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -10,8 +9,9 @@
 #include "control/config/fleet/policy.h"
 #include "control/config/paths.h"
 #include "control/config/wording.h"
-#include "control/controller/fair_queue.h"
-#include "control/controller/stream_watch.h"
+#include "control/controller/desk.h"
+#include "control/controller/discovery_stream.h"
+#include "control/rpc/discovery_messages.h"
 #include "control/rpc/grpc_server.h"
 #include "control/rpc/grpc_setup.h"
 
@@ -33,36 +33,6 @@ constexpr int kIdleMilliseconds = 60'000;
 
 constexpr std::chrono::milliseconds kShutdownGrace{200};
 
-Caller CallerOf(const grpc::ServerContextBase& context) {
-  Caller caller = {.author = rpc::AuthorOf(context)};
-  for (const grpc::string_ref& name : context.auth_context()->GetPeerIdentity()) {
-    caller.names.emplace_back(name.begin(), name.end());
-  }
-  const auto field = context.client_metadata().find("authorization");
-  if (field != context.client_metadata().end()) {
-    caller.token = std::string(absl::StripPrefix(
-        absl::string_view(field->second.data(), field->second.size()), "Bearer "));
-  }
-  return caller;
-}
-
-// What all calls share.
-struct Desk {
-  // Has `work` done away from gRPC's callbacks, which must not block. Each host has a lane for each
-  // `kind` of work.
-  absl::Status Defer(const grpc::ServerContextBase& call, const char* kind,
-                     std::function<void()> work) {
-    const std::string peer = rpc::PeerOf(call);
-    if (queue.Add(peer.substr(0, peer.rfind(':') + 1) + kind, std::move(work))) return {};
-    return absl::ResourceExhaustedError("too many calls from this address are waiting");
-  }
-
-  Controller& controller;
-  rpc::GrpcServer& server;
-  StreamWatch streams;
-  FairQueue queue;
-};
-
 // One sidecar's stream. It has at most one write under way and one waiting, whatever the sidecar
 // does, so a slow sidecar delays no other. It deletes itself.
 class SidecarStream final : public grpc::ServerGenericBidiReactor, private rollout::Roster::Link {
@@ -76,25 +46,29 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private rollo
  private:
   // May wait for Kubernetes.
   void Admit() {
-    if (context_.IsCancelled()) return End(absl::CancelledError());
-    rpc::PeerStanding standing = desk_.server.StandingOf(context_);
-    if (const absl::Status status = standing.Check(); !status.ok()) return End(status);
-    absl::StatusOr<Gate::SidecarIdentity> identity =
-        controller_.gate().AdmitSidecar(CallerOf(context_));
+    absl::StatusOr<Gate::SidecarIdentity> identity = desk_.AdmitStream(context_);
     if (!identity.ok()) return End(identity.status());
     identity_ = *std::move(identity);
-    desk_.streams.Add(context_, std::move(standing));
     StartRead(&received_);
   }
 
   void End(const absl::Status& status) {
     desk_.streams.Remove(context_);
+    following_.reset();
     if (number_) controller_.roster().Leave(*number_);
     std::unique_lock lock(mutex_);
     ending_ = status;
     if (writing_) return;
     lock.unlock();
     Finish(rpc::ToGrpc(status));
+  }
+
+  // Nothing if the sidecar is not a meshed pod's, and so has the labels that it reports.
+  absl::StatusOr<std::optional<discovery::Labels>> MeshedPodsLabels() const {
+    if (controller_.discovery() == nullptr || identity_.pod_uid.empty()) {
+      return std::optional<discovery::Labels>();
+    }
+    return controller_.discovery()->labels().LabelsOf(PodOf(identity_));
   }
 
   absl::Status Join(v1::Sidecar report) {
@@ -105,9 +79,16 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private rollo
     if (!config::IsName(report.instance_id()))
       status.Update(config::Invalid("instance_id: is missing or malformed"));
     if (!status.ok()) return status;
+    const absl::StatusOr<std::optional<discovery::Labels>> labels = MeshedPodsLabels();
+    if (!labels.ok()) return labels.status();
+    if (*labels) *report.mutable_labels() = {(*labels)->begin(), (*labels)->end()};
     const absl::StatusOr<uint64_t> number = controller_.roster().Join(*this, std::move(report));
     if (!number.ok()) return number.status();
     number_ = *number;
+    if (*labels) {
+      following_.emplace(controller_.discovery()->labels(), PodOf(identity_),
+                         [this](const auto& now) { controller_.roster().Relabel(*number_, now); });
+    }
     desk_.server.Vouch(context_);
     return absl::OkStatus();
   }
@@ -163,6 +144,7 @@ class SidecarStream final : public grpc::ServerGenericBidiReactor, private rollo
   Gate::SidecarIdentity identity_;
   grpc::ByteBuffer received_;
   std::optional<uint64_t> number_;
+  std::optional<discovery::LabelFeed::Following> following_;
 
   std::mutex mutex_;
   grpc::ByteBuffer sending_;
@@ -237,6 +219,7 @@ grpc::ServerGenericBidiReactor* TakeCall(Desk& desk, grpc::GenericCallbackServer
       {"RollBackPolicy", Answer<v1::RollBackPolicyRequest, &Controller::RollBackPolicy>},
       {"Relay", Answer<v1::RelayRequest, &Controller::Relay>}};
   absl::string_view wanted = call.method();
+  if (wanted == rpc::kDiscoverMethod) return NewDiscoveryStream(desk, call);
   if (!absl::ConsumePrefix(&wanted, absl::StrCat("/", kServiceName, "/"))) return nullptr;
   if (wanted == "Subscribe") return new SidecarStream(desk, call);
   for (const auto& [name, method] : kMethods) {

@@ -21,10 +21,10 @@ std::string NamespaceIn(const std::string& name) {
   return fits ? parts[4] : "";
 }
 
-// The pod that a service account's token is bound to, or empty.
-std::string PodNameOf(const kube::User& user) {
-  const auto names = user.extra.find("authentication.kubernetes.io/pod-name");
-  return names == user.extra.end() || names->second.empty() ? "" : names->second.front();
+// What a service account's token says of the pod that it is bound to, or empty.
+std::string PodFieldOf(const kube::User& user, const char* field) {
+  const auto values = user.extra.find(absl::StrCat("authentication.kubernetes.io/pod-", field));
+  return values == user.extra.end() || values->second.empty() ? "" : values->second.front();
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitSidecar(const Caller& caller) {
     return Deny(caller,
                 absl::PermissionDeniedError("a sidecar's token must be a service account's"));
   }
-  return SidecarIdentity{parts[2], PodNameOf(*user)};
+  return SidecarIdentity{parts[2], PodFieldOf(*user, "name"), PodFieldOf(*user, "uid")};
 }
 
 absl::Status Gate::Authorize(const kube::User& user, const kube::Access& access) {

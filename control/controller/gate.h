@@ -39,6 +39,7 @@ class Gate {
   struct SidecarIdentity {
     std::string its_namespace;
     std::string name;
+    std::string pod_uid;
   };
 
   // Something done to `proxypolicies`, in RBAC's terms.

@@ -6,7 +6,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "control/config/fleet/message_json.h"
 #include "control/config/fleet/policy.h"
@@ -28,12 +27,6 @@ std::string CollectionOf(const rollout::PolicySet::Key& key) {
 
 std::string PathOf(const rollout::PolicySet::Key& key) {
   return CollectionOf(key) + "/" + key.second;
-}
-
-// Within one kind of resource, versions are numbers that rise (KEP-5504).
-uint64_t ToVersion(const std::string& resource_version) {
-  uint64_t version = 0;
-  return absl::SimpleAtoi(resource_version, &version) ? version : 0;
 }
 
 absl::StatusOr<v1::Policy> ToPolicy(const kube::Json& object) {
@@ -81,14 +74,15 @@ void KubernetesStore::OnUpdate(const PolicyInformer::Update& update) {
     const auto found = update.objects.find(key);
     changes[key] = found == update.objects.end() ? nullptr : found->second;
   }
-  const uint64_t version = ToVersion(update.version);
+  const uint64_t version = kube::VersionNumber(update.version);
   const std::shared_ptr<const rollout::PolicySet> before = current();
   Publish(before ? before->With(changes, version) : rollout::PolicySet().With(changes, version));
 }
 
 absl::StatusOr<kube::Json> KubernetesStore::Write(const kube::Api::Request& request) {
   absl::StatusOr<kube::Json> written = api_.Call(request);
-  if (written.ok()) AwaitVersion(ToVersion(kube::ResourceVersionOf(*written)), kEchoTimeout);
+  if (written.ok())
+    AwaitVersion(kube::VersionNumber(kube::ResourceVersionOf(*written)), kEchoTimeout);
   return written;
 }
 

@@ -42,6 +42,9 @@ class AdminRequest final : public admin::BodilessHandler {
       stream_.Close();
     };
     if (path == "/livez") return reply(200, "live\n");
+    if (path == "/readyz" && controller_.discovery() && !controller_.discovery()->ready()) {
+      return reply(503, absl::StrCat("not ready: ", discovery::kUnreadCluster, "\n"));
+    }
     if (path == "/readyz" && controller_.ready()) return reply(200, "ready\n");
     if (path == "/readyz") return reply(503, "not ready: the policies have not been read\n");
     if (path != "/metrics") return reply(404, "try /metrics, /livez or /readyz\n");
@@ -113,6 +116,10 @@ absl::Status RunReplica(const ControllerSettings& settings) {
   const std::string id = process::NewRandomId();
   Gate gate({.is_open = !uses_tls, .operators = settings.operators}, api.get());
   Controller controller(gate, std::move(replicas), id, descriptors - 2 * strangers);
+  if (!settings.trust_domain.empty()) {
+    controller.StartDiscovery(
+        *api, {settings.trust_domain, settings.has_cni_plugin ? settings.lease.its_namespace : ""});
+  }
   const auto admin = admin::LocalServer::Start(
       "admin", *admin_address, kMaxAdminConnections, [&](IoContext&, Stream& stream) {
         return std::make_unique<AdminRequest>(controller, stream);

@@ -31,6 +31,10 @@ struct ControllerSettings {
   kube::Lease::Settings lease;
   std::string advertised_host;
   std::string replica_ca;
+
+  // In a cluster. There is a mesh if there is a trust domain.
+  std::string trust_domain;
+  bool has_cni_plugin = false;
 };
 
 // Runs one replica of the controller, and returns at SIGTERM or SIGINT.

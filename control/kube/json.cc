@@ -1,5 +1,7 @@
 #include "control/kube/json.h"
 
+#include "absl/strings/numbers.h"
+
 namespace outrider::kube {
 namespace {
 
@@ -77,6 +79,11 @@ Json& MakeField(Json& json, FieldPath path) {
 
 const std::string& ResourceVersionOf(const Json& object) {
   return TextAt(object, {"metadata", "resourceVersion"});
+}
+
+uint64_t VersionNumber(const std::string& resource_version) {
+  uint64_t version = 0;
+  return absl::SimpleAtoi(resource_version, &version) ? version : 0;
 }
 
 }  // namespace outrider::kube

@@ -45,4 +45,7 @@ Json& MakeField(Json& json, FieldPath path);
 // An object's or a list's `resourceVersion`.
 const std::string& ResourceVersionOf(const Json& object);
 
+// Within one kind of resource, versions are numbers that rise (KEP-5504). Zero for any other text.
+uint64_t VersionNumber(const std::string& resource_version);
+
 }  // namespace outrider::kube

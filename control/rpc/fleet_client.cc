@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "api/discovery.grpc.pb.h"
 #include "api/fleet.grpc.pb.h"
 #include "control/process/sleep.h"
 #include "control/rpc/grpc_setup.h"
@@ -55,6 +56,32 @@ struct FleetClient::Channel {
     return response;
   }
 
+  // With a `reviewer`, the stream ends once the controller's certificate is no longer trusted.
+  template <typename Open, typename Sent, typename Received>
+  absl::Status Converse(Open open, tls::ChainReviewer* reviewer, const std::stop_token& stop,
+                        absl::FunctionRef<void(Conversation<Sent, Received>)> converse) const {
+    grpc::ClientContext context;
+    Prepare(context);
+    const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
+    const auto stream = open(&context);
+    std::optional<ControllerWatch> watch;
+    const auto receive = [&](Received& message) {
+      if (!stream->Read(&message)) return false;
+      if (reviewer != nullptr && !watch) watch.emplace(*reviewer, context);
+      return true;
+    };
+    // A failed write shows as the end of the reads.
+    const auto send = [&](const Sent& message) { stream->Write(message); };
+    converse({receive, send});
+    const grpc::Status status = stream->Finish();
+    if (watch && watch->distrusted()) {
+      return absl::UnavailableError(
+          "the controller's certificate has expired, or its CA is no longer trusted");
+    }
+    if (status.ok()) return absl::UnavailableError("the controller ended the stream");
+    return Explain(status, context);
+  }
+
   void Prepare(grpc::ClientContext& context) const {
     context.AddMetadata(kUserMetadataKey, settings.target.user);
     if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
@@ -91,6 +118,7 @@ struct FleetClient::Channel {
   const FleetTarget settings;
   const std::string token;
   FleetStub stub;
+  v1::DiscoveryService::Stub discovery;
 };
 
 absl::StatusOr<std::unique_ptr<FleetClient>> FleetClient::Create(const FleetTarget& target) {
@@ -109,8 +137,8 @@ absl::StatusOr<std::unique_ptr<FleetClient>> FleetClient::Create(const FleetTarg
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   const auto channel = OpenChannel(target.target, arguments);
   if (!channel.ok()) return channel.status();
-  return std::unique_ptr<FleetClient>(
-      new FleetClient(std::unique_ptr<Channel>(new Channel{target, *token, FleetStub(*channel)})));
+  return std::unique_ptr<FleetClient>(new FleetClient(std::unique_ptr<Channel>(
+      new Channel{target, *token, FleetStub(*channel), v1::DiscoveryService::Stub(*channel)})));
 }
 
 FleetClient::FleetClient(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}
@@ -118,32 +146,22 @@ FleetClient::FleetClient(std::unique_ptr<Channel> channel) : channel_(std::move(
 FleetClient::~FleetClient() = default;
 
 absl::Status FleetClient::Subscribe(const std::stop_token& stop,
-                                    absl::FunctionRef<void(Receiver, Sender)> converse) {
+                                    absl::FunctionRef<void(FleetStream)> converse) {
+  const auto open = [this](auto* context) { return channel_->stub.Subscribe(context); };
+  // A sidecar has this stream for as long as it has any, so no other needs to be watched.
   std::unique_ptr<tls::ChainReviewer> reviewer;
   if (const std::string& ca = channel_->settings.target.tls.ca; !ca.empty()) {
     auto started = tls::ChainReviewer::Start(ca, tls::ChainReviewer::Peers::kServers);
     if (!started.ok()) return started.status();
     reviewer = *std::move(started);
   }
-  grpc::ClientContext context;
-  channel_->Prepare(context);
-  const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
-  const auto stream = channel_->stub.Subscribe(&context);
-  std::optional<ControllerWatch> watch;
-  const auto receive = [&](v1::SidecarCommand& command) {
-    if (!stream->Read(&command)) return false;
-    if (reviewer && !watch) watch.emplace(*reviewer, context);
-    return true;
-  };
-  // A failed write shows as the end of the reads.
-  converse(receive, [&](const v1::Sidecar& state) { stream->Write(state); });
-  const grpc::Status status = stream->Finish();
-  if (watch && watch->distrusted()) {
-    return absl::UnavailableError(
-        "the controller's certificate has expired, or its CA is no longer trusted");
-  }
-  if (status.ok()) return absl::UnavailableError("the controller ended the stream");
-  return channel_->Explain(status, context);
+  return channel_->Converse(open, reviewer.get(), stop, converse);
+}
+
+absl::Status FleetClient::Discover(const std::stop_token& stop,
+                                   absl::FunctionRef<void(DiscoveryStream)> converse) {
+  const auto open = [this](auto* context) { return channel_->discovery.Discover(context); };
+  return channel_->Converse(open, /*reviewer=*/nullptr, stop, converse);
 }
 
 absl::StatusOr<v1::ListSidecarsResponse> FleetClient::Call(const v1::ListSidecarsRequest& request) {

@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "api/discovery.pb.h"
 #include "api/fleet.pb.h"
 #include "control/rpc/control_client.h"
 
@@ -25,26 +26,34 @@ inline constexpr int kPingTimeoutMilliseconds = 4'000;
 struct FleetTarget {
   ControlTarget target;
   std::string token_file;
-  std::chrono::seconds timeout{30};  // Of each call but Subscribe.
+  std::chrono::seconds timeout{30};  // Of each call that is not a stream.
 };
 
-// Blocking calls to a FleetService, from any thread. A controller that cannot be reached is
-// Unavailable, with a message that says why in plain words.
+// Blocking calls to a controller over one connection, from any thread. A controller that cannot be
+// reached is Unavailable, with a message that says why in plain words.
 class FleetClient {
  public:
-  // Waits for a command. False once the stream has ended.
-  using Receiver = absl::FunctionRef<bool(v1::SidecarCommand&)>;
-  // May be called while another thread is in the Receiver.
-  using Sender = absl::FunctionRef<void(const v1::Sidecar&)>;
+  // One end of a stream.
+  template <typename Sent, typename Received>
+  struct Conversation {
+    // Waits for a message. False once the stream has ended.
+    absl::FunctionRef<bool(Received&)> receive;
+    // May be called while another thread is in `receive`.
+    absl::FunctionRef<void(const Sent&)> send;
+  };
+  using FleetStream = Conversation<v1::Sidecar, v1::SidecarCommand>;
+  using DiscoveryStream = Conversation<v1::DiscoveryRequest, v1::DiscoveryUpdate>;
 
   // Reads the TLS files and the token, once.
   static absl::StatusOr<std::unique_ptr<FleetClient>> Create(const FleetTarget& target);
   ~FleetClient();
 
-  // Opens a stream and runs `converse`, which must receive until the stream ends. `stop` ends it.
-  // Returns why the stream ended.
+  // Each opens a stream and runs `converse`, which must receive until the stream ends. `stop` ends
+  // it. Returns why the stream ended.
   absl::Status Subscribe(const std::stop_token& stop,
-                         absl::FunctionRef<void(Receiver, Sender)> converse);
+                         absl::FunctionRef<void(FleetStream)> converse);
+  absl::Status Discover(const std::stop_token& stop,
+                        absl::FunctionRef<void(DiscoveryStream)> converse);
 
   absl::StatusOr<v1::ListSidecarsResponse> Call(const v1::ListSidecarsRequest& request);
   absl::StatusOr<v1::OrderSidecarsResponse> Call(const v1::OrderSidecarsRequest& request);

@@ -89,7 +89,8 @@ absl::Status RunProxy(
   Log(Severity::kInfo, "started",
       {{"release", kRelease}, {"workers", std::to_string(status.workers)}});
   std::optional<Subscription> subscription;
-  if (settings.fleet) subscription.emplace(*settings.fleet, **server, config, api);
+  if (settings.fleet)
+    subscription.emplace(*settings.fleet, settings.mesh.has_value(), **server, config, api);
   malloc_trim(0);  // Reading a large config leaves much of the heap free.
   on_serving(status, (*control)->address());
   return DrainToExit(**server, api, FollowFileUntilStop(settings, **server, config));

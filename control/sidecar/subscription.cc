@@ -12,10 +12,11 @@
 
 namespace outrider::sidecar {
 
-Subscription::Subscription(SubscriptionSettings settings, server::Server& server,
+Subscription::Subscription(SubscriptionSettings settings, bool is_meshed, server::Server& server,
                            LiveConfig& config, ControlApi& api)
     : controller_(std::move(settings.controller)),
       agent_(std::move(settings.enrolment), server, config, api),
+      feed_(is_meshed ? std::optional(DirectoryFeed(server)) : std::nullopt),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Subscription::Run(const std::stop_token& stop) {
@@ -26,6 +27,7 @@ void Subscription::Run(const std::stop_token& stop) {
     const absl::Status status = Follow(stop);
     if (stop.stop_requested()) return;
     if (status != failure_) agent_.NoteAbsence(status);
+    if (feed_) feed_->NoteAbsence(status);
     // A stream that is ended as soon as it opens must not bring the next one any sooner.
     if (failure_.ok() && std::chrono::steady_clock::now() - began > std::chrono::seconds(1)) {
       backoff.Reset();
@@ -39,30 +41,43 @@ absl::Status Subscription::Follow(const std::stop_token& stop) {
   const absl::StatusOr<std::unique_ptr<rpc::FleetClient>> client =
       rpc::FleetClient::Create(controller_);
   if (!client.ok()) return client.status();
-  return (*client)->Subscribe(
-      stop, [this](rpc::FleetClient::Receiver receive, rpc::FleetClient::Sender send) {
-        std::mutex mutex;
-        const auto report = [&](bool wanted) {
-          if (const std::optional<v1::Sidecar> state = agent_.TakeReport(wanted)) send(*state);
-        };
-        report(/*wanted=*/true);
-        const std::jthread ticker([&](const std::stop_token& ended) {
-          while (process::SleepFor(Agent::kTick, ended)) {
-            const std::lock_guard lock(mutex);
-            agent_.Observe();
-            report(/*wanted=*/false);
-          }
-        });
-        bool is_first = true;
-        for (v1::SidecarCommand command; receive(command);) {
-          const std::lock_guard lock(mutex);
-          agent_.Handle(command);
-          report(/*wanted=*/false);
-          if (!std::exchange(is_first, false)) continue;
-          failure_ = absl::OkStatus();
-          Log(Severity::kInfo, "subscribed", {{"controller", controller_.target.address}});
-        }
-      });
+  if (!feed_) return FollowPolicies(**client, stop);
+  std::stop_source ended;
+  const std::stop_callback relay(stop, [&ended] { ended.request_stop(); });
+  absl::Status first_failure;
+  const auto end = [&](absl::Status status) {
+    if (ended.request_stop()) first_failure = std::move(status);
+  };
+  std::thread discovery([&] { end(feed_->Follow(**client, ended.get_token())); });
+  end(FollowPolicies(**client, ended.get_token()));
+  discovery.join();
+  return first_failure;
+}
+
+absl::Status Subscription::FollowPolicies(rpc::FleetClient& client, const std::stop_token& stop) {
+  return client.Subscribe(stop, [this](rpc::FleetClient::FleetStream stream) {
+    std::mutex mutex;
+    const auto report = [&](bool wanted) {
+      if (const std::optional<v1::Sidecar> state = agent_.TakeReport(wanted)) stream.send(*state);
+    };
+    report(/*wanted=*/true);
+    const std::jthread ticker([&](const std::stop_token& ended) {
+      while (process::SleepFor(Agent::kTick, ended)) {
+        const std::lock_guard lock(mutex);
+        agent_.Observe();
+        report(/*wanted=*/false);
+      }
+    });
+    bool is_first = true;
+    for (v1::SidecarCommand command; stream.receive(command);) {
+      const std::lock_guard lock(mutex);
+      agent_.Handle(command);
+      report(/*wanted=*/false);
+      if (!std::exchange(is_first, false)) continue;
+      failure_ = absl::OkStatus();
+      Log(Severity::kInfo, "subscribed", {{"controller", controller_.target.address}});
+    }
+  });
 }
 
 }  // namespace outrider::sidecar

@@ -45,6 +45,18 @@ void Roster::Update(uint64_t stream, v1::Sidecar sidecar) {
   sidecar.set_instance_id(member.sidecar->instance_id());
   sidecar.set_name(member.sidecar->name());
   sidecar.set_namespace_(member.sidecar->namespace_());
+  if (member.is_relabelled) *sidecar.mutable_labels() = member.sidecar->labels();
+  member.sidecar = std::make_shared<const v1::Sidecar>(std::move(sidecar));
+  Supply(member);
+}
+
+void Roster::Relabel(uint64_t stream,
+                     const std::vector<std::pair<std::string, std::string>>& labels) {
+  const std::lock_guard lock(mutex_);
+  Member& member = members_.at(stream);
+  v1::Sidecar sidecar = *member.sidecar;
+  *sidecar.mutable_labels() = {labels.begin(), labels.end()};
+  member.is_relabelled = true;
   member.sidecar = std::make_shared<const v1::Sidecar>(std::move(sidecar));
   Supply(member);
 }

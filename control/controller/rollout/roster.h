@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -51,6 +52,8 @@ class Roster {
   // Returns the stream's number. `link` is used until `Leave`.
   absl::StatusOr<uint64_t> Join(Link& link, v1::Sidecar sidecar);
   void Update(uint64_t stream, v1::Sidecar sidecar);
+  // Gives the sidecar these labels, whatever it reports from now on.
+  void Relabel(uint64_t stream, const std::vector<std::pair<std::string, std::string>>& labels);
   void Leave(uint64_t stream);
 
   // The sidecars that are connected to this replica.
@@ -74,6 +77,7 @@ class Roster {
   struct Member {
     Link* link;
     std::shared_ptr<const v1::Sidecar> sidecar;
+    bool is_relabelled = false;
 
     // Of the last assignment.
     bool is_supplied = false;

@@ -1,0 +1,49 @@
+#include "control/controller/discovery/discovery.h"
+
+namespace outrider::controller::discovery {
+namespace {
+
+constexpr metrics::Family kSynced = {"outrider_controller_discovery_synced",
+                                     "1 while this replica hears of changes to that kind."};
+
+// As kube-proxy does, it leaves out those of headless Services.
+constexpr char kSlices[] =
+    "/apis/discovery.k8s.io/v1/endpointslices?labelSelector=%21service.kubernetes.io%2Fheadless";
+
+constexpr char kNoServiceCidrs[] =
+    "there is no ServiceCIDR before Kubernetes 1.33; taking the range from Services' addresses";
+
+}  // namespace
+
+Discovery::Discovery(kube::Api& api, Settings settings, std::function<bool()> leads)
+    : hub_(std::move(settings.trust_domain), {}),
+      repairer_(settings.plugin_namespace.empty()
+                    ? nullptr
+                    : std::make_unique<Repairer>(api, settings.plugin_namespace, std::move(leads))),
+      cidrs_(api, {"/apis/networking.k8s.io/v1/servicecidrs", "servicecidrs", kNoServiceCidrs},
+             [this](const auto& changes) { hub_.Apply(changes); }),
+      services_(api, {.path = "/api/v1/services", .plural = "services"},
+                [this](const auto& changes) { hub_.Apply(changes); }),
+      slices_(api, {.path = kSlices, .plural = "endpointslices"},
+              [this](const auto& changes) { hub_.Apply(changes); }),
+      pods_(api, {.path = "/api/v1/pods", .plural = "pods"},
+            [this](const auto& changes) { OnPods(changes); }),
+      nodes_(api, {.path = "/api/v1/nodes", .plural = "nodes"},
+             [this](const auto& changes) { hub_.Apply(changes); }) {}
+
+void Discovery::OnPods(const Changes<Pod>& changes) {
+  labels_.Apply(changes);
+  if (repairer_) repairer_->Apply(changes);
+  hub_.Apply(changes);
+}
+
+void Discovery::AddMetrics(metrics::Exposition& out) const {
+  hub_.AddMetrics(out);
+  if (repairer_) repairer_->AddMetrics(out);
+  out.AddGauge(kSynced, {{"kind", "services"}}, services_.synced() ? 1 : 0);
+  out.AddGauge(kSynced, {{"kind", "endpointslices"}}, slices_.synced() ? 1 : 0);
+  out.AddGauge(kSynced, {{"kind", "pods"}}, pods_.synced() ? 1 : 0);
+  out.AddGauge(kSynced, {{"kind", "nodes"}}, nodes_.synced() ? 1 : 0);
+}
+
+}  // namespace outrider::controller::discovery

@@ -1,0 +1,316 @@
+#include "control/controller/discovery/hub.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "control/rpc/discovery_messages.h"
+#include "proxy/log/log.h"
+
+namespace outrider::controller::discovery {
+namespace {
+
+constexpr metrics::Family kStreams = {"outrider_controller_discovery_streams",
+                                      "Sidecars' discovery streams at this replica."};
+constexpr metrics::Family kAddresses = {"outrider_controller_discovery_addresses",
+                                        "Different addresses that those streams follow."};
+constexpr metrics::Family kFollows = {"outrider_controller_discovery_follows",
+                                      "Addresses followed, once for each stream that does."};
+constexpr metrics::Family kObjects = {"outrider_controller_discovery_objects",
+                                      "Kubernetes objects in this replica's cache."};
+constexpr metrics::Family kNetworks = {"outrider_controller_discovery_networks",
+                                       "Networks that sidecars are told to ask about."};
+constexpr metrics::Family kQuestions = {"outrider_controller_discovery_questions_total",
+                                        "Addresses that sidecars have asked about."};
+constexpr metrics::Family kUpdates = {"outrider_controller_discovery_updates_total",
+                                      "Messages sent on discovery streams."};
+constexpr metrics::Family kUpdateBytes = {"outrider_controller_discovery_update_bytes_total",
+                                          "The size of those messages."};
+constexpr metrics::Family kRefusals = {"outrider_controller_discovery_refusals_total",
+                                       "Streams refused or ended for a limit or a bad request."};
+
+constexpr size_t kKindsNeeded = 4;
+
+std::string NameOf(const PodReference& pod) { return pod.key.first + "/" + pod.key.second; }
+
+Encoded EncodeNetworks(const std::vector<Network>& networks) {
+  v1::DiscoveryUpdate update;
+  *update.mutable_networks() = rpc::WriteNetworks(networks);
+  return std::make_shared<const std::string>(update.SerializeAsString());
+}
+
+Encoded EncodeReasonToWait(const Pod& pod) {
+  v1::DiscoveryUpdate update;
+  if (pod.is_on_host_network) {
+    update.set_withheld("this pod has hostNetwork, so it cannot be meshed");
+  } else if (pod.has_finished) {
+    update.set_withheld("the API server says that this pod has finished");
+  } else {
+    update.set_withheld("the kubelet has not yet told the API server this pod's address");
+  }
+  return std::make_shared<const std::string>(update.SerializeAsString());
+}
+
+}  // namespace
+
+absl::Status UnseenPod(const PodReference& pod) {
+  return absl::UnavailableError(
+      absl::StrCat("this replica has not seen the pod ", NameOf(pod), " that the token is for"));
+}
+
+Hub::Hub(std::string trust_domain, Limits limits)
+    : limits_(limits),
+      topics_(catalog_, std::move(trust_domain)),
+      encoded_networks_(EncodeNetworks({})) {}
+
+void Hub::Apply(const Changes<Service>& changes) {
+  std::unique_lock lock(mutex_);
+  Catalog::Touched touched;
+  bool has_grown = false;
+  for (const auto& [key, service] : changes.objects) {
+    catalog_.Put(key, service, touched);
+    if (service && coverage_.Add(*service)) has_grown = true;
+  }
+  read_.insert(Kind::kServices);
+  version_.set_services(changes.version);
+  newest_.set_services(changes.newest);
+  if (has_grown) PublishNetworks();
+  Refresh(touched);
+  Deliver(lock);
+}
+
+void Hub::Apply(const Changes<EndpointSlice>& changes) {
+  std::unique_lock lock(mutex_);
+  Catalog::Touched touched;
+  for (const auto& [key, slice] : changes.objects) catalog_.Put(key, slice, touched);
+  read_.insert(Kind::kSlices);
+  version_.set_endpoint_slices(changes.version);
+  newest_.set_endpoint_slices(changes.newest);
+  Refresh(touched);
+  Deliver(lock);
+}
+
+void Hub::Apply(const Changes<Pod>& changes) {
+  std::unique_lock lock(mutex_);
+  Catalog::Touched touched;
+  bool has_grown = false;
+  for (const auto& [key, pod] : changes.objects) {
+    catalog_.Put(key, pod, touched);
+    if (pod && coverage_.Add(*pod)) has_grown = true;
+  }
+  read_.insert(Kind::kPods);
+  version_.set_pods(changes.version);
+  newest_.set_pods(changes.newest);
+  // A pod's peers hear of it before its own sidecar is let to serve.
+  if (has_grown) PublishNetworks();
+  Refresh(touched);
+  for (const auto& [key, pod] : changes.objects) {
+    const auto [first, last] = subscribers_by_pod_.equal_range(key);
+    for (auto entry = first; entry != last; ++entry) Review(*entry->second);
+  }
+  Deliver(lock);
+}
+
+void Hub::Apply(const Changes<Node>& changes) {
+  std::unique_lock lock(mutex_);
+  for (const auto& [key, node] : changes.objects) catalog_.Put(key, node);
+  read_.insert(Kind::kNodes);
+  if (changes.objects.empty()) return;
+  for (auto& [stream, subscriber] : subscribers_) {
+    const Locality& locality = subscriber.locality;
+    if (catalog_.ZoneOf(locality.node) != locality.zone) Review(subscriber);
+  }
+  Deliver(lock);
+}
+
+void Hub::Apply(const Changes<ServiceCidr>& changes) {
+  if (changes.objects.empty()) return;
+  std::unique_lock lock(mutex_);
+  for (const auto& [key, cidr] : changes.objects) coverage_.Put(key, cidr.get());
+  for (const auto& [key, service] : catalog_.services()) coverage_.Add(*service);
+  PublishNetworks();
+  Deliver(lock);
+}
+
+bool Hub::ready() const {
+  const std::lock_guard lock(mutex_);
+  return IsReady();
+}
+
+bool Hub::IsReady() const { return read_.size() == kKindsNeeded; }
+
+absl::Status Hub::CheckJoin(const PodReference& pod, const v1::ClusterVersion& seen) const {
+  if (!IsReady()) return absl::UnavailableError(kUnreadCluster);
+  if (version_.services() < seen.services() || version_.pods() < seen.pods() ||
+      version_.endpoint_slices() < seen.endpoint_slices()) {
+    return absl::UnavailableError("this replica has seen less of the cluster than the last one");
+  }
+  const Pod* known = catalog_.PodNamed(pod.key);
+  if (known == nullptr || known->uid != pod.uid) return UnseenPod(pod);
+  if (subscribers_by_pod_.count(pod.key) >= limits_.streams_per_pod) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the pod ", NameOf(pod), " has ", limits_.streams_per_pod, " discovery streams already"));
+  }
+  if (subscribers_.size() >= limits_.streams) {
+    return absl::ResourceExhaustedError(absl::StrCat("this replica has ", limits_.streams,
+                                                     " discovery streams; run more replicas"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> Hub::Join(std::shared_ptr<Link> link, const PodReference& pod,
+                                   const v1::ClusterVersion& seen) {
+  const std::lock_guard lock(mutex_);
+  if (absl::Status status = CheckJoin(pod, seen); !status.ok()) {
+    if (!absl::IsUnavailable(status)) ++refusals_;
+    return status;
+  }
+  Subscriber& subscriber = subscribers_[++last_stream_];
+  subscriber.link = std::move(link);
+  subscriber.pod = pod;
+  subscribers_by_pod_.emplace(pod.key, &subscriber);
+  Review(subscriber);
+  return last_stream_;
+}
+
+void Hub::Handle(uint64_t stream, const v1::DiscoveryRequest& request) {
+  std::unique_lock lock(mutex_);
+  Subscriber& subscriber = subscribers_.at(stream);
+  if (!subscriber.ending.ok()) return;
+  if (absl::Status status = Answer(subscriber, request); !status.ok()) {
+    End(subscriber, std::move(status));
+  }
+  while (topics_.follow_count() > limits_.addresses) {
+    const auto count = [](const auto& entry) { return entry.second.addresses.size(); };
+    End(std::ranges::max_element(subscribers_, {}, count)->second,
+        absl::ResourceExhaustedError(
+            absl::StrCat("this replica's sidecars follow over ", limits_.addresses,
+                         " addresses, and this one follows the most; run more replicas")));
+  }
+  if (!subscriber.mailbox.empty()) Rouse(subscriber);
+  Deliver(lock);
+}
+
+absl::Status Hub::Answer(Subscriber& subscriber, const v1::DiscoveryRequest& request) {
+  const int count = request.asked_size() + request.dropped_size();
+  if (count > rpc::kMaxAddressesPerRequest) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a request may have ", rpc::kMaxAddressesPerRequest, " addresses"));
+  }
+  if (count > 0 && !subscriber.has_networks) {
+    return absl::FailedPreconditionError("a sidecar must wait for its networks before it asks");
+  }
+  for (const v1::SocketAddress& message : request.dropped()) {
+    if (const auto address = rpc::ReadAddress(message)) topics_.Drop(subscriber, *address);
+  }
+  for (const v1::SocketAddress& message : request.asked()) {
+    const std::optional<PeerAddress> address = rpc::ReadAddress(message);
+    if (!address) {
+      return absl::InvalidArgumentError("an address needs 4 or 16 bytes, and a port up to 65535");
+    }
+    ++questions_;
+    topics_.Follow(subscriber, *address);
+  }
+  if (subscriber.addresses.size() <= limits_.addresses_per_stream) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("a sidecar may follow ", limits_.addresses_per_stream, " addresses"));
+}
+
+absl::StatusOr<std::string> Hub::Take(uint64_t stream) {
+  const std::lock_guard lock(mutex_);
+  Subscriber& subscriber = subscribers_.at(stream);
+  if (!subscriber.ending.ok()) return subscriber.ending;
+  subscriber.is_awake = !subscriber.mailbox.empty();
+  if (!subscriber.is_awake) return std::string();
+  std::string message = subscriber.mailbox.Take();
+  v1::DiscoveryUpdate rest;
+  *rest.mutable_version() = newest_;
+  rest.AppendToString(&message);
+  ++updates_;
+  update_bytes_ += message.size();
+  return message;
+}
+
+void Hub::Leave(uint64_t stream) {
+  const std::lock_guard lock(mutex_);
+  Subscriber& subscriber = subscribers_.at(stream);
+  topics_.DropAll(subscriber);
+  auto entry = subscribers_by_pod_.lower_bound(subscriber.pod.key);
+  while (entry->second != &subscriber) ++entry;
+  subscribers_by_pod_.erase(entry);
+  subscribers_.erase(stream);
+}
+
+void Hub::Refresh(const Catalog::Touched& touched) {
+  for (const Ip& ip : touched) {
+    topics_.Refresh(ip, [this](Follower& follower) { Rouse(static_cast<Subscriber&>(follower)); });
+  }
+}
+
+void Hub::PublishNetworks() {
+  std::vector<Network> networks = coverage_.Networks();
+  if (networks == networks_) return;
+  networks_ = std::move(networks);
+  encoded_networks_ = EncodeNetworks(networks_);
+  for (auto& [stream, subscriber] : subscribers_) {
+    if (!subscriber.has_networks) continue;
+    subscriber.mailbox.PutNotice(encoded_networks_);
+    Rouse(subscriber);
+  }
+}
+
+// Brings the subscriber up to date with its own pod. One whose pod has gone carries on as it was.
+void Hub::Review(Subscriber& subscriber) {
+  const Pod* pod = catalog_.PodNamed(subscriber.pod.key);
+  if (pod == nullptr || pod->uid != subscriber.pod.uid) return;
+  if (!subscriber.has_networks) {
+    subscriber.has_networks = !pod->ips.empty();
+    subscriber.mailbox.PutNotice(subscriber.has_networks ? encoded_networks_
+                                                         : EncodeReasonToWait(*pod));
+  }
+  if (Locality now = {pod->node, catalog_.ZoneOf(pod->node)}; now != subscriber.locality) {
+    subscriber.locality = std::move(now);
+    for (const PeerAddress& address : subscriber.addresses) topics_.Follow(subscriber, address);
+  }
+  if (!subscriber.mailbox.empty()) Rouse(subscriber);
+}
+
+void Hub::End(Subscriber& subscriber, absl::Status why) {
+  ++refusals_;
+  LogThrottled(Severity::kWarning, "ending a discovery stream",
+               {{"pod", NameOf(subscriber.pod)}, {"error", std::string(why.message())}});
+  topics_.DropAll(subscriber);
+  subscriber.ending = std::move(why);
+  Rouse(subscriber);
+}
+
+void Hub::Rouse(Subscriber& subscriber) {
+  if (!std::exchange(subscriber.is_awake, true)) roused_.push_back(subscriber.link);
+}
+
+void Hub::Deliver(std::unique_lock<std::mutex>& lock) {
+  const std::vector<std::shared_ptr<Link>> roused = std::exchange(roused_, {});
+  lock.unlock();
+  for (const std::shared_ptr<Link>& link : roused) link->Wake();
+}
+
+void Hub::AddMetrics(metrics::Exposition& out) const {
+  const std::lock_guard lock(mutex_);
+  const auto waiting = std::ranges::count_if(
+      subscribers_, [](const auto& entry) { return !entry.second.has_networks; });
+  out.AddGauge(kStreams, {{"state", "waiting"}}, waiting);
+  out.AddGauge(kStreams, {{"state", "served"}}, subscribers_.size() - waiting);
+  out.AddGauge(kAddresses, {}, topics_.size());
+  out.AddGauge(kFollows, {}, topics_.follow_count());
+  out.AddGauge(kObjects, {{"kind", "services"}}, catalog_.services().size());
+  out.AddGauge(kObjects, {{"kind", "endpointslices"}}, catalog_.slice_count());
+  out.AddGauge(kObjects, {{"kind", "pods"}}, catalog_.pod_count());
+  out.AddGauge(kNetworks, {}, networks_.size());
+  out.AddCounter(kQuestions, {}, questions_);
+  out.AddCounter(kUpdates, {}, updates_);
+  out.AddCounter(kUpdateBytes, {}, update_bytes_);
+  out.AddCounter(kRefusals, {}, refusals_);
+}
+
+}  // namespace outrider::controller::discovery

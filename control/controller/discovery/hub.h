@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "api/discovery.pb.h"
+#include "control/controller/discovery/catalog.h"
+#include "control/controller/discovery/changes.h"
+#include "control/controller/discovery/coverage.h"
+#include "control/controller/discovery/topics.h"
+#include "metrics/exposition.h"
+
+namespace outrider::controller::discovery {
+
+inline constexpr char kUnreadCluster[] =
+    "this replica has not read the cluster's Services, EndpointSlices, Pods and Nodes yet";
+
+// Unavailable: the replica is behind the API server, and another may not be.
+absl::Status UnseenPod(const PodReference& pod);
+
+// Takes the cluster's changes and sidecars' questions, and keeps each sidecar's mailbox filled. It
+// does no I/O. Any thread may call.
+class Hub {
+ public:
+  // One sidecar's stream.
+  class Link {
+   public:
+    virtual ~Link() = default;
+
+    // There is something to `Take`. It is called with no lock held, and not again until `Take` has
+    // returned nothing. It must not block.
+    virtual void Wake() = 0;
+  };
+
+  struct Limits {
+    size_t streams = 20'000;
+    size_t streams_per_pod = 8;            // A broken stream lingers until it has missed a ping.
+    size_t addresses_per_stream = 20'000;  // As mesh::Directory::kMaxAddresses.
+    size_t addresses = 1'000'000;  // Beyond this, the stream that follows the most is ended.
+  };
+
+  Hub(std::string trust_domain, Limits limits);
+
+  void Apply(const Changes<Service>& changes);
+  void Apply(const Changes<EndpointSlice>& changes);
+  void Apply(const Changes<Pod>& changes);
+  void Apply(const Changes<Node>& changes);
+  void Apply(const Changes<ServiceCidr>& changes);
+
+  // Whether it has had each kind but the last, which an older API server lacks.
+  bool ready() const;
+
+  // Returns the stream's number, for the three calls below. There is something to `Take` at once.
+  absl::StatusOr<uint64_t> Join(std::shared_ptr<Link> link, const PodReference& pod,
+                                const v1::ClusterVersion& seen);
+  void Handle(uint64_t stream, const v1::DiscoveryRequest& request);
+  // The next DiscoveryUpdate, serialized; or nothing; or the error that is to end the stream.
+  absl::StatusOr<std::string> Take(uint64_t stream);
+  void Leave(uint64_t stream);
+
+  void AddMetrics(metrics::Exposition& out) const;
+
+ private:
+  enum class Kind : uint8_t { kServices, kSlices, kPods, kNodes };
+
+  struct Subscriber : Follower {
+    std::shared_ptr<Link> link;
+    PodReference pod;
+    bool has_networks = false;
+    bool is_awake = true;
+    absl::Status ending;
+  };
+
+  // These need `mutex_`.
+  bool IsReady() const;
+  absl::Status CheckJoin(const PodReference& pod, const v1::ClusterVersion& seen) const;
+  absl::Status Answer(Subscriber& subscriber, const v1::DiscoveryRequest& request);
+  void Refresh(const Catalog::Touched& touched);
+  void PublishNetworks();
+  void Review(Subscriber& subscriber);
+  void End(Subscriber& subscriber, absl::Status why);
+  void Rouse(Subscriber& subscriber);
+
+  // Unlocks, and wakes those that were roused.
+  void Deliver(std::unique_lock<std::mutex>& lock);
+
+  const Limits limits_;
+
+  mutable std::mutex mutex_;
+  Catalog catalog_;
+  Topics topics_;
+  Coverage coverage_;
+  std::vector<Network> networks_;
+  Encoded encoded_networks_;
+
+  std::set<Kind> read_;
+  v1::ClusterVersion version_;  // As in Changes.
+  v1::ClusterVersion newest_;
+
+  std::map<uint64_t, Subscriber> subscribers_;
+  std::multimap<ObjectKey, Subscriber*> subscribers_by_pod_;
+  std::vector<std::shared_ptr<Link>> roused_;
+  uint64_t last_stream_ = 0;
+
+  uint64_t questions_ = 0;
+  uint64_t updates_ = 0;
+  uint64_t update_bytes_ = 0;
+  uint64_t refusals_ = 0;
+};
+
+}  // namespace outrider::controller::discovery

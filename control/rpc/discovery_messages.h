@@ -1,0 +1,30 @@
+// The messages of api/discovery.proto as plain data, and back.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "api/discovery.pb.h"
+#include "proxy/config/address.h"
+#include "proxy/config/ip.h"
+#include "proxy/config/mesh.h"
+
+namespace outrider::rpc {
+
+inline constexpr char kDiscoverMethod[] = "/outrider.v1.DiscoveryService/Discover";
+
+// Those asked about and those dropped, together.
+inline constexpr int kMaxAddressesPerRequest = 256;
+
+v1::SocketAddress WriteAddress(const PeerAddress& address);
+std::optional<PeerAddress> ReadAddress(const v1::SocketAddress& message);
+
+// Reading leaves out a prefix or an endpoint that is malformed.
+v1::Networks WriteNetworks(const std::vector<Network>& networks);
+std::vector<Network> ReadNetworks(const v1::Networks& message);
+
+v1::Answer WriteAnswer(const PeerAddress& address, const mesh::Destination& destination);
+mesh::Destination ReadDestination(const v1::Answer& message);
+
+}  // namespace outrider::rpc

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <stop_token>
+
+#include "absl/status/status.h"
+#include "api/discovery.pb.h"
+#include "control/rpc/fleet_client.h"
+#include "proxy/server/server.h"
+
+namespace outrider::sidecar {
+
+// A meshed sidecar's side of discovery: it takes the directory's questions to the controller, and
+// brings back the answers. It outlasts streams. For one thread at a time.
+class DirectoryFeed {
+ public:
+  // For this long after a stream has ended, no replica is accepted that has seen less of the
+  // cluster. After that any is, since versions fall when etcd is restored from a backup.
+  static constexpr std::chrono::seconds kInsistence{30};
+
+  // `server` is meshed, and outlives this.
+  explicit DirectoryFeed(server::Server& server) : server_(server) {}
+
+  // Runs one stream, and returns why it ended. Each begins by asking anew about every address.
+  absl::Status Follow(rpc::FleetClient& client, const std::stop_token& stop);
+
+  // Says why there is no stream, if the server still waits for its first.
+  void NoteAbsence(const absl::Status& cause);
+
+ private:
+  void Converse(rpc::FleetClient::DiscoveryStream stream);
+  void Adopt(const v1::DiscoveryUpdate& update);
+
+  server::Server& server_;
+  v1::ClusterVersion seen_;
+};
+
+}  // namespace outrider::sidecar
