@@ -22,6 +22,7 @@ struct ListenerConfig {
   std::optional<tls::ServerSettings> tls;
   bool outbound = false;
   bool tcp = false;                        // Then it has one route, which forwards.
+  bool captured = false;                   // Its connections go where their clients meant them to.
   std::vector<std::string> allowed_peers;  // Who may call, whatever the route. Empty admits all.
   std::vector<RouteConfig> routes;
 };

@@ -42,7 +42,7 @@ struct RouteConfig {
   std::string method;
   std::vector<Header> headers;
 
-  // Exactly one of these.
+  // Exactly one of these; or, on a captured listener, none for the original destination.
   std::vector<BackendRef> backends;
   std::optional<files::Settings> files;
   std::optional<Redirect> redirect;

@@ -22,6 +22,11 @@ struct Destination {
   EndpointUrl url;
   std::shared_ptr<tls::ClientCredentials> tls;  // For https.
   std::string server_name;
+  // If it is another sidecar: the SNI that tells it so. It is then called with `tls` whatever the
+  // scheme, and `server_name` is its SPIFFE ID.
+  std::string mesh_mark;
+
+  bool meshed() const { return !mesh_mark.empty(); }
 };
 
 // One place where an application listens, and what is known of its health. All workers share it,

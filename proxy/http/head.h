@@ -49,6 +49,11 @@ class Head {
     uint16_t status = 0;  // Zero in a request.
     HttpVersion version = HttpVersion::k11;
     bool accepts_trailers = false;
+    // An HTTP/1 request that is to go on as it was sent. It keeps its hop-by-hop fields and its
+    // version, and the last two members are for it alone.
+    bool verbatim = false;
+    bool closes = false;  // It tells its server to close the connection.
+    Span origin;          // The scheme and authority that its target began with, if any.
   };
 
   // An empty head from this thread's free list.

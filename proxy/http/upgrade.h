@@ -18,6 +18,10 @@ bool MayOfferUpgrade(std::string_view protocols);
 
 bool IsWebSocket(const Head& head);
 
+// A verbatim CONNECT takes the same form. It offers this, and the 200 that opens its tunnel is a
+// 101.
+inline constexpr std::string_view kConnectUpgrade = "CONNECT";
+
 // The Sec-WebSocket-Accept that answers a Sec-WebSocket-Key (RFC 6455 §4.2.2).
 std::string WebSocketAccept(std::string_view key);
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "proxy/buffer/free_list.h"
+#include "proxy/http/upgrade.h"
 #include "proxy/http1/message_stream.h"
 #include "proxy/tunnel/byte_connections.h"
 
@@ -21,6 +22,9 @@ constexpr Duration kWatchPeriod = std::chrono::milliseconds(100);
 // Whoever closes first keeps the port in TIME_WAIT, so an application that will close goes first.
 constexpr Duration kCloseTimeout = std::chrono::seconds(1);
 
+// A connection to a sidecar has cost a handshake, and loses no request if the peer closes first.
+constexpr Duration kSidecarIdleTimeout = std::chrono::minutes(5);
+
 }  // namespace
 
 class ClientConnection::Call final : public MessageStream, public FreeListed<Call> {
@@ -32,8 +36,11 @@ class ClientConnection::Call final : public MessageStream, public FreeListed<Cal
 
   void SendHead(const Head& head, bool end) override {
     if (head.method() == "HEAD") reader_.ExpectNoBody();
-    if (!head.upgrade().empty()) reader_.AllowSwitch();
-    keep_alive_ = connection_.IdleTimeout() > Duration::zero();
+    if (!head.upgrade().empty()) {
+      head.method() == kConnectUpgrade ? reader_.AllowTunnel() : reader_.AllowSwitch();
+    }
+    keep_alive_ = connection_.peer_ == Peer::kSidecar ||
+                  (connection_.IdleTimeout() > Duration::zero() && !head.control().closes);
     has_body_ = !end;
     writer_.WriteRequest(head, end, keep_alive_, transport_.output());
     Flush();
@@ -107,13 +114,14 @@ class ClientConnection::Call final : public MessageStream, public FreeListed<Cal
 };
 
 ClientConnection::ClientConnection(Transport& transport, Owner& owner, ReuseRecord& record,
-                                   Reuse reuse)
+                                   Reuse reuse, Peer peer)
     : transport_(transport),
       owner_(owner),
       record_(record),
       timer_(transport.io().loop.timers(), Callback::To<&ClientConnection::OnTimeout>(this)),
       idle_since_(transport.io().loop.now()),
-      reuse_(reuse) {
+      reuse_(reuse),
+      peer_(peer) {
   transport_.SetHandler(*this, Protocol::kHttp1);
   Enter(State::kIdle);
 }
@@ -197,6 +205,11 @@ void ClientConnection::OnPeerClosed() {
   if (transport_.error() == EPROTO) {
     return call_->Fail({ErrorType::kTlsProtocolError, 502, transport_.tls()->fault().text});
   }
+  // A sidecar answers every request that it has begun to read, before it closes in good order.
+  if (peer_ == Peer::kSidecar && silent && transport_.input_ended() && !call_->half_closed()) {
+    return call_->Fail(Failure::Terminated("the peer's sidecar closed an idle connection",
+                                           Failure::Reach::kNotProcessed));
+  }
   call_->Fail(Failure::ApplicationLost(call_->answered(), /*reused=*/served_ > 0));
 }
 
@@ -234,14 +247,17 @@ void ClientConnection::Deliver() {
 
 Duration ClientConnection::IdleTimeout() const {
   const Options& options = transport_.io().options;
-  return reuse_ == Reuse::kShared ? options.http1.upstream_idle_timeout : options.http.idle_timeout;
+  if (reuse_ != Reuse::kShared) return options.http.idle_timeout;
+  return peer_ == Peer::kSidecar ? kSidecarIdleTimeout : options.http1.upstream_idle_timeout;
 }
 
 void ClientConnection::Enter(State state) {
   state_ = state;
   Duration timeout = state == State::kWatched ? kWatchPeriod : kCloseTimeout;
   if (state == State::kIdle) {
-    timeout = served_ == 0 ? kUnusedTimeout : std::min(IdleTimeout(), announced_idle_limit_);
+    timeout = served_ == 0 && peer_ == Peer::kApplication
+                  ? kUnusedTimeout
+                  : std::min(IdleTimeout(), announced_idle_limit_);
   }
   timer_.Set(idle_since_ + timeout);
 }

@@ -20,8 +20,11 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
     kWhileChallenged,  // The same, but only until a response is something other than a challenge.
   };
 
+  // Another sidecar serves it in `ServerConnection::Manner::kRelayed`.
+  enum class Peer : bool { kApplication, kSidecar };
+
   // Becomes the handler of `transport`, which is open. It, `owner` and `record` outlive this.
-  ClientConnection(Transport& transport, Owner& owner, ReuseRecord& record, Reuse reuse);
+  ClientConnection(Transport& transport, Owner& owner, ReuseRecord& record, Reuse reuse, Peer peer);
   ~ClientConnection() override;
 
   bool CanOpenStream() const override;
@@ -70,6 +73,7 @@ class ClientConnection final : public outrider::ClientConnection, private Transp
   Duration announced_idle_limit_ = Duration::max();
   uint64_t served_ = 0;
   const Reuse reuse_;
+  const Peer peer_;
   State state_ = State::kIdle;
   bool overtaken_ = false;  // The last answer came before the application had all of its request.
   bool retiring_ = false;

@@ -115,8 +115,11 @@ void HeadParser::ParseRequestLine(std::string_view line) {
   head_->control().method = head_->SpanOf(method);
   if (!IsTarget(target)) return Fail("the target is empty, or has a space or a control character");
   if (!ParseVersion(line.substr(last + 1))) return;
-  if (method == "CONNECT") return Fail("CONNECT is not supported", 501);
-  ParseTarget(target);
+  if (method != "CONNECT") return ParseTarget(target);
+  if (!head_->control().verbatim) return Fail("CONNECT is not supported", 501);
+  if (!IsAuthority(target)) return Fail("the target of CONNECT is not a host and a port");
+  head_->control().target = head_->SpanOf(target);
+  head_->control().upgrade = head_->control().method;
 }
 
 // §3.2.
@@ -126,6 +129,7 @@ void HeadParser::ParseTarget(std::string_view target) {
     control.target = head_->SpanOf(target);
     return;
   }
+  const std::string_view whole = target;
   if (!TakePrefix(target, "http://") && !TakePrefix(target, "https://")) {
     return Fail("the target is neither a path nor an http URL");
   }
@@ -134,6 +138,7 @@ void HeadParser::ParseTarget(std::string_view target) {
   absolute_target_ = true;
   control.authority = head_->SpanOf(authority);
   const Head::Span rest = head_->SpanOf(target.substr(authority.size()));
+  if (control.verbatim) control.origin = head_->SpanOf(whole.substr(0, whole.size() - rest.size));
   if (head_->View(rest).starts_with('/')) {
     control.target = rest;
     return;
@@ -188,7 +193,7 @@ void HeadParser::ParseField(std::string_view line) {
 void HeadParser::FinishHead() {
   ReadFraming();
   if (kind_ == MessageKind::kRequest) ReadHost();
-  if (head_->Has(FieldId::kUpgrade)) ReadUpgrade();
+  if (head_->Has(FieldId::kUpgrade) && head_->upgrade().empty()) ReadUpgrade();
   ReadConnectionFields();
 }
 
@@ -199,11 +204,13 @@ void HeadParser::ReadUpgrade() {
   const std::string_view protocols = head.Value(FieldId::kUpgrade);
   const bool asks = kind_ == MessageKind::kRequest && head.control().version == HttpVersion::k11 &&
                     HasElement(head, FieldId::kConnection, "upgrade");
-  if (asks ? MayOfferUpgrade(protocols) : head.status() == 101 || head.status() == 426) {
+  const bool passes_h2c = head.control().verbatim && EqualsIgnoringCase(protocols, "h2c");
+  if (asks ? passes_h2c || MayOfferUpgrade(protocols)
+           : head.status() == 101 || head.status() == 426) {
     head_->control().upgrade = head.SpanOf(protocols);
   }
   // RFC 7540 §3.2.
-  if (asks && ListContains(protocols, "h2c") &&
+  if (asks && !head.control().verbatim && ListContains(protocols, "h2c") &&
       std::ranges::count(head.fields(), FieldId::kHttp2Settings, &Head::Field::id) == 1) {
     envelope_.h2c_settings = head.SpanOf(head.Value(FieldId::kHttp2Settings));
   }
@@ -281,6 +288,10 @@ void HeadParser::ReadConnectionFields() {
   });
   head_->control().accepts_trailers = HasElement(head, FieldId::kTe, "trailers");
 
+  if (head.control().verbatim) {
+    head_->control().closes = !envelope_.keep_alive;
+    return;
+  }
   head_->RemoveIf([&](const Head::Field& field) {
     if (IsHopByHop(field.id)) return true;
     // Naming these must not change how the next hop frames or routes the message.

@@ -34,6 +34,9 @@ class HeadParser {
   // Returns how many of `bytes` it took: all, unless the section has ended or failed.
   size_t Feed(std::string_view bytes, HeadLimits limits);
 
+  // Before the first bytes of a request: see `Head::Control::verbatim`.
+  void KeepVerbatim() { head_->control().verbatim = true; }
+
   State state() const { return state_; }
   size_t held() const { return head_ ? head_->stored_size() : 0; }
   // After kFailed.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proxy/http/status.h"
+#include "proxy/http/upgrade.h"
 
 namespace outrider::http1 {
 
@@ -42,6 +43,13 @@ MessageReader::Event MessageReader::ReadSection(Chain& input, HeadLimits limits)
 MessageReader::Event MessageReader::BeginBody() {
   envelope_ = parser_.envelope();
   const std::optional<uint64_t> length = head_->control().content_length;
+  // A server that frames its 200 has taken CONNECT for any other method, and would read what came
+  // through the tunnel as requests that nobody has checked (RFC 9110 §9.3.6).
+  if (may_tunnel_ && head_->status() == 200 && !length && !envelope_.chunked) {
+    head_->control().status = 101;
+    head_->control().upgrade = head_->Store(kConnectUpgrade);
+    return Finish(Type::kHead);
+  }
   if (head_->interim()) {
     if (head_->status() == 101) {
       if (may_switch_) return Finish(Type::kHead);

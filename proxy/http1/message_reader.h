@@ -30,6 +30,10 @@ class MessageReader {
 
   // For the response to a request for an upgrade: a 101 then ends the message.
   void AllowSwitch() { may_switch_ = true; }
+  // For the response to a CONNECT: see kConnectUpgrade.
+  void AllowTunnel() { may_tunnel_ = true; }
+  // For a request: see `Head::Control::verbatim`.
+  void KeepVerbatim() { parser_.KeepVerbatim(); }
 
   // Consumes the framing up to the next event. `ended` says that no more input will come.
   Event Next(Chain& input, bool ended, HeadLimits limits);
@@ -73,6 +77,7 @@ class MessageReader {
   State state_ = State::kHead;
   bool no_body_ = false;
   bool may_switch_ = false;
+  bool may_tunnel_ = false;
   uint64_t remaining_ = 0;
   HeadParser parser_;
   ChunkFraming chunk_;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "proxy/http/status.h"
+#include "proxy/http/upgrade.h"
 
 namespace outrider::http1 {
 namespace {
@@ -80,9 +81,29 @@ void WriteFields(const Head& head, bool with_length, Cursor& cursor) {
       cursor << name << ": " << (host ? head.authority() : head.View(field.value)) << kLineEnd;
     }
   }
-  if (!head.upgrade().empty()) {
+  if (!head.upgrade().empty() && head.upgrade() != kConnectUpgrade) {
     cursor << "Connection: Upgrade\r\nUpgrade: " << head.upgrade() << kLineEnd;
   }
+}
+
+// The framing is written once and plainly, in the place of the first field that spoke of it, so
+// that the application cannot read it otherwise than we have.
+void WriteVerbatimRequest(const Head& head, Cursor& cursor) {
+  const Head::Control& control = head.control();
+  cursor << head.method() << " " << head.View(control.origin) << head.target()
+         << (control.version == HttpVersion::k10 ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n");
+  bool framed = false;
+  for (const Head::Field& field : head.fields()) {
+    const std::string_view name = head.View(field.name);
+    if (field.id != FieldId::kContentLength && field.id != FieldId::kTransferEncoding) {
+      cursor << name << ": " << head.View(field.value) << kLineEnd;
+    } else if (!std::exchange(framed, true)) {
+      cursor << name << ": ";
+      control.content_length ? cursor << *control.content_length : cursor << "chunked";
+      cursor << kLineEnd;
+    }
+  }
+  cursor << kLineEnd;
 }
 
 // HTTP/2 allows trailers after a body of declared length; here they need chunks.
@@ -103,6 +124,7 @@ void MessageWriter::WriteRequest(const Head& head, bool end, bool keep_alive, Ch
   framing_ = sized || end ? Framing::kSized : Framing::kChunked;
   done_ = end;
   Serialize(head, out, [&](Cursor& cursor) {
+    if (head.control().verbatim) return WriteVerbatimRequest(head, cursor);
     cursor << head.method() << " " << head.target() << " HTTP/1.1\r\n";
     if (!head.Has(FieldId::kHost)) cursor << "Host: " << head.authority() << kLineEnd;
     WriteFields(head, sized, cursor);
@@ -123,7 +145,8 @@ void MessageWriter::WriteRequest(const Head& head, bool end, bool keep_alive, Ch
 void MessageWriter::WriteResponse(const Head& head, bool end, bool keep_alive, Asker asker,
                                   Chain& out) {
   const bool old_client = asker.version == HttpVersion::k10;
-  if (head.interim() && old_client) return;  // RFC 9110 §15.2.
+  const bool opens_tunnel = head.upgrade() == kConnectUpgrade;
+  if (head.interim() && old_client && !opens_tunnel) return;  // RFC 9110 §15.2.
   bool with_length = !head.interim() && head.status() != 204;
   std::string_view framing_line;
   if (IsBodiless(head.status(), asker.head_request)) {
@@ -143,9 +166,9 @@ void MessageWriter::WriteResponse(const Head& head, bool end, bool keep_alive, A
   done_ = end;
   Serialize(head, out, [&](Cursor& cursor) {
     const bool own_reason = head.control().reason.size > 0;
-    cursor << kStatusLineStart.substr(std::exchange(ahead_, 0)) << head.status() << " "
-           << (own_reason ? head.View(head.control().reason) : ReasonPhrase(head.status()))
-           << kLineEnd;
+    const uint16_t status = opens_tunnel ? 200 : head.status();
+    cursor << kStatusLineStart.substr(std::exchange(ahead_, 0)) << status << " "
+           << (own_reason ? head.View(head.control().reason) : ReasonPhrase(status)) << kLineEnd;
     WriteFields(head, with_length, cursor);
     cursor << framing_line;
     if (begun() && (!keep_alive || ends_with_close())) {

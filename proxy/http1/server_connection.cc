@@ -37,7 +37,9 @@ void DropEmptyLines(Chain& input) {
 class ServerConnection::Request final : public MessageStream, public FreeListed<Request> {
  public:
   explicit Request(ServerConnection& connection)
-      : MessageStream(connection.transport_, MessageKind::kRequest), connection_(connection) {}
+      : MessageStream(connection.transport_, MessageKind::kRequest), connection_(connection) {
+    if (connection.manner_ != Manner::kProxy) reader_.KeepVerbatim();
+  }
 
   void SendHead(const Head& head, bool end) override {
     if (head.status() == 100) awaits_continue_ = false;
@@ -106,10 +108,11 @@ class ServerConnection::Request final : public MessageStream, public FreeListed<
       closed_ = true;
       return;
     }
-    keep_alive_ = envelope.keep_alive;
+    const bool relayed = connection_.manner_ == Manner::kRelayed;
+    keep_alive_ = relayed || envelope.keep_alive;
     awaits_continue_ = head->ExpectsContinue();
     offers_upgrade_ = !head->upgrade().empty();
-    asker_ = {head->control().version, head->method() == "HEAD"};
+    asker_ = {relayed ? HttpVersion::k11 : head->control().version, head->method() == "HEAD"};
     Accept();
     handler_->OnHead(std::move(head), end);
   }
@@ -130,10 +133,11 @@ class ServerConnection::Request final : public MessageStream, public FreeListed<
   bool offers_upgrade_ = false;
 };
 
-ServerConnection::ServerConnection(Transport& transport, Host& host)
+ServerConnection::ServerConnection(Transport& transport, Host& host, Manner manner)
     : transport_(transport),
       host_(host),
-      timer_(transport.io().loop.timers(), Callback::To<&ServerConnection::OnTimeout>(this)) {
+      timer_(transport.io().loop.timers(), Callback::To<&ServerConnection::OnTimeout>(this)),
+      manner_(manner) {
   transport_.SetHandler(*this, Protocol::kHttp1);
   WaitForRequest();
 }

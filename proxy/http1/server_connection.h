@@ -14,6 +14,15 @@ namespace outrider::http1 {
 // Serves a client's HTTP/1 requests, one after another.
 class ServerConnection final : public outrider::ServerConnection, private Transport::Handler {
  public:
+  // How its requests are read.
+  enum class Manner : uint8_t {
+    kProxy,
+    kVerbatim,  // See `Head::Control::verbatim`.
+    // The same, from another sidecar. What a request says of its connection is meant for the
+    // application, so this one persists and speaks HTTP/1.1 regardless.
+    kRelayed,
+  };
+
   class Host : public outrider::ServerConnection::Host {
    public:
     // A request without a body asks for `Upgrade: h2c`, with these HTTP2-Settings. A host that
@@ -28,7 +37,7 @@ class ServerConnection final : public outrider::ServerConnection, private Transp
   };
 
   // Becomes the handler of `transport`, which outlives it, and reads what that already holds.
-  ServerConnection(Transport& transport, Host& host);
+  ServerConnection(Transport& transport, Host& host, Manner manner = Manner::kProxy);
   ~ServerConnection() override;
 
   // Answers with `failure` in place of a first request, and closes.
@@ -67,6 +76,7 @@ class ServerConnection final : public outrider::ServerConnection, private Transp
   std::unique_ptr<Request> request_;  // From its first byte until both messages are over.
   Timer timer_;
   MonotonicTime idle_since_;
+  const Manner manner_;
   DrainStage drain_stage_ = DrainStage::kNone;
 };
 

@@ -7,11 +7,13 @@
 #include "proxy/http/upgrade.h"
 #include "proxy/http2/server_connection.h"
 #include "proxy/listener/frontend.h"
+#include "proxy/listener/inbound_opening.h"
+#include "proxy/listener/outbound_opening.h"
 #include "proxy/listener/protocol_detector.h"
 #include "proxy/log/log.h"
+#include "proxy/mesh/guarded_tunnels.h"
 #include "proxy/pipeline/caller_guard.h"
 #include "proxy/pipeline/exchange.h"
-#include "proxy/pipeline/tcp_flow.h"
 #include "proxy/tunnel/byte_connections.h"
 #include "proxy/websocket/session.h"
 
@@ -22,10 +24,19 @@ namespace {
 constexpr Duration kCutGrace = std::chrono::milliseconds(250);
 constexpr Duration kEvictionGrace = std::chrono::milliseconds(1);
 
+// How long a captured connection of bytes keeps the application from being told to stop.
+constexpr Duration kOpaqueDrainTime = std::chrono::seconds(2);
+
 // From 90% to 110% of `age`, so that connections opened together do not all end together.
 Duration WithJitter(Duration age, uint64_t id) {
   const auto thousandth = static_cast<int64_t>((id * 0x9e3779b97f4a7c15 >> 32) % 201);
   return age / 1000 * (900 + thousandth);
+}
+
+// The sidecar at the server's end follows the frames of a captured WebSocket, and one is enough.
+bool IsFollowedWebSocket(const Identity& listener, const Head* response) {
+  return response != nullptr && IsWebSocket(*response) &&
+         !(listener.captured && listener.outbound());
 }
 
 }  // namespace
@@ -57,6 +68,8 @@ Downstream::Extras& Downstream::extras() {
   return *extras_;
 }
 
+bool Downstream::captured() const { return frontend_.identity().captured; }
+
 ConnectionInfo Downstream::Describe() const {
   return {.id = id_,
           .peer = peer_.ToString(),
@@ -83,9 +96,13 @@ void Downstream::ReviewTrust() {
     LogThrottled(Severity::kInfo, "closing a connection whose certificate is no longer trusted",
                  {{"peer", peer_.ToString()}});
     transport_.Reset();
-  } else if (!closing_gently_ && transport_.tls()->TrustEndsSoon()) {
+  } else if (!closing_gently_ && !captured() && transport_.tls()->TrustEndsSoon()) {
     CloseGently();
   }
+}
+
+void Downstream::ExtendTrust(const tls::Proof& proof) {
+  if (transport_.open() && transport_.tls() != nullptr) transport_.tls()->Extend(proof);
 }
 
 void Downstream::ResetUnlessAdmitted(const pipeline::RouteTable& terms) {
@@ -135,20 +152,36 @@ void Downstream::Speak(Protocol protocol) {
   if (protocol == Protocol::kHttp2) {
     OnSwitched(std::make_unique<http2::ServerConnection>(transport_, host));
   } else {
-    OnSwitched(std::make_unique<http1::ServerConnection>(transport_, host));
+    using enum http1::ServerConnection::Manner;
+    const auto manner = relayed_ ? kRelayed : captured() ? kVerbatim : kProxy;
+    OnSwitched(std::make_unique<http1::ServerConnection>(transport_, host, manner));
   }
   Advance();
 }
 
-void Downstream::SpeakTcp(const Address& local) {
+void Downstream::SpeakTcp(const Address& local) { BeginTcpFlow().Connect(local); }
+
+void Downstream::BeginCaptured(const std::optional<PeerAddress>& original) {
+  if (!original || frontend_.context().awaits_policies) return transport_.Reset();
+  std::unique_ptr<CapturedOpening> owned;
+  if (frontend_.identity().outbound()) {
+    owned = std::make_unique<OutboundOpening>(*this);
+  } else {
+    owned = std::make_unique<InboundOpening>(*this);
+  }
+  CapturedOpening& opening = *owned;
+  protocol_ = std::move(owned);
+  opening.Begin(*original);
+}
+
+pipeline::TcpFlow& Downstream::BeginTcpFlow() {
   auto connection = std::make_unique<ByteServerConnection>(transport_, static_cast<Host&>(*this));
   auto owned = BeginFlow<pipeline::TcpFlow>(*connection);
   pipeline::TcpFlow& flow = *owned;
   extras().tcp_flow = std::move(owned);
-  protocol_ = std::move(connection);
-  detecting_ = false;
+  OnSwitched(std::move(connection));
   SetTimer();
-  flow.Connect(local);
+  return flow;
 }
 
 bool Downstream::UpgradeToHttp2(HeadPtr& request, std::string_view settings) {
@@ -185,7 +218,11 @@ std::unique_ptr<Kind> Downstream::BeginFlow(Stream& stream) {
 pipeline::ConnectionFacts Downstream::facts() const {
   const tls::Session* tls = transport_.tls();
   return {peer_, tls != nullptr ? tls->client_identity() : nullptr, transport_.protocol(),
-          tls != nullptr};
+          tls != nullptr, relayed_};
+}
+
+upstream::Cluster& Downstream::original_destination() {
+  return extras_->target->ClusterFor(transport_.protocol());
 }
 
 upstream::Affinity* Downstream::affinity(bool create) {
@@ -203,17 +240,38 @@ void Downstream::OnFlowEnded() {
 // For a drain, a tunnel is its request going on.
 void Downstream::OpenTunnel(const pipeline::Handover& handover) {
   Head* response = handover.response;
-  const bool is_websocket = response != nullptr && IsWebSocket(*response);
-  Tunnel& tunnel = is_websocket ? *new websocket::Session(*this, frontend_.websockets(),
-                                                          handover.deflate_offer, *response)
-                                : *new Tunnel(*this);
+  const bool is_websocket = IsFollowedWebSocket(frontend_.identity(), response);
+  Tunnel& tunnel = NewTunnel(handover);
   tunnels_.PushBack(tunnel);
   tunnel.set_tag(&handover.route);
   if (extras_ && extras_->tcp_flow) transport_.io().loop.Retire(std::move(extras_->tcp_flow));
   if (response != nullptr) handover.client.SendHead(*response, /*end=*/false);
   tunnel.Join(handover.client, handover.application,
               is_websocket ? Protocol::kWebSocket : Protocol::kTcp);
-  if (!drains_.empty()) tunnel.Drain(TunnelDeadline());
+  if (!drains_.empty()) {
+    tunnel.Drain(TunnelDeadline());
+    SetTimer();
+  }
+  if (pipeline::Greeting* greeting = handover.greeting; greeting && !greeting->bytes.empty()) {
+    tunnel.Greet(greeting->bytes);
+  }
+}
+
+Tunnel& Downstream::NewTunnel(const pipeline::Handover& handover) {
+  Head* response = handover.response;
+  if (IsFollowedWebSocket(frontend_.identity(), response)) {
+    return *new websocket::Session(*this, frontend_.websockets(), handover.deflate_offer,
+                                   *response);
+  }
+  if (!captured() || frontend_.identity().outbound()) return *new Tunnel(*this);
+  if (response != nullptr) {
+    return ListContains(response->upgrade(), "h2c") ? *new mesh::H2cTunnel(*this)
+                                                    : *new Tunnel(*this);
+  }
+  // An application that speaks first is no HTTP server.
+  const Chain& greeting = handover.greeting->bytes;
+  return greeting.empty() || mesh::IsHttpServersGreeting(greeting) ? *new mesh::SniffedTunnel(*this)
+                                                                   : *new Tunnel(*this);
 }
 
 void Downstream::OnTunnelClosed(Tunnel& tunnel) {
@@ -245,7 +303,10 @@ void Downstream::Obey(const DrainOrder& order) {
   }
   member->order.deadline = order.deadline;
   member->order.default_deadline = order.default_deadline;
-  if (order.stage == DrainStage::kClosing) member->order.stage = order.stage;
+  if (order.stage == DrainStage::kClosing) {
+    member->order.stage = order.stage;
+    member->closing_since = std::min(member->closing_since, now());
+  }
   Advance();
 }
 
@@ -293,10 +354,21 @@ MonotonicTime Downstream::AgeDeadline() const {
 
 MonotonicTime Downstream::CutTime() const {
   MonotonicTime time = kNever;
-  for (const Membership& member : drains_) {
-    time = std::min(time, member.order.deadline.value_or(member.time_up));
-  }
+  for (const Membership& member : drains_) time = std::min(time, TimeUp(member));
   return time;
+}
+
+// Only the application knows when such a connection is between two pieces of work. So the drain
+// lets go of it, and the application ends it when it is told to stop, as it would with no sidecar.
+bool Downstream::Outlasts(const Membership& member) const {
+  return captured() && transport_.protocol() == Protocol::kTcp &&
+         member.order.drain->whole_process();
+}
+
+MonotonicTime Downstream::TimeUp(const Membership& member) const {
+  const MonotonicTime time = member.order.deadline.value_or(member.time_up);
+  if (member.closing_since == kNever || !Outlasts(member)) return time;
+  return std::min(time, member.closing_since + kOpaqueDrainTime);
 }
 
 // While a cluster's routing lags, a client that is sent away would only come back. So a tunnel
@@ -319,7 +391,13 @@ void Downstream::WakeAt(MonotonicTime time) {
 
 void Downstream::OnTimeout() {
   if (cut_) return transport_.Close();
-  if (now() < CutTime()) return CloseGently();
+  drains_.remove_if([this](const Membership& member) {
+    if (!Outlasts(member) || now() < TimeUp(member)) return false;
+    --member.order.drain->open_connections;
+    member.order.drain->active_requests -= flows_;
+    return true;
+  });
+  if (now() < CutTime()) return now() < AgeDeadline() ? SetTimer() : CloseGently();
   WakeAt(now() + kCutGrace);
   Cut();
 }

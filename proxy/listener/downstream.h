@@ -3,13 +3,16 @@
 #include <cstdint>
 #include <forward_list>
 #include <memory>
+#include <optional>
 
 #include "proxy/event/list.h"
 #include "proxy/http1/server_connection.h"
 #include "proxy/listener/drain.h"
 #include "proxy/listener/reports.h"
+#include "proxy/mesh/target.h"
 #include "proxy/net/transport.h"
 #include "proxy/pipeline/client.h"
+#include "proxy/pipeline/tcp_flow.h"
 #include "proxy/tunnel/tunnel.h"
 
 namespace outrider::listener {
@@ -30,12 +33,15 @@ class Downstream final : public ListNode<Downstream>,
   ~Downstream();
 
   uint64_t id() const { return id_; }
+  const PeerAddress& peer() const { return peer_; }
   // All but the listener and the worker.
   ConnectionInfo Describe() const;
 
   // At once, for a TCP listener, since the server may speak first. The client
   // connected to `local`.
   void SpeakTcp(const Address& local);
+  // At once, for a captured listener. `original` is what the client dialled, if that is known.
+  void BeginCaptured(const std::optional<PeerAddress>& original);
 
   void Obey(const DrainOrder& order);
   // Closes by a drain's steps, but lets requests take as long as they need.
@@ -46,6 +52,8 @@ class Downstream final : public ListNode<Downstream>,
   // Resets it if its client's certificate is no longer trusted. Shortly before that expires, it
   // closes gently, so that the client comes back with a renewed one.
   void ReviewTrust();
+  // Its client's sidecar has shown a renewed certificate; see `upstream::Renewal`.
+  void ExtendTrust(const tls::Proof& proof);
   // Resets it unless a listener with these `terms` would admit its client.
   void ResetUnlessAdmitted(const pipeline::RouteTable& terms);
   // Cuts the tunnels that the listener's present routes would not let its client open.
@@ -64,6 +72,10 @@ class Downstream final : public ListNode<Downstream>,
   void Evict();
 
  private:
+  friend class CapturedOpening;
+  friend class InboundOpening;
+  friend class Opening;
+  friend class OutboundOpening;
   friend class ProtocolDetector;
 
   Downstream(Frontend& frontend, Fd fd, const PeerAddress& peer, uint64_t id,
@@ -77,6 +89,7 @@ class Downstream final : public ListNode<Downstream>,
   pipeline::ConnectionFacts facts() const override;
   void CountHit(Limit limit) override { transport_.CountHit(limit); }
   upstream::Affinity* affinity(bool create) override;
+  upstream::Cluster& original_destination() override;
   void OnFlowEnded() override;
   void OpenTunnel(const pipeline::Handover& handover) override;
 
@@ -89,6 +102,8 @@ class Downstream final : public ListNode<Downstream>,
 
   template <typename Kind>
   std::unique_ptr<Kind> BeginFlow(Stream& stream);
+  pipeline::TcpFlow& BeginTcpFlow();
+  Tunnel& NewTunnel(const pipeline::Handover& handover);
   void Speak(Protocol protocol);
   void Refuse(const Failure& failure);
   DrainStage Stage() const;
@@ -105,6 +120,7 @@ class Downstream final : public ListNode<Downstream>,
   struct Membership {
     DrainOrder order;
     MonotonicTime time_up = kNever;  // By the protocol's own options, or else by default.
+    MonotonicTime closing_since = kNever;
   };
 
   // What most connections never need.
@@ -112,11 +128,15 @@ class Downstream final : public ListNode<Downstream>,
     explicit Extras(Downstream& owner);
 
     Timer timer;
+    std::shared_ptr<mesh::Target> target;       // If it is captured.
     std::unique_ptr<Stream::Handler> tcp_flow;  // Until its tunnel is open.
     upstream::Affinity affinity;
   };
 
   Extras& extras();
+  bool captured() const;
+  bool Outlasts(const Membership& member) const;
+  MonotonicTime TimeUp(const Membership& member) const;
 
   Frontend& frontend_;
   Transport transport_;
@@ -132,6 +152,7 @@ class Downstream final : public ListNode<Downstream>,
   bool detecting_ : 1 = true;
   bool closing_gently_ : 1 = false;
   bool cut_ : 1 = false;
+  bool relayed_ : 1 = false;  // See `ConnectionFacts`.
 };
 
 }  // namespace outrider::listener

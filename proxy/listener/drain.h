@@ -21,6 +21,11 @@ struct Drain {
     return listener != nullptr ? listener.get() == &of : !of.outbound();
   }
   bool whole_process() const { return connection == 0 && listener == nullptr; }
+  // Whether it closes that listener's socket. All of a pod's ports lie behind a captured one, and
+  // the application may need them while it stops.
+  bool Closes(const Identity& of) const {
+    return Covers(of, /*id=*/0) && !(of.captured && whole_process());
+  }
 
   // Ends in kDrained, or in kServing if the drain is taken back.
   DrainProgress progress() const {

@@ -39,10 +39,13 @@ void Frontend::Configure(std::shared_ptr<const pipeline::RouteTable> routes,
 
 Downstream& Frontend::Add(Fd fd, const PeerAddress& peer, uint64_t id) {
   const Address local = identity_->tcp ? LocalAddress(fd.get()) : Address();
+  const std::optional<PeerAddress> original =
+      identity_->captured ? OriginalDestination(fd.get(), peer) : std::nullopt;
   auto* connection = new Downstream(*this, std::move(fd), peer, id);
   connections_.PushBack(*connection);
   identity_->connections.fetch_add(1, std::memory_order_relaxed);
   if (identity_->tcp) connection->SpeakTcp(local);
+  if (identity_->captured) connection->BeginCaptured(original);
   return *connection;
 }
 

@@ -7,6 +7,7 @@
 #include "proxy/listener/downstream.h"
 #include "proxy/listener/identity.h"
 #include "proxy/listener/occupancy.h"
+#include "proxy/mesh/targets.h"
 #include "proxy/pipeline/flow.h"
 #include "proxy/tls/credentials.h"
 #include "proxy/websocket/stats.h"
@@ -17,11 +18,12 @@ namespace outrider::listener {
 class Frontend {
  public:
   Frontend(pipeline::Context& context, std::shared_ptr<Identity> identity, Occupancy& occupancy,
-           websocket::Stats& websockets)
+           websocket::Stats& websockets, mesh::Targets* targets)
       : context_(context),
         identity_(std::move(identity)),
         occupancy_(occupancy),
-        websockets_(websockets) {}
+        websockets_(websockets),
+        targets_(targets) {}
   ~Frontend();
 
   // For later requests and handshakes. Requests and tunnels whose client may no longer call end.
@@ -41,6 +43,8 @@ class Frontend {
   const Identity& identity() const { return *identity_; }
   Occupancy& occupancy() const { return occupancy_; }
   websocket::Stats& websockets() const { return websockets_; }
+  // Null unless the proxy is meshed.
+  mesh::Targets* targets() const { return targets_; }
   IoContext& io() const { return context_.io; }
   pipeline::Context& context() const { return context_; }
   const std::shared_ptr<const pipeline::RouteTable>& routes() const { return routes_; }
@@ -51,6 +55,7 @@ class Frontend {
   std::shared_ptr<Identity> identity_;
   Occupancy& occupancy_;
   websocket::Stats& websockets_;
+  mesh::Targets* const targets_;
   std::shared_ptr<const pipeline::RouteTable> routes_;
   std::shared_ptr<tls::ServerCredentials> tls_;
   List<Downstream> connections_;  // Owned.

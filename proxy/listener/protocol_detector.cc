@@ -6,7 +6,6 @@
 
 #include "proxy/listener/downstream.h"
 #include "proxy/listener/frontend.h"
-#include "proxy/log/log.h"
 
 namespace outrider::listener {
 namespace {
@@ -20,14 +19,9 @@ constexpr Duration kSilentGrace = std::chrono::seconds(1);
 }  // namespace
 
 ProtocolDetector::ProtocolDetector(Downstream& connection, IoContext& io)
-    : connection_(connection),
-      io_(io),
-      timer_(io.loop.timers(), Callback::To<&ProtocolDetector::OnTimeout>(this)),
-      accepted_(io.loop.now()) {
+    : Opening(connection, io), accepted_(io.loop.now()) {
   SetTimer();
 }
-
-Transport& ProtocolDetector::transport() const { return connection_.transport(); }
 
 void ProtocolDetector::OnInput() {
   const Chain& input = transport().input();
@@ -56,14 +50,7 @@ void ProtocolDetector::OnHandshakeFailed(const tls::Session::Fault& fault) {
   if (fault.kind == tls::Session::Fault::Kind::kClearHttp) {
     return Refuse(Failure::BadRequest("this port speaks TLS; use https:// in the URL"));
   }
-  LogThrottled(Severity::kInfo, "TLS handshake failed",
-               {{"peer", connection_.peer_.ToString()}, {"error", fault.text}});
-  transport().Shutdown();
-}
-
-void ProtocolDetector::OnClosed() {
-  timer_.Cancel();
-  connection_.OnConnectionClosed();
+  Opening::OnHandshakeFailed(fault);
 }
 
 void ProtocolDetector::Speak(Protocol protocol) {
@@ -81,20 +68,6 @@ void ProtocolDetector::Drain(DrainStage stage) {
                       ? std::min(silent_until_, io_.loop.now() + kSilentGrace)
                       : kNever;
   SetTimer();
-}
-
-std::optional<Duration> ProtocolDetector::TimeAllowed(DrainStage stage) const {
-  if (stage != DrainStage::kClosing) return std::nullopt;
-  return io_.options.http1.shutdown_timeout;
-}
-
-void ProtocolDetector::VisitHoldings(absl::FunctionRef<void(uint32_t, size_t)> visit) const {
-  visit(0, transport().held());
-}
-
-void ProtocolDetector::Shed(uint32_t /*stream*/) {
-  transport().CountHit(Limit::kMemoryLimit);
-  transport().Reset();
 }
 
 void ProtocolDetector::SetTimer() {

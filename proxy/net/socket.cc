@@ -84,8 +84,10 @@ ListeningSocket::~ListeningSocket() {
   if (fd.valid() && address.family() == AF_UNIX) unlink(PathOf(address));
 }
 
-Fd Connect(const Address& address) {
+Fd Connect(const Address& address, LastAck last_ack) {
   Fd fd = NewSocket(address);
+  // tcp_rcv_synsent_state_process() in Linux.
+  if (last_ack == LastAck::kWithData) SetSocketOption(fd.get(), IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
   if (fd.valid() && connect(fd.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS) {
     const int error = errno;
     fd.Close();
@@ -98,6 +100,25 @@ bool HasRouteTo(const Address& address) {
   const Fd fd(socket(address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
   if (!fd.valid()) return errno != EAFNOSUPPORT;
   return connect(fd.get(), address.get(), address.size()) == 0;
+}
+
+// The kernel gives a socket that is connected to a local address that address as its source.
+bool IsOwnAddress(const Ip& ip) {
+  const Address address = PeerAddress(ip, /*port=*/1).ToAddress();
+  const Fd fd(socket(address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return connect(fd.get(), address.get(), address.size()) == 0 &&
+         PeerAddress(LocalAddress(fd.get())).ip() == ip;
+}
+
+std::optional<PeerAddress> OriginalDestination(int fd, const PeerAddress& peer) {
+  // SO_ORIGINAL_DST and IP6T_SO_ORIGINAL_DST, whose headers clash with glibc's.
+  constexpr int kOriginalDestination = 80;
+  sockaddr_storage original = {};
+  socklen_t size = sizeof original;
+  // An IPv4 client of a dual-stack socket is known only at its own level.
+  const int level = peer.ip().is_v4() ? SOL_IP : SOL_IPV6;
+  if (getsockopt(fd, level, kOriginalDestination, &original, &size) != 0) return std::nullopt;
+  return PeerAddress(Address(reinterpret_cast<sockaddr*>(&original), sizeof original));
 }
 
 Address LocalAddress(int fd) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -25,11 +26,24 @@ struct ListeningSocket {
   Address address;  // As bound.
 };
 
+// When TCP's handshake ends for the server.
+enum class LastAck : bool {
+  kAtOnce,
+  // With our first bytes, if they follow within 200 ms. The server then never finds us silent.
+  kWithData,
+};
+
 // Begins a non-blocking connect. On failure the result is not valid, and errno says why.
-Fd Connect(const Address& address);
+Fd Connect(const Address& address, LastAck last_ack = LastAck::kAtOnce);
 
 // Whether this machine has a route to `address`, an IP address. It sends nothing.
 bool HasRouteTo(const Address& address);
+
+// Whether `ip` is one of this machine's own. It sends nothing.
+bool IsOwnAddress(const Ip& ip);
+
+// What the client at `peer` dialled, before the packet filter redirected its connection to `fd`.
+std::optional<PeerAddress> OriginalDestination(int fd, const PeerAddress& peer);
 
 // What `fd` is bound to.
 Address LocalAddress(int fd);

@@ -71,6 +71,9 @@ class Transport final : private Pollable {
   // Runs a handshake, beginning with what `input()` holds.
   void StartTls(std::unique_ptr<tls::Session> session);
 
+  // For a client under TLS that is known to send close_notify: any other end is a failure.
+  void RequireCloseNotify() { ends_in_order_ = true; }
+
   // The references that `input` and `output` return last until the task that is running ends.
   Chain& input() { return work().input; }
   bool input_ended() const { return reader_.input_ended(); }
@@ -80,6 +83,8 @@ class Transport final : private Pollable {
   // Whether the peer has sent anything, a close included, that the handler has not yet seen.
   bool has_news() const { return reader_.readable() || input_ended() || holds_input(); }
 
+  // Whether its close, or an error, has come. Bytes may still lie before that.
+  bool hung_up() const { return hung_up_; }
   // Whether bytes have come that the handler has not taken.
   bool has_unread() const { return (reader_.readable() && !input_ended()) || holds_input(); }
 
@@ -214,6 +219,7 @@ class Transport final : private Pollable {
   SocketBuffers buffers_;
   bool hung_up_ : 1 = false;  // A close or an error waits behind the unread bytes.
   bool broken_ : 1 = false;   // Nothing more can be sent.
+  bool ends_in_order_ : 1 = false;
 };
 static_assert(sizeof(Transport) <= 72, "it is a large part of what an idle connection costs");
 

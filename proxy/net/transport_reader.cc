@@ -132,7 +132,7 @@ void TransportReader::Decrypt(Transport& transport) {
     return transport.Fail(EPROTO);
   }
   if (progress == tls::Session::Progress::kDone ||
-      (socket_ended_ && transport.side_ == Side::kDownstream)) {
+      (socket_ended_ && transport.side_ == Side::kDownstream && !transport.ends_in_order_)) {
     input_ended_ = true;
   } else if (socket_ended_) {
     // Without close_notify, a response that ends with its connection may have been cut

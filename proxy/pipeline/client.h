@@ -4,6 +4,7 @@
 
 #include "metrics/limits.h"
 #include "proxy/http/stream.h"
+#include "proxy/pipeline/byte_dial.h"
 #include "proxy/pipeline/connection_facts.h"
 #include "proxy/pipeline/route_table.h"
 #include "proxy/upstream/affinity.h"
@@ -18,6 +19,7 @@ struct Handover {
   const RouteStats& route;   // Stands for the route that let the client in.
   Head* response = nullptr;  // The 101 that the client is yet to be sent. Null for TCP.
   std::optional<websocket::DeflateTerms> deflate_offer;
+  Greeting* greeting = nullptr;  // What the application has sent already, if anything.
 };
 
 // The connection that a flow came on. It outlives the flow.
@@ -28,6 +30,9 @@ class Client {
   virtual void CountHit(Limit limit) = 0;
   // Its own connections to applications. Null if it has none, and `create` is false.
   virtual upstream::Affinity* affinity(bool create) = 0;
+
+  // On a captured listener: the way to what it dialled, in the protocol that it speaks.
+  virtual upstream::Cluster& original_destination() = 0;
 
   // A flow ends by calling one of these two: it is over, or it goes on as a tunnel.
   virtual void OnFlowEnded() = 0;

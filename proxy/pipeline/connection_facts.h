@@ -12,6 +12,7 @@ struct ConnectionFacts {
   const tls::PeerIdentity* identity = nullptr;  // Null unless it has shown a certificate.
   Protocol protocol = Protocol::kHttp1;
   bool tls = false;
+  bool relayed = false;  // Its requests come through another sidecar's balancer.
 };
 
 }  // namespace outrider::pipeline

@@ -10,6 +10,7 @@
 #include "proxy/pipeline/own_answers.h"
 #include "proxy/pipeline/target.h"
 #include "proxy/upstream/grpc.h"
+#include "proxy/upstream/sidecar_terms.h"
 
 namespace outrider::pipeline {
 namespace {
@@ -40,20 +41,10 @@ void Exchange::OnHead(HeadPtr head, bool end) {
 // Returns why the request may not go on, if it has no route.
 std::optional<Failure> Exchange::FindRoute() {
   if (const std::optional<Failure> refusal = AdmitCaller()) return refusal;
-  if (HasLooped(*request_, routes_->pseudonym)) {
+  if (!routes_->captured && HasLooped(*request_, routes_->pseudonym)) {
     return Failure{ErrorType::kProxyLoopDetected, 502, "the request has come back to this proxy"};
   }
-  PeerAddress::TextBuffer buffer;
-  const Sender sender = {.address = connection_.peer.Host(buffer),
-                         .identity = connection_.identity != nullptr
-                                         ? std::string_view(connection_.identity->header)
-                                         : "",
-                         .tls = connection_.tls};
-  // To whoever is called, the application's loopback address would only mislead.
-  AddForwardingFields(
-      *request_, sender,
-      routes_->outbound() ? ForwardedHeaders::kOff : options().http.forwarded_headers,
-      routes_->pseudonym);
+  DescribeSender();
   const size_t position = routes_->index->Find(*request_);
   if (position == route::RouteIndex::kNone) {
     return Failure{ErrorType::kDestinationNotFound, 404, "no route matches the request"};
@@ -68,6 +59,21 @@ std::optional<Failure> Exchange::FindRoute() {
         request_->Store(std::string(WithOneLeadingSlash(request_->target())));
   }
   return std::nullopt;
+}
+
+void Exchange::DescribeSender() {
+  if (routes_->captured && routes_->outbound()) return;
+  PeerAddress::TextBuffer buffer;
+  const Sender sender = {.address = connection_.peer.Host(buffer),
+                         .identity = connection_.identity != nullptr
+                                         ? std::string_view(connection_.identity->header)
+                                         : "",
+                         .tls = connection_.tls};
+  // To whoever is called, the application's loopback address would only mislead.
+  const ForwardedHeaders mode =
+      routes_->outbound() ? ForwardedHeaders::kOff : options().http.forwarded_headers;
+  routes_->captured ? AddSenderFields(*request_, sender, mode)
+                    : AddForwardingFields(*request_, sender, mode, routes_->pseudonym);
 }
 
 void Exchange::RunStages() {
@@ -110,7 +116,7 @@ void Exchange::Act() {
     }
     return Answer(RedirectFor(config, *request_, connection_.tls));
   }
-  if (!config.files && !CountDownMaxForwards(*request_)) {
+  if (!config.files && !routes_->captured && !CountDownMaxForwards(*request_)) {
     return Answer(ReplyAsLastHop(request_->method(), request_->View(target_)));
   }
   config.files ? ServeFile() : Forward();
@@ -212,7 +218,7 @@ void Exchange::ResponseHandler::OnCredit() {
 void Exchange::OnResponseHead(Head& head, bool end) {
   if (head.interim() && head.status() != 101) return OnInterimResponse(head);
   // RFC 9110 §6.6.1. A gRPC client would take it for metadata from its server.
-  if (!head.Has(FieldId::kDate) && !head.interim() && !outcome_.grpc_status) {
+  if (!head.Has(FieldId::kDate) && !head.interim() && !outcome_.grpc_status && !routes_->captured) {
     head.Add("Date", CurrentDate());
   }
   if (!SendHead(head, end, /*own_error=*/false)) return;
@@ -248,7 +254,7 @@ void Exchange::SendReply(const Reply& reply, bool own_error) {
 bool Exchange::SendHead(Head& head, bool end, bool own_error) {
   if (stages_) stages_->OnResponse(head, own_error);
   if (forwarder_ && !own_error) {
-    if (routes_->outbound() || !forwarder_->call().failed_tries().empty()) {
+    if ((routes_->outbound() && !routes_->captured) || !forwarder_->call().failed_tries().empty()) {
       head.Add("Proxy-Status", "outrider" + forwarder_->DescribeTries());
     }
     if (!request_->upgrade().empty()) {
@@ -343,7 +349,13 @@ void Exchange::OnFailure(const Failure& failure) {
   const std::string tries = answers && forwarder_ ? forwarder_->DescribeTries() : "";
   Failure ending = failure;
   if (!progress_.response_begun) {
-    if (answers) SendReply(ReplyFor(failure, grpc, tries), /*own_error=*/true);
+    if (answers) {
+      const Reply reply = ReplyFor(failure, grpc, tries);
+      if (connection_.relayed && failure.reach == Failure::Reach::kNotProcessed) {
+        reply.head->Add(upstream::kUnsentField, "?1");
+      }
+      SendReply(reply, /*own_error=*/true);
+    }
     ending.ends_connection = false;
     outcome_.own_error = answers;
     outcome_.status = failure.status;

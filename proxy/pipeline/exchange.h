@@ -58,6 +58,7 @@ class Exchange final : public Flow, public FreeListed<Exchange> {
   };
 
   std::optional<Failure> FindRoute();
+  void DescribeSender();
   void RunStages();
   void ResumeStages();
   void Act();

@@ -20,6 +20,7 @@ bool NamesThisMachine(std::string_view authority) {
 
 // Whether the request names no host, or only the outbound listener's own.
 bool NeedsEndpointsHost(const Forwarder::Origin& origin, const Head& request) {
+  if (origin.table.captured) return false;
   if (request.authority().empty()) return !request.Has(FieldId::kHost);
   const std::optional<UrlRewrite>& rewrite = origin.route.config.stages.url_rewrite;
   return origin.table.outbound() && !(rewrite && rewrite->hostname) &&
@@ -32,10 +33,17 @@ upstream::Affinity* AffinityFor(const Forwarder::Origin& origin, const Head& req
   if (upstream::SignsInConnection(request)) return origin.client.affinity(/*create=*/true);
   if (request.control().version == HttpVersion::k2) return nullptr;
   upstream::Affinity* affinity = origin.client.affinity(/*create=*/false);
-  return affinity != nullptr && origin.route.ClusterIn(*affinity) != nullptr ? affinity : nullptr;
+  if (affinity == nullptr) return nullptr;
+  const bool signed_in = origin.route.backends.empty()
+                             ? affinity->MemberOf(origin.client.original_destination()) != nullptr
+                             : origin.route.ClusterIn(*affinity) != nullptr;
+  return signed_in ? affinity : nullptr;
 }
 
-upstream::Cluster& ChooseCluster(const Route& route, const upstream::Affinity* affinity) {
+upstream::Cluster& ChooseCluster(const Forwarder::Origin& origin,
+                                 const upstream::Affinity* affinity) {
+  const Route& route = origin.route;
+  if (route.backends.empty()) return origin.client.original_destination();
   upstream::Cluster* signed_in_at = affinity != nullptr ? route.ClusterIn(*affinity) : nullptr;
   return signed_in_at != nullptr ? *signed_in_at : route.NextCluster();
 }
@@ -50,12 +58,13 @@ Forwarder::Forwarder(const Origin& origin, Head& request, size_t gather, Stream:
     : request_(request),
       deadlines_(origin.deadlines),
       began_(origin.began),
-      call_(ChooseCluster(origin.route, affinity), origin.route.config.retry, request, gather,
-            *this, handler),
+      call_(ChooseCluster(origin, affinity), origin.route.config.retry, request, gather, *this,
+            handler),
       delay_(origin.io.loop, *origin.table.stats, origin.began),
       takes_endpoints_host_(NeedsEndpointsHost(origin, request)) {
   if (affinity != nullptr) call_.KeepPrivate(*affinity);
-  if (!request.upgrade().empty() && IsWebSocket(request)) {
+  if (!request.upgrade().empty() && IsWebSocket(request) &&
+      !(origin.table.captured && origin.table.outbound())) {
     deflate_offer_ = websocket::TakeDeflateOffer(request, origin.io.options.websocket);
   }
 }

@@ -48,7 +48,7 @@ std::array<char, 36> NewRequestId() {
   return id;
 }
 
-void AddForwardedHeaders(Head& request, const Sender& sender, bool trusted) {
+void AddForwardedFor(Head& request, const Sender& sender, bool trusted) {
   if (!trusted) {
     RemoveForwardingClaims(request);
   } else if (request.Has(FieldId::kXForwardedFor) || request.Has(FieldId::kXForwardedProto)) {
@@ -61,9 +61,11 @@ void AddForwardedHeaders(Head& request, const Sender& sender, bool trusted) {
   if (!sender.address.empty()) {
     AddToList(request, FieldId::kXForwardedFor, "X-Forwarded-For", sender.address);
   }
-  if (!request.Has(FieldId::kXForwardedProto)) {
-    request.Add("X-Forwarded-Proto", sender.tls ? "https" : "http");
-  }
+}
+
+void SetClientCert(Head& request, const Sender& sender) {
+  request.Remove(FieldId::kXForwardedClientCert);
+  if (!sender.identity.empty()) request.Add("X-Forwarded-Client-Cert", sender.identity);
 }
 
 }  // namespace
@@ -107,15 +109,24 @@ void AddForwardingFields(Head& request, const Sender& sender, ForwardedHeaders m
                          std::string_view pseudonym) {
   AddToList(request, FieldId::kCdnLoop, "CDN-Loop", pseudonym.empty() ? kProxyName : pseudonym);
   if (mode != ForwardedHeaders::kOff) {
-    AddForwardedHeaders(request, sender, /*trusted=*/mode == ForwardedHeaders::kAppend);
+    AddForwardedFor(request, sender, /*trusted=*/mode == ForwardedHeaders::kAppend);
+    if (!request.Has(FieldId::kXForwardedProto)) {
+      request.Add("X-Forwarded-Proto", sender.tls ? "https" : "http");
+    }
   }
-  request.Remove(FieldId::kXForwardedClientCert);
-  if (!sender.identity.empty()) request.Add("X-Forwarded-Client-Cert", sender.identity);
+  SetClientCert(request, sender);
   if (request.Value(FieldId::kXRequestId).empty()) {
     request.Remove(FieldId::kXRequestId);
     const std::array<char, 36> id = NewRequestId();
     request.Add("X-Request-Id", {id.data(), id.size()});
   }
+}
+
+void AddSenderFields(Head& request, const Sender& sender, ForwardedHeaders mode) {
+  if (mode != ForwardedHeaders::kOff) {
+    AddForwardedFor(request, sender, /*trusted=*/mode == ForwardedHeaders::kAppend);
+  }
+  SetClientCert(request, sender);
 }
 
 }  // namespace outrider::pipeline

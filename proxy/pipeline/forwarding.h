@@ -21,6 +21,10 @@ struct Sender {
 void AddForwardingFields(Head& request, const Sender& sender, ForwardedHeaders mode,
                          std::string_view pseudonym = "");
 
+// The same for a captured request, which gains only what its application could otherwise have
+// learnt from the connection: the sender's address and identity.
+void AddSenderFields(Head& request, const Sender& sender, ForwardedHeaders mode);
+
 // Removes every field by which some proxy tells applications who the client is, or what it asked
 // for. At an edge those are the client's own word.
 void RemoveForwardingClaims(Head& head);

@@ -81,6 +81,7 @@ struct RouteTable {
   std::string pseudonym;  // What an outbound listener calls itself in CDN-Loop, to know a loop by.
   std::vector<std::string> allowed_peers;
   bool requires_certificate = false;
+  bool captured = false;  // Then neither end is to notice the proxy.
   std::shared_ptr<ListenerStats> stats;
   std::shared_ptr<const route::RouteIndex> index;
   std::vector<Route> routes;                                       // In the index's order.

@@ -6,29 +6,52 @@
 
 namespace outrider::pipeline {
 
-void TcpFlow::Connect(const Address& local) {
+TcpFlow::TcpFlow(Context& context, std::shared_ptr<const RouteTable> routes, Client& client,
+                 Stream& stream)
+    : Flow(context, std::move(routes), client, stream) {
   route_ = &routes_->routes.front();
   stream_.Switch(*this, Protocol::kTcp);
+}
+
+void TcpFlow::Connect(const Address& local) {
   if (const std::optional<Failure> refusal = AdmitCaller()) return OnFailure(*refusal);
   upstream::Cluster& cluster = route_->NextCluster();
   if (routes_->tcp_listeners->LeadBack(local, cluster)) {
     return OnFailure(
         {ErrorType::kProxyLoopDetected, 502, "an endpoint leads back to the listener"});
   }
-  dialer_.emplace(cluster, *this).Dispatch();
+  Dial(cluster);
 }
 
-void TcpFlow::Dialer::Use(ClientConnection& connection) {
-  OpenStream(connection, flow_);
-  flow_.End(nullptr);
-  flow_.client_.OpenTunnel({flow_.stream_, Release(), *flow_.route_->stats});
+void TcpFlow::ConnectOriginal(std::unique_ptr<ByteDial> dial) {
+  dial_ = std::move(dial);
+  if (const std::optional<Failure> refusal = AdmitCaller()) return OnFailure(*refusal);
+  if (!dial_) return Dial(client_.original_destination());
+  dial_->set_on_change(Callback::To<&TcpFlow::OnDialChanged>(this));
+  OnDialChanged();
+}
+
+void TcpFlow::Dial(upstream::Cluster& cluster) {
+  dial_ = std::make_unique<ByteDial>(cluster, route_->config.retry,
+                                     Callback::To<&TcpFlow::OnDialChanged>(this));
+  dial_->Begin();
+}
+
+void TcpFlow::OnDialChanged() {
+  if (const Failure* failure = dial_->failure()) return OnFailure(*failure);
+  if (!dial_->connected()) return;
+  End(nullptr);
+  client_.OpenTunnel({.client = stream_,
+                      .application = dial_->Release(),
+                      .route = *route_->stats,
+                      .greeting = &dial_->greeting()});
 }
 
 void TcpFlow::OnFailure(const Failure& failure) {
   if (failure.limit) client_.CountHit(*failure.limit);
   End(&failure);
   client_.OnFlowEnded();
-  if (dialer_) dialer_->Leave();
+  if (dial_) dial_->Abandon();
   // A reset is all that TCP has to say it with.
   stream_.Close(kConnectError);
 }
@@ -36,10 +59,10 @@ void TcpFlow::OnFailure(const Failure& failure) {
 void TcpFlow::End(const Failure* failure) {
   Outcome outcome = {.status = failure != nullptr ? failure->status : uint16_t{0},
                      .failure = failure};
-  if (dialer_) {
-    outcome.upstream = dialer_->cluster().name();
-    outcome.endpoint = dialer_->endpoint();
-    outcome.failed_tries = dialer_->failed_tries();
+  if (dial_) {
+    outcome.upstream = dial_->cluster().name();
+    outcome.endpoint = dial_->endpoint();
+    outcome.failed_tries = dial_->failed_tries();
   }
   Report(outcome);
 }

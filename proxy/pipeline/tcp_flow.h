@@ -2,51 +2,39 @@
 
 #include <cstddef>
 #include <memory>
-#include <optional>
 #include <utility>
 
+#include "proxy/pipeline/byte_dial.h"
 #include "proxy/pipeline/flow.h"
-#include "proxy/upstream/dispatcher.h"
 
 namespace outrider::pipeline {
 
-// A connection to a TCP listener, until it has been joined to one of its upstream's endpoints.
-// Nothing is read from the client until then.
+// A connection that carries only bytes, until it has been joined to an endpoint. Nothing more is
+// read from the client until then.
 class TcpFlow final : public Flow {
  public:
   TcpFlow(Context& context, std::shared_ptr<const RouteTable> routes, Client& client,
-          Stream& stream)
-      : Flow(context, std::move(routes), client, stream) {}
+          Stream& stream);
 
-  // `local` is the address that the client connected to.
+  // One of these begins it. The first is for a TCP listener, which the client reached at `local`.
   void Connect(const Address& local);
+  // For a captured connection. `dial` may be null, or one to its destination that began earlier.
+  void ConnectOriginal(std::unique_ptr<ByteDial> dial);
+  void OnFailure(const Failure& failure) override;
 
   size_t Wanted() override { return 0; }
   void OnHead(HeadPtr /*head*/, bool /*end*/) override {}
+  // What has come already stays where it is, for the tunnel.
   void OnData(Chain& /*from*/, size_t /*size*/, bool /*end*/) override {}
   void OnTrailers(HeadPtr /*trailers*/) override {}
   void OnCredit() override {}
-  void OnFailure(const Failure& failure) override;
 
  private:
-  class Dialer final : public upstream::Dispatcher {
-   public:
-    Dialer(upstream::Cluster& cluster, TcpFlow& flow)
-        : Dispatcher(cluster, flow.route_->config.retry), flow_(flow) {}
-
-    using Dispatcher::Dispatch;
-    using Dispatcher::Leave;
-
-   private:
-    void Use(ClientConnection& connection) override;
-    void GiveUp(const Failure& failure) override { flow_.OnFailure(failure); }
-
-    TcpFlow& flow_;
-  };
-
+  void Dial(upstream::Cluster& cluster);
+  void OnDialChanged();
   void End(const Failure* failure);
 
-  std::optional<Dialer> dialer_;
+  std::unique_ptr<ByteDial> dial_;
 };
 
 }  // namespace outrider::pipeline

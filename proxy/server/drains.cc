@@ -103,6 +103,12 @@ listener::DrainPhase Drains::PhaseOf(const listener::Identity& listener) const {
   return phase;
 }
 
+bool Drains::IsOpen(const listener::Identity& listener) const {
+  return std::ranges::none_of(entries_, [&](const Entry& entry) {
+    return entry.drain->phase >= listener::DrainPhase::kClosing && entry.drain->Closes(listener);
+  });
+}
+
 MonotonicTime Drains::LameDuckEnd(const Entry& entry, const Snapshot& snapshot) {
   MonotonicTime last_arrival = entry.began;
   for (const Snapshot::Listener& listener : snapshot.listeners) {

@@ -35,9 +35,7 @@ class Drains {
   listener::DrainPhase process_phase() const { return process_phase_; }
   // The furthest phase of the drains that cover all of `listener`.
   listener::DrainPhase PhaseOf(const listener::Identity& listener) const;
-  bool IsOpen(const listener::Identity& listener) const {
-    return PhaseOf(listener) < listener::DrainPhase::kClosing;
-  }
+  bool IsOpen(const listener::Identity& listener) const;
 
  private:
   struct Entry {

@@ -17,6 +17,9 @@ void AddWorkerMetrics(Worker& worker, size_t index, metrics::Exposition& out);
 // Of listeners, routes and upstreams.
 void AddTrafficMetrics(const Snapshot& snapshot, metrics::Exposition& out);
 
+// Of what a meshed proxy calls, and how current its knowledge of that is.
+void AddMeshMetrics(mesh::Membership& mesh, metrics::Exposition& out);
+
 // Of the config, policies, TLS files, drains, the access log and the CPU limit.
 void AddServerMetrics(const Snapshot& snapshot, uint64_t config_version, listener::DrainPhase phase,
                       bool awaits_policies, const AccessLog& access_log, metrics::Exposition& out);

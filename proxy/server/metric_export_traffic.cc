@@ -1,3 +1,4 @@
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -37,6 +38,12 @@ constexpr Family kRetriesOverBudget = {
 constexpr Family kEjections = {"outrider_upstream_ejections_total",
                                "Times that an endpoint was set aside for its failures."};
 constexpr Family kEndpoints = {"outrider_upstream_endpoints", "Endpoints' addresses, by health."};
+
+constexpr Family kMeshAddresses = {"outrider_mesh_addresses",
+                                   "Addresses in the cluster that the sidecar follows."};
+constexpr Family kMeshAge = {
+    "outrider_mesh_endpoints_age_seconds",
+    "How long the sidecar has been without news of its endpoints. Zero while it has a controller."};
 
 // A config with at most this many routes shows their series at zero from the start, so that rate()
 // sees each route's first requests. In a larger one, a route's series appear with its first
@@ -84,8 +91,8 @@ void AddListener(const Snapshot::Listener& listener, bool shows_unused, Expositi
   }
 }
 
-void AddUpstream(const Snapshot::Upstream& upstream, Exposition& out) {
-  const upstream::ClusterSpec& spec = *upstream.spec;
+// Returns whether the upstream has been called.
+bool AddCalls(const upstream::ClusterSpec& spec, Exposition& out) {
   bool called = false;
   for (size_t worker = 0; worker < spec.stats->workers(); ++worker) {
     const upstream::ClusterStats* stats = spec.stats->Find(worker);
@@ -99,6 +106,12 @@ void AddUpstream(const Snapshot::Upstream& upstream, Exposition& out) {
     out.AddCounter(kRetriesOverBudget, labels, stats->retries_over_budget.value());
     out.AddCounter(kEjections, labels, stats->ejections.value());
   }
+  return called;
+}
+
+void AddUpstream(const Snapshot::Upstream& upstream, Exposition& out) {
+  const upstream::ClusterSpec& spec = *upstream.spec;
+  const bool called = AddCalls(spec, out);
   // Health checks and look-ups can find an upstream down before any request does.
   if (!called && !spec.settings.health_check && !upstream.feed->current()->follows_dns()) return;
   for (const EndpointInfo& endpoint : upstream.Endpoints()) {
@@ -115,6 +128,12 @@ void AddTrafficMetrics(const Snapshot& snapshot, Exposition& out) {
     AddListener(listener, /*shows_unused=*/routes <= kMaxRoutesShownUnused, out);
   }
   for (const Snapshot::Upstream& upstream : snapshot.upstreams) AddUpstream(upstream, out);
+}
+
+void AddMeshMetrics(mesh::Membership& mesh, Exposition& out) {
+  for (const mesh::Upstreams::Spec& spec : mesh.upstreams.All()) AddCalls(*spec, out);
+  out.AddGauge(kMeshAddresses, {}, mesh.directory.size());
+  out.AddGauge(kMeshAge, {}, std::chrono::duration<double>(mesh.directory.staleness()).count());
 }
 
 }  // namespace outrider::server

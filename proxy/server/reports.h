@@ -9,6 +9,10 @@
 
 #include "proxy/listener/reports.h"
 
+namespace outrider::discovery {
+class Endpoint;
+}  // namespace outrider::discovery
+
 namespace outrider::metrics {
 class Exposition;
 }  // namespace outrider::metrics
@@ -35,6 +39,9 @@ struct ServerStatus {
 
 // One endpoint as people see it, summed over the workers.
 struct EndpointInfo {
+  // All but the upstream.
+  static EndpointInfo Of(const discovery::Endpoint& endpoint);
+
   std::string upstream;
   std::string url;          // As configured.
   std::string address;      // Empty while the URL's name has none.

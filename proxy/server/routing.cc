@@ -52,6 +52,7 @@ std::shared_ptr<const pipeline::RouteTable> Routing::TableFor(
       .pseudonym = listener.identity->pseudonym,
       .allowed_peers = listener.allowed_peers,
       .requires_certificate = listener.tls && !listener.tls->settings().client_ca.empty(),
+      .captured = listener.identity->captured,
       .stats = listener.stats[context_.worker],
       .index = listener.index,
       .tcp_listeners = listener.identity->tcp ? tcp_listeners_ : nullptr};
@@ -86,6 +87,7 @@ void Routing::Tidy() {
   std::erase_if(removed_,
                 [](const auto& cluster) { return cluster.use_count() == 1 && !cluster->InUse(); });
   for (upstream::Cluster& cluster : context_.called) cluster.Tidy();
+  if (targets_) targets_->Tidy();
 }
 
 void Routing::Clear() {
@@ -94,6 +96,7 @@ void Routing::Clear() {
   tcp_listeners_.reset();
   upstreams_.clear();
   removed_.clear();
+  targets_.reset();
 }
 
 }  // namespace outrider::server

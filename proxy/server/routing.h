@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "proxy/discovery/feed.h"
+#include "proxy/mesh/targets.h"
 #include "proxy/net/io_context.h"
 #include "proxy/pipeline/route_table.h"
 #include "proxy/server/snapshot.h"
@@ -22,6 +23,13 @@ class Routing {
  public:
   Routing(IoContext& io, size_t worker, upstream::Monitor::Publish publish)
       : context_{.io = io, .worker = worker}, publish_(std::move(publish)) {}
+
+  // Before the first snapshot.
+  void JoinMesh(mesh::Membership& mesh) {
+    targets_ = std::make_unique<mesh::Targets>(mesh, context_);
+  }
+  // Null unless it has.
+  mesh::Targets* targets() const { return targets_.get(); }
 
   void Adopt(const Snapshot& snapshot);
   // Touches only that upstream. An update for a feed that the snapshot does not have is ignored:
@@ -56,6 +64,7 @@ class Routing {
   // The clusters of upstreams that the config no longer has, while requests still use them.
   std::vector<std::shared_ptr<upstream::Cluster>> removed_;
   std::shared_ptr<const pipeline::TcpListeners> tcp_listeners_;
+  std::unique_ptr<mesh::Targets> targets_;
 };
 
 }  // namespace outrider::server

@@ -16,10 +16,10 @@
 #include "absl/strings/str_cat.h"
 #include "metrics/process.h"
 #include "proxy/log/log.h"
-#include "proxy/mesh/directory.h"
 #include "proxy/server/admin.h"
 #include "proxy/server/cgroup.h"
 #include "proxy/server/drains.h"
+#include "proxy/server/meshing.h"
 #include "proxy/server/metric_export.h"
 #include "proxy/server/ports.h"
 #include "proxy/server/workers.h"
@@ -98,11 +98,18 @@ struct Server::Parts final : Admin::Source {
     const std::shared_ptr<const Snapshot> config = snapshot();
     AddTrafficMetrics(*config, out);
     AddServerMetrics(*config, config_version, phase(), awaits_policies(), *access_log, out);
+    if (mesh) AddMeshMetrics(*mesh, out);
     metrics::AddProcess(release, out);
     return out;
   }
 
   absl::StatusOr<Change> Prepare(const ProxyConfig& config) {
+    if (!mesh) return PrepareWhole(config);
+    const absl::StatusOr<ProxyConfig> whole = WithCapturedListeners(config, mesh->ports);
+    return whole.ok() ? PrepareWhole(*whole) : whole.status();
+  }
+
+  absl::StatusOr<Change> PrepareWhole(const ProxyConfig& config) {
     auto next = Snapshot::Build(config, *snapshot(), workers->all().size());
     if (!next.ok()) return next.status();
     auto bound = ports.Bind(**next, [&](const listener::Identity& l) { return drains.IsOpen(l); });
@@ -126,6 +133,7 @@ struct Server::Parts final : Admin::Source {
 
   std::string release;
   std::unique_ptr<AccessLog> access_log;
+  std::unique_ptr<mesh::Membership> mesh;  // Null unless it is meshed.
   std::unique_ptr<Workers> workers;
 
   // Held through a whole change, or a drain's step. The admin endpoint never takes it.
@@ -140,7 +148,6 @@ struct Server::Parts final : Admin::Source {
   mutable std::mutex snapshot_mutex;
   std::shared_ptr<const Snapshot> current = std::make_shared<const Snapshot>();
   std::map<Need, std::string> needs;  // Those not yet met, and why.
-  mesh::Directory directory{[](auto...) {}};
 
   std::unique_ptr<Admin> admin;
   std::thread housekeeper;
@@ -160,8 +167,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerSettings& sett
   parts->release = settings.release;
   constexpr char kUnanswered[] = "the controller has not answered yet";
   if (settings.awaits_policies) parts->needs[Need::kPolicies] = kUnanswered;
-  if (settings.capture)
+  if (settings.capture) {
     parts->needs[Need::kIdentity] = parts->needs[Need::kDiscovery] = kUnanswered;
+    parts->mesh = JoinMesh(*parts->workers, *settings.capture);
+  }
   if (!parts->needs.empty()) parts->workers->AwaitPolicies();
 
   absl::StatusOr<Parts::Change> change = parts->Prepare(config);
@@ -281,12 +290,13 @@ void Server::Satisfy(Need need) {
   parts_->needs.erase(need);
 }
 
-absl::Status Server::SetIdentity(mesh::Svid /*svid*/) {
-  Satisfy(Need::kIdentity);
-  return absl::OkStatus();
+absl::Status Server::SetIdentity(mesh::Svid svid) {
+  const absl::Status status = parts_->mesh->credentials.Set(std::move(svid));
+  if (status.ok()) Satisfy(Need::kIdentity);
+  return status;
 }
 
-mesh::Directory& Server::directory() { return parts_->directory; }
+mesh::Directory& Server::directory() { return parts_->mesh->directory; }
 
 bool Server::ReopenAccessLog() { return parts_->access_log->Reopen(); }
 
@@ -332,6 +342,7 @@ std::vector<EndpointInfo> Server::Endpoints() {
   for (const Snapshot::Upstream& upstream : snapshot->upstreams) {
     std::ranges::move(upstream.Endpoints(), std::back_inserter(all));
   }
+  if (parts_->mesh) std::ranges::move(MeshEndpoints(*parts_->workers), std::back_inserter(all));
   return all;
 }
 
@@ -347,6 +358,7 @@ void Server::KeepHouse() {
       lock.unlock();
       const std::shared_ptr<const Snapshot> snapshot = parts_->snapshot();
       for (tls::Credentials* credentials : snapshot->credentials()) credentials->Refresh();
+      if (parts_->mesh) parts_->mesh->credentials.Refresh();
       next_refresh = MonotonicClock::now() + kRefreshInterval;
       lock.lock();
       continue;

@@ -39,24 +39,6 @@ bool IsHttps(const std::string& text) {
   return url.ok() && url->scheme == EndpointUrl::Scheme::kHttps;
 }
 
-EndpointInfo DescribeEndpoint(const discovery::Endpoint& endpoint) {
-  EndpointInfo info = {.url = endpoint.text,
-                       .address = endpoint.name,
-                       .health = "healthy",
-                       .last_error = endpoint.LastError()};
-  if (endpoint.ejected(MonotonicClock::now())) info.health = "ejected";
-  if (!endpoint.passing()) {
-    info.health =
-        endpoint.check == discovery::Endpoint::Check::kAwaited ? "unchecked" : "unhealthy";
-  }
-  for (const discovery::Endpoint::Load& load : endpoint.loads) {
-    info.active_requests += load.active.value();
-    info.requests += load.requests.value();
-    info.failures += load.failures.value();
-  }
-  return info;
-}
-
 // What `previous` called the listener. One that is renamed has the same address.
 const std::string& FormerName(const ListenerConfig& listener, const ProxyConfig& config,
                               const Snapshot& previous) {
@@ -119,10 +101,11 @@ class Builder {
                       old->identity->outbound() == config.outbound &&
                       old->identity->tcp == config.tcp;
     Snapshot::Listener listener = {
-        .identity = same ? old->identity
-                         : std::shared_ptr<listener::Identity>(new listener::Identity{
-                               config.name, config.address,
-                               config.outbound ? pipeline::NewPseudonym() : "", config.tcp}),
+        .identity =
+            same ? old->identity
+                 : std::shared_ptr<listener::Identity>(new listener::Identity{
+                       config.name, config.address, config.outbound ? pipeline::NewPseudonym() : "",
+                       config.tcp, config.captured}),
         .address = *std::move(address),
         .allowed_peers = config.allowed_peers,
         .index = std::make_shared<const route::RouteIndex>(config.routes),
@@ -229,7 +212,7 @@ std::vector<EndpointInfo> Snapshot::Upstream::Endpoints() const {
                      .last_error = resolution.error});
     }
     for (const auto& endpoint : resolution.endpoints) {
-      EndpointInfo& info = all.emplace_back(DescribeEndpoint(*endpoint));
+      EndpointInfo& info = all.emplace_back(EndpointInfo::Of(*endpoint));
       info.upstream = spec->name;
       if (!resolution.error.empty()) info.last_error = resolution.error;
     }

@@ -69,10 +69,11 @@ void Worker::Run() {
 void Worker::Adopt(const Snapshot& snapshot) {
   routing_.Adopt(snapshot);
   for (const Snapshot::Listener& listener : snapshot.listeners) {
-    listener::Frontend& frontend = frontends_
-                                       .try_emplace(listener.identity.get(), pipeline_,
-                                                    listener.identity, occupancy_, websockets_)
-                                       .first->second;
+    listener::Frontend& frontend =
+        frontends_
+            .try_emplace(listener.identity.get(), pipeline_, listener.identity, occupancy_,
+                         websockets_, routing_.targets())
+            .first->second;
     frontend.Configure(routing_.TableFor(listener), listener.tls);
   }
 
@@ -106,6 +107,8 @@ void Worker::AddConnection(const listener::Identity& listener, Fd fd, const Peer
   peak_load_ = std::max(peak_load_, occupancy_.count().load(std::memory_order_relaxed));
   for (listener::DrainOrder order : orders_) {
     if (order.stage == DrainStage::kLameDuck) order.stage = DrainStage::kNotice;
+    // What reaches the application this late is its own to serve or refuse.
+    if (order.stage == DrainStage::kClosing && !order.drain->Closes(listener)) continue;
     if (order.drain->Covers(listener, id)) connection.Obey(order);
   }
 }
@@ -134,7 +137,7 @@ std::vector<listener::ConnectionInfo> Worker::Connections() {
 
 bool Worker::IsDelivering(bool with_outbound) {
   for (auto& [identity, frontend] : frontends_) {
-    if (!with_outbound || !identity->outbound()) continue;
+    if (!with_outbound || !(identity->outbound() || identity->captured)) continue;
     for (const listener::Downstream& connection : frontend.connections()) {
       if (connection.HasBytesUnderWay()) return true;
     }
@@ -145,10 +148,29 @@ bool Worker::IsDelivering(bool with_outbound) {
 void Worker::ReviewTrust() {
   review_trust_at_ = loop_->now() + kTrustInterval;
   for (auto& [identity, frontend] : frontends_) {
-    if (!frontend.routes()->requires_certificate) continue;
+    if (!frontend.routes()->requires_certificate && !identity->takes_sidecars()) continue;
     for (listener::Downstream& connection : frontend.connections()) connection.ReviewTrust();
   }
   routing_.ReviewTrust();
+}
+
+void Worker::ExtendTrust(const Ip& peer, const tls::Proof& proof) {
+  for (auto& [identity, frontend] : frontends_) {
+    if (!identity->takes_sidecars()) continue;
+    for (listener::Downstream& connection : frontend.connections()) {
+      if (connection.peer().ip() == peer) connection.ExtendTrust(proof);
+    }
+  }
+}
+
+std::vector<EndpointInfo> Worker::MeshEndpoints() {
+  std::vector<EndpointInfo> all;
+  routing_.targets()->VisitClusters([&](const upstream::Cluster& cluster) {
+    for (const auto& endpoint : cluster.endpoints().Endpoints()) {
+      all.emplace_back(EndpointInfo::Of(*endpoint)).upstream = cluster.name();
+    }
+  });
+  return all;
 }
 
 void Worker::ForEachProtocol(absl::FunctionRef<void(ServerConnection&)> visit) {

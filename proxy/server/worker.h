@@ -56,6 +56,15 @@ class Worker {
   void WithdrawListenersNotIn(const Snapshot& snapshot);
   void AdoptEndpoints(const discovery::Update& update) { routing_.AdoptEndpoints(update); }
 
+  // These are for a meshed proxy. The first comes before any snapshot.
+  void JoinMesh(mesh::Membership& mesh) { routing_.JoinMesh(mesh); }
+  void AdoptDestination(const PeerAddress& address,
+                        std::shared_ptr<const mesh::Destination> destination) {
+    routing_.targets()->Adopt(address, std::move(destination));
+  }
+  void ExtendTrust(const Ip& peer, const tls::Proof& proof);
+  std::vector<EndpointInfo> MeshEndpoints();
+
   void AddConnection(const listener::Identity& listener, Fd fd, const PeerAddress& peer,
                      uint64_t id);
 
@@ -64,7 +73,7 @@ class Worker {
 
   std::vector<listener::ConnectionInfo> Connections();
   // Whether bytes have yet to be delivered to the application; `with_outbound`, also whether any
-  // are on their way through an outbound listener.
+  // are on their way through an outbound or captured listener.
   bool IsDelivering(bool with_outbound);
 
  private:

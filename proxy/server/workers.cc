@@ -62,7 +62,9 @@ absl::StatusOr<std::unique_ptr<Workers>> Workers::Start(size_t count, int64_t ma
     if (!loop.ok()) return loop.status();
     workers->workers_.push_back(std::make_unique<Worker>(
         index, *std::move(loop), access_log, workers->memory_,
-        [all = workers.get()](const discovery::Update& update) { all->PostToEach(update); }));
+        [all = workers.get()](const discovery::Update& update) {
+          all->PostToEach([update](Worker& worker) { worker.AdoptEndpoints(update); });
+        }));
   }
   return workers;
 }
@@ -77,9 +79,9 @@ Workers::~Workers() {
   for (const auto& worker : workers_) worker->Stop();
 }
 
-void Workers::PostToEach(const discovery::Update& update) {
+void Workers::PostToEach(const std::function<void(Worker&)>& work) {
   for (const auto& worker : workers_) {
-    worker->loop().Post([&to = *worker, update] { to.AdoptEndpoints(update); });
+    worker->loop().Post([&to = *worker, work] { work(to); });
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -33,6 +34,8 @@ class Workers {
 
   // Runs `work` on every worker's thread at once, and waits for all.
   void OnEach(absl::FunctionRef<void(Worker&)> work);
+  // The same, and does not wait.
+  void PostToEach(const std::function<void(Worker&)>& work);
 
   // From the first until the second, every caller is refused. But for the first few seconds none is
   // accepted, since the policies are usually only a moment away.
@@ -50,7 +53,6 @@ class Workers {
 
   Workers(size_t count, int64_t max_connections);
 
-  void PostToEach(const discovery::Update& update);
   bool MakeRoom(int listening_fd);
   bool EvictLongestIdle();
   void Assign(const std::shared_ptr<listener::Identity>& listener, Fd fd, const PeerAddress& peer);

@@ -8,6 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+
 namespace outrider::tls {
 namespace {
 
@@ -31,6 +34,31 @@ std::vector<std::string> SystemBundle() {
   const char* path = named != nullptr ? named : X509_get_default_cert_file();
   if (access(path, R_OK) != 0) return {};
   return {path};
+}
+
+thread_local std::string times_of_refusal;
+
+std::string TimeText(absl::Time time) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", time, absl::UTCTimeZone());
+}
+
+std::string TimeText(const ASN1_TIME* time) {
+  std::tm parts = {};
+  ASN1_TIME_to_tm(time, &parts);
+  return TimeText(absl::FromTM(parts, absl::UTCTimeZone()));
+}
+
+int NoteTimesOfRefusal(int passed, X509_STORE_CTX* check) {
+  const int error = X509_STORE_CTX_get_error(check);
+  if (passed == 0 &&
+      (error == X509_V_ERR_CERT_NOT_YET_VALID || error == X509_V_ERR_CERT_HAS_EXPIRED)) {
+    const X509* certificate = X509_STORE_CTX_get_current_cert(check);
+    times_of_refusal =
+        absl::StrCat(" (it is valid from ", TimeText(X509_get0_notBefore(certificate)), " to ",
+                     TimeText(X509_get0_notAfter(certificate)), ", and the time here is ",
+                     TimeText(absl::Now()), ")");
+  }
+  return passed;
 }
 
 }  // namespace
@@ -79,7 +107,7 @@ absl::StatusOr<std::shared_ptr<const Anchors>> Anchors::Load(PemFiles& files,
 
 bool Anchors::Require(SSL* ssl) const {
   if (SSL_set1_verify_cert_store(ssl, store_.get()) != 1) return false;
-  SSL_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  SSL_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NoteTimesOfRefusal);
   if (SSL_is_server(ssl) == 0) return true;
   const int count = sk_X509_num(listed_.get());
   for (int i = 0; i < count && count <= kMaxNamedAuthorities; ++i) {
@@ -88,6 +116,8 @@ bool Anchors::Require(SSL* ssl) const {
   // A ticket records this, and resumes only where it is the same.
   return SSL_set_session_id_context(ssl, file_digest_.data(), file_digest_.size()) == 1;
 }
+
+std::string Anchors::TakeTimesOfRefusal() { return std::exchange(times_of_refusal, {}); }
 
 std::optional<CertificationPath> Anchors::Verify(Certificates& presented, Role role,
                                                  int security_level) const {

@@ -33,6 +33,10 @@ class Anchors {
   // Has the handshake of `ssl` verify its peer against these. False if OpenSSL fails.
   [[nodiscard]] bool Require(SSL* ssl) const;
 
+  // If this thread's last such handshake refused a certificate for its dates: ` (…)` with those and
+  // the time here, which is what shows a wrong clock. Otherwise empty.
+  static std::string TakeTimesOfRefusal();
+
   // Whether the path's anchor is known to be among these. It costs far less than `Verify`.
   bool Hold(const CertificationPath& path) const { return digests_.contains(path.anchor); }
 

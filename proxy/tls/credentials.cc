@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 
+#include <array>
 #include <chrono>
 #include <map>
 #include <string_view>
@@ -11,6 +12,7 @@
 #include "proxy/tls/anchors.h"
 #include "proxy/tls/context.h"
 #include "proxy/tls/reloader.h"
+#include "proxy/tls/server_names.h"
 #include "proxy/tls/ticket_keys.h"
 #include "proxy/tls/trust.h"
 
@@ -44,8 +46,9 @@ bool ExpectServer(SSL* ssl, std::string& name) {
 }
 
 bool OfferProtocols(SSL* ssl, ClientCredentials::Offer offer) {
-  const std::string_view list =
-      offer == ClientCredentials::Offer::kHttp1 ? "\10http/1.1" : "\2h2\10http/1.1";
+  constexpr auto kLists =
+      std::to_array<std::string_view>({"\2h2\10http/1.1", "\10http/1.1", "\2h2", ""});
+  const std::string_view list = kLists[static_cast<size_t>(offer)];
   return SSL_set_alpn_protos(ssl, reinterpret_cast<const unsigned char*>(list.data()),
                              list.size()) == 0;
 }
@@ -141,6 +144,16 @@ std::unique_ptr<Session> ServerCredentials::NewSession() const {
   return StartSession(ssl.release(), "");
 }
 
+std::unique_ptr<Session> ServerCredentials::NewMeshSession() const {
+  Owned<SSL> ssl = files()->NewSsl();
+  if (ssl == nullptr || SSL_set_min_proto_version(ssl.get(), TLS1_3_VERSION) != 1 ||
+      SSL_set_num_tickets(ssl.get(), 0) != 1) {
+    return StartSession(nullptr, "");
+  }
+  SSL_set_accept_state(ssl.get());
+  return StartSession(ssl.release(), "");
+}
+
 absl::StatusOr<std::shared_ptr<ClientCredentials>> ClientCredentials::Load(
     const ClientSettings& settings, const PemSupplier& supplier) {
   auto authorities = Anchors::Follow(settings.ca, supplier);
@@ -179,6 +192,20 @@ std::unique_ptr<Session> ClientCredentials::NewSession(const std::string& server
                   "the server name to verify is neither a DNS name nor an IP address");
   }
   return session;
+}
+
+std::unique_ptr<Session> ClientCredentials::NewMeshSession(const std::string& identity,
+                                                           const std::string& mark,
+                                                           Offer offer) const {
+  Owned<SSL> ssl = files()->NewSsl();
+  std::string name = mark;
+  if (ssl == nullptr || !IsSpiffeId(identity) || !OfferProtocols(ssl.get(), offer) ||
+      SSL_set_min_proto_version(ssl.get(), TLS1_3_VERSION) != 1 ||
+      SSL_set_tlsext_host_name(ssl.get(), name.data()) != 1) {
+    return StartSession(nullptr, "");
+  }
+  SSL_set_connect_state(ssl.get());
+  return StartSession(ssl.release(), identity);
 }
 
 }  // namespace outrider::tls

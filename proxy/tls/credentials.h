@@ -84,6 +84,9 @@ class ServerCredentials final : public Credentials {
   // It agrees to h2, http/1.1 or http/1.0, in that order, and serves a client without ALPN.
   std::unique_ptr<Session> NewSession() const;
 
+  // The same for another sidecar: only TLS 1.3, which hides both identities, and no ticket.
+  std::unique_ptr<Session> NewMeshSession() const;
+
   const ServerSettings& settings() const { return settings_; }
 
  private:
@@ -95,7 +98,7 @@ class ServerCredentials final : public Credentials {
 
 class ClientCredentials final : public Credentials {
  public:
-  enum class Offer : uint8_t { kHttp2AndHttp1, kHttp1 };
+  enum class Offer : uint8_t { kHttp2AndHttp1, kHttp1, kHttp2, kNothing };
 
   // These two are as for a server.
   static absl::StatusOr<std::shared_ptr<ClientCredentials>> Load(
@@ -105,6 +108,10 @@ class ClientCredentials final : public Credentials {
   // It verifies the server's chain, and that the certificate is for `server_name`: a DNS name,
   // which is also sent as SNI, or an IP address without brackets.
   std::unique_ptr<Session> NewSession(const std::string& server_name, Offer offer) const;
+
+  // The same to another sidecar, which must prove that SPIFFE ID. `mark` is sent as SNI.
+  std::unique_ptr<Session> NewMeshSession(const std::string& identity, const std::string& mark,
+                                          Offer offer) const;
 
   const ClientSettings& settings() const { return settings_; }
 

@@ -8,6 +8,7 @@ namespace outrider::tls {
 
 bool IsExpectedServer(X509& leaf, const std::vector<std::string>& allowed,
                       const std::string& host) {
+  if (IsSpiffeId(host)) return AlternativeNames(leaf, GEN_URI) == std::vector{host};
   if (allowed.empty()) {
     constexpr int kNotAnAddress = -2;
     const int by_address = X509_check_ip_asc(&leaf, host.c_str(), 0);

@@ -16,6 +16,7 @@
 #include "proxy/tls/chain_bio.h"
 #include "proxy/tls/evidence.h"
 #include "proxy/tls/openssl.h"
+#include "proxy/tls/server_names.h"
 #include "proxy/tls/trust.h"
 #include "proxy/tls/verified_peer.h"
 
@@ -34,8 +35,9 @@ std::string PeersAlert(int description) {
 struct Session::Standing {
   std::shared_ptr<Trust> trust;
   std::string server_name;
-  std::shared_ptr<VerifiedPeer> peer;  // Once the handshake is complete.
-  int64_t verified_at = 0;             // In Unix time.
+  // Once the handshake is complete.
+  std::shared_ptr<VerifiedPeer> peer;
+  Proof proof;  // Of that peer, or of a later handshake.
 };
 
 Session::Session(SSL* ssl, std::shared_ptr<Trust> trust, std::string server_name) : ssl_(ssl) {
@@ -74,9 +76,16 @@ Session::Progress Session::Handshake(bool peer_left) {
 
 Session::Progress Session::TakeOver() {
   if (standing_ != nullptr) {
+    const std::string& name = standing_->server_name;
+    X509* leaf = SSL_get0_peer_certificate(ssl_);
+    if (IsSpiffeId(name) && (leaf == nullptr || !IsExpectedServer(*leaf, {}, name))) {
+      return Fail(Fault::Kind::kCertificate, "the peer's certificate is not for " + name);
+    }
     standing_->peer = standing_->trust->Admit(ssl_, standing_->server_name);
     if (standing_->peer == nullptr) return FailAsOpenSslSays();
-    standing_->verified_at = std::time(nullptr);
+    const X509* own = SSL_get_certificate(ssl_);
+    standing_->proof = {standing_->peer, std::time(nullptr),
+                        own != nullptr ? ExpiryOf(*own).value_or(0) : INT64_MAX};
   }
   if (!records_.keys().HasSoundCounts(ssl_)) {
     constexpr const char* kCause =
@@ -138,14 +147,27 @@ const PeerIdentity* Session::client_identity() const {
 }
 
 bool Session::IsStillTrusted() {
-  return standing_ == nullptr || standing_->peer == nullptr || standing_->peer->TrustedUntil() != 0;
+  return standing_ == nullptr || standing_->peer == nullptr ||
+         standing_->proof.peer->TrustedUntil() != 0;
 }
 
 bool Session::TrustEndsSoon() {
   if (standing_ == nullptr || standing_->peer == nullptr) return false;
-  const int64_t expiry = standing_->peer->TrustedUntil();
-  const int64_t half = (expiry - standing_->verified_at + 1) / 2;
+  const int64_t expiry = standing_->proof.peer->TrustedUntil();
+  const int64_t half = (expiry - standing_->proof.made_at + 1) / 2;
   return std::time(nullptr) + std::clamp<int64_t>(half, 0, kExpiryNotice.count()) >= expiry;
+}
+
+const Proof& Session::proof() const { return standing_->proof; }
+
+bool Session::NeedsNewProof() const {
+  const Proof& proof = standing_->proof;
+  const int64_t expiry = std::min(proof.own_expiry, proof.peer->TrustedUntil());
+  return std::time(nullptr) >= proof.made_at + (expiry - proof.made_at) / 2;
+}
+
+void Session::Extend(const Proof& later) {
+  if (standing_->peer->HasNamesOf(*later.peer)) standing_->proof = later;
 }
 
 bool Session::AwaitsHello() const {
@@ -175,7 +197,8 @@ Session::Progress Session::FailAsOpenSslSays() {
   std::string text = TakeOpenSslError();
   if (const auto verdict = SSL_get_verify_result(ssl_); verdict != X509_V_OK) {
     return Fail(Fault::Kind::kCertificate, absl::StrCat("the peer's certificate was refused: ",
-                                                        X509_verify_cert_error_string(verdict)));
+                                                        X509_verify_cert_error_string(verdict),
+                                                        Anchors::TakeTimesOfRefusal()));
   }
   if (reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE) {
     return Fail(Fault::Kind::kCertificate, "the peer sent no certificate");

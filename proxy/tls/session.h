@@ -16,6 +16,14 @@ struct ssl_st;
 namespace outrider::tls {
 
 class Trust;
+class VerifiedPeer;
+
+// What one handshake has shown of both ends' certificates. Any thread may use a copy.
+struct Proof {
+  std::shared_ptr<VerifiedPeer> peer;
+  int64_t made_at = 0;  // In Unix time, as is the next.
+  int64_t own_expiry = 0;
+};
 
 // One connection's TLS state. It does no I/O: ciphertext passes through `received()` and
 // `sending()`. OpenSSL runs the handshake, and its state is freed after that. A session belongs to
@@ -81,6 +89,14 @@ class Session {
   // connection: in its last five minutes, or the last half of what it had left at the handshake if
   // that is less.
   bool TrustEndsSoon();
+
+  // These three let a connection outlive its certificates, if the same two ends have since made
+  // another handshake with renewed ones. They are for a session whose peer has been verified.
+  const Proof& proof() const;
+  // Whether half of the time that the proof had left has passed.
+  bool NeedsNewProof() const;
+  // Rests the trust on `later` from now on, unless that is of a peer with another name.
+  void Extend(const Proof& later);
 
   // Only after a failure.
   const Fault& fault() const { return *fault_; }

@@ -7,6 +7,13 @@
 
 namespace outrider::tls {
 
+bool VerifiedPeer::HasNamesOf(const VerifiedPeer& other) const {
+  const PeerIdentity* mine = client_identity();
+  const PeerIdentity* theirs = other.client_identity();
+  if (mine == nullptr || theirs == nullptr) return facts_.server_name == other.facts_.server_name;
+  return !mine->uris.empty() && mine->uris == theirs->uris && mine->dns_names == theirs->dns_names;
+}
+
 int64_t VerifiedPeer::TrustedUntil() {
   if (IsJudged()) return trusted_until_;
   const std::scoped_lock lock(mutex_);

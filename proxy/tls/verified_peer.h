@@ -33,6 +33,9 @@ class VerifiedPeer {
     return facts_.client_identity ? &*facts_.client_identity : nullptr;
   }
 
+  // Whether both were verified for one server name, or are clients with the same names.
+  bool HasNamesOf(const VerifiedPeer& other) const;
+
   // The Unix time at which its chain expires, or zero if a handshake would refuse it now. It
   // verifies again only when that time has come or the trust has changed.
   int64_t TrustedUntil();

@@ -8,6 +8,7 @@ ByteStream::ByteStream(Transport& transport) : transport_(transport) {
 
 Stream& ByteStream::Switch(Stream::Handler& next, Protocol protocol) {
   handler_ = &next;
+  end_delivered_ = false;  // A handler that has only held the stream leaves its end to the next.
   transport_.SetHandler(*this, protocol);
   if (protocol == Protocol::kTcp) transport_.ResetUnlessEnded();
   if (transport_.has_news()) transport_.ResumeInput();

@@ -49,6 +49,9 @@ class Tunnel : public TunnelEnd<Side::kDownstream>,
   // Takes over both streams, by their `Switch`.
   void Join(Stream& client, Stream& application, Protocol protocol);
 
+  // Passes on what the application sent before `Join`.
+  void Greet(Chain& bytes) { OnDataFrom(Side::kUpstream, bytes, bytes.size(), /*end=*/false); }
+
   // For the owner's own use.
   const void* tag() const { return tag_; }
   void set_tag(const void* tag) { tag_ = tag; }

@@ -6,9 +6,11 @@
 #include <string>
 #include <utility>
 
+#include "proxy/http/named_fields.h"
 #include "proxy/http/upgrade.h"
 #include "proxy/upstream/ejector.h"
 #include "proxy/upstream/grpc.h"
+#include "proxy/upstream/sidecar_terms.h"
 
 namespace outrider::upstream {
 namespace {
@@ -175,7 +177,13 @@ void Call::OnRedispatched() {
 void Call::OnHead(HeadPtr head, bool end) {
   if (!head->interim()) {
     took_ = now() - since_;
-    if (!IsGrpc(request_)) {
+    if (member_->endpoint.meshed() && (end || head->status() >= 500) && TakeBackUnsent(*head)) {
+      // Its sidecar could not connect, which is as if we could not.
+      const Failure refused = {ErrorType::kConnectionRefused};
+      cluster_.stats().errors[static_cast<size_t>(refused.type)].Add();
+      cluster_.OnFailure(*member_, "its application did not take the request", /*reachable=*/false);
+      if (whole_ && FailOver(refused, /*same_will_do=*/false)) return;
+    } else if (!IsGrpc(request_)) {
       JudgeStatus(head->status());
     } else if (end || head->status() != 200) {
       JudgeGrpcStatus(GrpcStatusOfAnswer(*head));
@@ -198,6 +206,14 @@ void Call::OnData(Chain& from, size_t size, bool end) {
 void Call::OnTrailers(HeadPtr trailers) {
   if (awaits_grpc_status_) JudgeGrpcStatus(GrpcStatusIn(*trailers).value_or(kGrpcUnknown));
   handler_.OnTrailers(std::move(trailers));
+}
+
+// Removes the field by which a sidecar says so, and returns whether it was there.
+bool Call::TakeBackUnsent(Head& response) {
+  if (!ValueOf(response, kUnsentField)) return false;
+  response.RemoveIf(
+      [&](const Head::Field& field) { return IsField(response, field, kUnsentField); });
+  return true;
 }
 
 void Call::JudgeStatus(uint16_t status) {

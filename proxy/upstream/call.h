@@ -62,6 +62,7 @@ class Call final : public Stream, public Dispatcher, private Stream::Handler {
   void JudgeStatus(uint16_t status);
   void JudgeGrpcStatus(uint8_t status);
   void Acquit(bool succeeded);
+  static bool TakeBackUnsent(Head& response);
   bool RetryAfter(const Head& response, bool end);
   bool MayRepeat() const;
 

@@ -114,6 +114,10 @@ void Cluster::ReviewTrust() {
   for (const auto& member : members_) member->pool.ReviewTrust();
 }
 
+void Cluster::Sever() {
+  for (const auto& member : members_) member->pool.Sever();
+}
+
 // Choosing one.
 
 Cluster::Member* Cluster::Balance(std::span<const FailedTry> tried) {

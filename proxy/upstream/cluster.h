@@ -119,6 +119,7 @@ class Cluster : public ListNode<Cluster> {
   bool InUse();
   void OnOptionsChanged();
   void ReviewTrust();
+  void Sever();
 
   IoContext& io() const { return io_; }
   const ClusterSpec& spec() const { return *spec_; }

@@ -150,7 +150,9 @@ void Dispatcher::OnTimeout() {
                      wait_ == Wait::kConnection
                          ? "the upstream's max_connections stayed in use for too long"
                          : "the upstream is at max_connections and max_pending_requests"};
-  if (wait_ == Wait::kRefusal && cluster_.size() == 0) {
+  if (wait_ == Wait::kRefusal && cluster_.size() == 0 && !cluster_.endpoints().follows_dns()) {
+    failure = {ErrorType::kDestinationUnavailable, 503, cluster_.lookup_error()};
+  } else if (wait_ == Wait::kRefusal && cluster_.size() == 0) {
     failure = cluster_.endpoints().awaits_lookup()
                   ? Failure{ErrorType::kDnsTimeout, 504, "the upstream's name is yet to resolve"}
                   : Failure{ErrorType::kDnsError, 502, cluster_.lookup_error()};

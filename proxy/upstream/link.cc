@@ -92,13 +92,26 @@ void Link::ReviewTrust() {
     LogThrottled(Severity::kInfo, "closing a connection whose certificate is no longer trusted",
                  {{"endpoint", pool_.endpoint().name}});
     transport_->Reset();
+  } else if (pool_.endpoint().meshed()) {
+    if (transport_->tls()->NeedsNewProof()) pool_.RenewTrust();
   } else if (claimed_ && transport_->tls()->TrustEndsSoon()) {
     connection_->Retire();
   }
 }
 
+void Link::ExtendTrust(const tls::Proof& proof) {
+  if (connection_ && transport_->open()) transport_->tls()->Extend(proof);
+}
+
+void Link::Sever() {
+  if (transport_ && !transport_->hung_up()) transport_->Reset();
+}
+
 void Link::Connect() {
-  Fd fd = outrider::Connect(pool_.endpoint().addresses[address_]);
+  const discovery::Endpoint& endpoint = pool_.endpoint();
+  // A sidecar takes a silent client for one outside the mesh, and lets its application greet it.
+  Fd fd = outrider::Connect(endpoint.addresses[address_],
+                            endpoint.meshed() ? LastAck::kWithData : LastAck::kAtOnce);
   if (fd.valid()) {
     transport_.emplace(pool_.io_, std::move(fd), Side::kUpstream,
                        static_cast<Transport::Handler&>(*this));
@@ -184,7 +197,7 @@ void Link::WatchPeer() {
 
 void Link::FailToConnect(int error) {
   if (!dialing_) return;
-  if (connected_ || attempt_ + 1U == pool_.endpoint().addresses.size()) {
+  if (connected_ || attempt_ + 1U >= pool_.endpoint().addresses.size()) {
     // Any other error is an answer, or comes at once and so costs a request nothing.
     if (!IsShortage(error)) pool_.SetSilent(error == ETIMEDOUT || error == EHOSTUNREACH);
     return FailDial(ConnectFailure(error));
@@ -202,7 +215,9 @@ void Link::Redial(size_t address, size_t attempt) {
 // For a client's own connection, HTTP/1.1 is only preferred. A server that does not agree to it may
 // know nothing of ALPN, or have only HTTP/2, and a wider offer tells which.
 bool Link::RedialOfferingHttp2() {
-  if (pool_.kind() != Pool::Kind::kPrivateHttp1 || !dialing_) return false;
+  if (pool_.kind() != Pool::Kind::kPrivateHttp1 || pool_.endpoint().meshed() || !dialing_) {
+    return false;
+  }
   if (std::exchange(pool_.offers_http2_, true)) return false;
   Redial(address_, attempt_);
   return true;
@@ -216,7 +231,23 @@ void Link::FailDial(const Failure& failure) {
   pool_.OnDialFailed(failure);
 }
 
+void Link::StartTls() {
+  using Offer = tls::ClientCredentials::Offer;
+  const discovery::Endpoint& endpoint = pool_.endpoint();
+  if (!endpoint.meshed()) {
+    return transport_->StartTls(endpoint.tls->NewSession(
+        endpoint.server_name, pool_.offers_http2_ ? Offer::kHttp2AndHttp1 : Offer::kHttp1));
+  }
+  const bool http2 = endpoint.url.scheme == EndpointUrl::Scheme::kH2c && !pool_.http1_only();
+  const Offer http = http2 ? Offer::kHttp2 : Offer::kHttp1;
+  transport_->StartTls(endpoint.tls->NewMeshSession(
+      endpoint.server_name, endpoint.mesh_mark, pool_.terms_.bytes_only ? Offer::kNothing : http));
+}
+
 void Link::OnOpen() {
+  const discovery::Endpoint& endpoint = pool_.endpoint();
+  const bool has_tls = endpoint.tls && (endpoint.meshed() || !pool_.terms_.bytes_only);
+  if (!std::exchange(connected_, true) && has_tls) return StartTls();
   Owner& owner = *this;
   if (pool_.terms_.bytes_only) {
     connection_ = std::make_unique<ByteClientConnection>(*transport_, owner);
@@ -224,12 +255,6 @@ void Link::OnOpen() {
     if (tunnels_ != nullptr) tunnels_->Add(1);
     OnAvailable();
     return timer_.Set(pool_.io_.loop.now() + kUnclaimedTimeout);
-  }
-  const discovery::Endpoint& endpoint = pool_.endpoint();
-  if (!std::exchange(connected_, true) && endpoint.tls) {
-    using Offer = tls::ClientCredentials::Offer;
-    return transport_->StartTls(endpoint.tls->NewSession(
-        endpoint.server_name, pool_.offers_http2_ ? Offer::kHttp2AndHttp1 : Offer::kHttp1));
   }
   const tls::Session* tls = transport_->tls();
   if (tls != nullptr && tls->alpn().empty() && RedialOfferingHttp2()) return transport_->Shutdown();
@@ -243,13 +268,22 @@ void Link::OnOpen() {
     connection_ = std::make_unique<http2::ClientConnection>(*transport_, owner);
     return;
   }
-  connection_ = std::make_unique<http1::ClientConnection>(*transport_, owner, pool_.reuse_record_,
-                                                          ReuseIn(pool_.kind()));
+  using Peer = http1::ClientConnection::Peer;
+  connection_ = std::make_unique<http1::ClientConnection>(
+      *transport_, owner, pool_.reuse_record_, ReuseIn(pool_.kind()),
+      endpoint.meshed() ? Peer::kSidecar : Peer::kApplication);
   OnAvailable();
 }
 
 void Link::OnHandshakeFailed(const tls::Session::Fault& fault) {
-  if (!RedialOfferingHttp2()) FailDial(TlsFailure(fault));
+  // If this thread was held up before it sent its hello, the application's greeting came instead.
+  const bool may_be_late = pool_.endpoint().meshed() && dialing_ && attempt_ == 0 &&
+                           fault.kind == tls::Session::Fault::Kind::kProtocol;
+  if (may_be_late) {
+    Redial(address_, /*attempt=*/1);
+  } else if (!RedialOfferingHttp2()) {
+    FailDial(TlsFailure(fault));
+  }
   transport_->Shutdown();
 }
 

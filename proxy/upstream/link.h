@@ -39,7 +39,10 @@ class Link final : public ListNode<Link>,
 
   // Resets it if the server's certificate is no longer trusted. Shortly before that expires, later
   // requests go to a new connection, on which the server can show a renewed one.
+  // A sidecar shows that in a `Renewal`.
   void ReviewTrust();
+  void ExtendTrust(const tls::Proof& proof);
+  void Sever();
 
  private:
   // While dialing: whether a request would be left without a connection if this gave up.
@@ -50,6 +53,7 @@ class Link final : public ListNode<Link>,
   void WatchDial();
   void WatchPeer();
   void NoteInput();
+  void StartTls();
   bool RedialOfferingHttp2();
   void Redial(size_t address, size_t attempt);
   void FailToConnect(int error);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "proxy/upstream/link.h"
+#include "proxy/upstream/renewal.h"
 
 namespace outrider::upstream {
 namespace {
@@ -102,8 +103,26 @@ void Pool::Tidy() {
 
 void Pool::ReviewTrust() {
   if (!endpoint_->tls) return;
+  if (renewal_ && renewal_->over()) renewal_.reset();
   for (const auto& child : children_) child->ReviewTrust();
   for (Link& link : links_) link.ReviewTrust();
+}
+
+void Pool::RenewTrust() {
+  if (root_.renewal_) return;
+  root_.renewal_ = std::make_unique<Renewal>(
+      io_, *endpoint_, terms_.connect_timeout,
+      [&root = root_](const tls::Proof& proof) { root.ExtendTrust(proof); });
+}
+
+void Pool::ExtendTrust(const tls::Proof& proof) {
+  for (const auto& child : children_) child->ExtendTrust(proof);
+  for (Link& link : links_) link.ExtendTrust(proof);
+}
+
+void Pool::Sever() {
+  for (const auto& child : children_) child->Sever();
+  for (Link& link : links_) link.Sever();
 }
 
 void Pool::OnOptionsChanged() {

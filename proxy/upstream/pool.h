@@ -15,6 +15,7 @@
 namespace outrider::upstream {
 
 class Link;
+class Renewal;
 struct AvailableTag;
 
 // One worker's connections to one endpoint. A request takes the connection used last, or waits for
@@ -63,7 +64,7 @@ class Pool {
     // To connect, finish any handshake and, for HTTP/2, hear the application's SETTINGS.
     Duration connect_timeout{};
     size_t max_connections = std::numeric_limits<size_t>::max();
-    bool bytes_only = false;            // Each connection is one stream of bytes, with no TLS.
+    bool bytes_only = false;            // Each connection is one stream of bytes.
     metrics::Gauge* tunnels = nullptr;  // Counts such connections while they are open.
   };
 
@@ -106,6 +107,8 @@ class Pool {
 
   // Resets the connections whose peer's certificate is no longer trusted.
   void ReviewTrust();
+  // The endpoint is no more, so it resets the connections that have not heard its close.
+  void Sever();
 
   Kind kind() const { return kind_; }
   const discovery::Endpoint& endpoint() const { return *endpoint_; }
@@ -131,6 +134,8 @@ class Pool {
   void Remove(Link& link);
 
   void DialSilentEndpoint();
+  void RenewTrust();
+  void ExtendTrust(const tls::Proof& proof);
 
   IoContext& io_;
   std::shared_ptr<const discovery::Endpoint> endpoint_;
@@ -141,7 +146,8 @@ class Pool {
   bool offers_http2_ = !http1_only();  // In a TLS handshake.
   std::vector<std::shared_ptr<Pool>> children_;
   Pool* http1_pool_ = nullptr;  // One of those.
-  List<Link> links_;            // Owned.
+  std::unique_ptr<Renewal> renewal_;
+  List<Link> links_;  // Owned.
   List<Link, AvailableTag> available_;
   List<Waiter> waiters_;
   Terms terms_;

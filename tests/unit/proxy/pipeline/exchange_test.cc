@@ -42,6 +42,7 @@ class FakeClient final : public Stream, public Client {
   ConnectionFacts facts() const override { return {peer_}; }
   void CountHit(Limit /*limit*/) override {}
   upstream::Affinity* affinity(bool /*create*/) override { return nullptr; }
+  upstream::Cluster& original_destination() override { std::abort(); }
   void OnFlowEnded() override {}
   void OpenTunnel(const Handover& /*handover*/) override { ADD_FAILURE(); }
 

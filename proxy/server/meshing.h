@@ -1,0 +1,24 @@
+// What a meshed server has besides its config.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proxy/config/proxy_config.h"
+#include "proxy/mesh/membership.h"
+#include "proxy/server/reports.h"
+#include "proxy/server/workers.h"
+
+namespace outrider::server {
+
+// Before their first snapshot. The result must outlive the workers.
+std::unique_ptr<mesh::Membership> JoinMesh(Workers& workers, mesh::CapturePorts ports);
+
+// Adds the listeners "mesh-inbound" and "mesh-outbound".
+absl::StatusOr<ProxyConfig> WithCapturedListeners(ProxyConfig config, mesh::CapturePorts ports);
+
+// Those that captured connections have lately gone to, summed over the workers.
+std::vector<EndpointInfo> MeshEndpoints(Workers& workers);
+
+}  // namespace outrider::server
