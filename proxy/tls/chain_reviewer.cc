@@ -76,8 +76,9 @@ struct ChainReviewer::State {
 };
 
 absl::StatusOr<std::unique_ptr<ChainReviewer>> ChainReviewer::Start(const std::string& ca,
-                                                                    Peers peers) {
-  auto authorities = Anchors::Follow(ca);
+                                                                    Peers peers,
+                                                                    const PemSupplier& supplier) {
+  auto authorities = Anchors::Follow(ca, supplier);
   if (!authorities.ok()) return authorities.status();
   const Anchors::Role role =
       peers == Peers::kClients ? Anchors::Role::kClient : Anchors::Role::kServer;

@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "proxy/tls/pem_supplier.h"
 
 namespace outrider::tls {
 
@@ -22,8 +23,10 @@ class ChainReviewer {
     std::array<unsigned char, 32> anchor = {};
   };
 
-  // Fails with InvalidArgument, naming the file and the cause.
-  static absl::StatusOr<std::unique_ptr<ChainReviewer>> Start(const std::string& ca, Peers peers);
+  // Fails with InvalidArgument, naming the file and the cause. With a `supplier`, `ca` is the name
+  // of one of its texts.
+  static absl::StatusOr<std::unique_ptr<ChainReviewer>> Start(
+      const std::string& ca, Peers peers, const PemSupplier& supplier = nullptr);
   ~ChainReviewer();
 
   // `pem` gives the peer's certificate and then its chain. It is called only if `basis` no longer
