@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/match.h"
+#include "cli/authority_flags.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
 #include "control/config/fleet/policy.h"
@@ -25,6 +26,7 @@ struct ControllerFlags {
   controller::ClusterSettings kubernetes;
   std::string lease_duration;
   std::string capture;
+  AuthorityFlags authority;
 };
 
 void Default(std::string& value, const std::string& otherwise) {
@@ -68,6 +70,7 @@ absl::Status UseCluster(ControllerFlags& flags) {
   Default(flags.kubernetes.token_file, absl::StrCat(kAccount, "token"));
   settings.kubernetes = flags.kubernetes;
   Default(settings.lease.its_namespace, fleet::kControllerNamespace);
+  if (settings.authority) settings.authority->its_namespace = settings.lease.its_namespace;
   if (!flags.lease_duration.empty()) {
     const absl::StatusOr<Duration> duration = config::ParseDuration(flags.lease_duration);
     if (!duration.ok() || *duration < kShortestLease || *duration > kLongestLease) {
@@ -90,7 +93,7 @@ absl::Status UseCluster(ControllerFlags& flags) {
 
 absl::Status ReadCaptureFlag(ControllerFlags& flags) {
   if (flags.capture.empty()) return absl::OkStatus();
-  if (flags.settings.trust_domain.empty()) return config::Invalid("--capture needs --trust-domain");
+  if (!flags.settings.authority) return config::Invalid("--capture needs --trust-domain");
   flags.settings.has_cni_plugin = flags.capture == "cni";
   if (flags.settings.has_cni_plugin || flags.capture == "init") return absl::OkStatus();
   return config::Invalid("--capture: must be init or cni, not ", config::Quoted(flags.capture));
@@ -99,6 +102,9 @@ absl::Status ReadCaptureFlag(ControllerFlags& flags) {
 absl::Status RunController(ControllerFlags& flags) {
   controller::ControllerSettings& settings = flags.settings;
   const rpc::PortSettings& port = settings.port;
+  const auto authority = flags.authority.ToSettings();
+  if (!authority.ok()) return authority.status();
+  settings.authority = *authority;
   if (port.certificate.certificate.empty() != port.certificate.key.empty()) {
     return config::Invalid("--tls-cert and --tls-key go together");
   }
@@ -110,7 +116,7 @@ absl::Status RunController(ControllerFlags& flags) {
   }
   if (settings.state_directory.empty()) Default(flags.kubernetes.url, ClusterUrl());
   const bool in_cluster = settings.state_directory.empty() && !flags.kubernetes.url.empty();
-  if (!in_cluster && !settings.trust_domain.empty()) {
+  if (!in_cluster && settings.authority) {
     return config::Invalid("--trust-domain is for a cluster; pass --kubernetes URL and no --state");
   }
   if (absl::Status status = ReadCaptureFlag(flags); !status.ok()) return status;
@@ -150,8 +156,7 @@ void AddControllerCommand(Command& root) {
                   settings.advertised_host);
   command.AddFlag("--tls-ca FILE", "The CA that signs replicas (default: --tls-cert itself)",
                   settings.replica_ca);
-  command.AddFlag("--trust-domain NAME", "Run a mesh, whose identities are in this domain",
-                  settings.trust_domain);
+  flags->authority.AddTo(command);
   command.AddFlag("--capture HOW", "What captures a meshed pod: init (default) or cni",
                   flags->capture);
 }

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "absl/status/statusor.h"
+#include "control/controller/certifier.h"
 #include "control/controller/controller.h"
 #include "control/controller/fair_queue.h"
 #include "control/controller/stream_watch.h"
@@ -30,6 +31,7 @@ struct Desk {
   absl::StatusOr<Gate::SidecarIdentity> AdmitStream(grpc::CallbackServerContext& stream);
 
   Controller& controller;
+  Certifier* certifier;  // Null without a mesh.
   rpc::GrpcServer& server;
   StreamWatch streams;
   FairQueue queue;

@@ -9,6 +9,7 @@
 #include "control/config/fleet/policy.h"
 #include "control/config/paths.h"
 #include "control/config/wording.h"
+#include "control/controller/certificate_call.h"
 #include "control/controller/desk.h"
 #include "control/controller/discovery_stream.h"
 #include "control/rpc/discovery_messages.h"
@@ -220,6 +221,7 @@ grpc::ServerGenericBidiReactor* TakeCall(Desk& desk, grpc::GenericCallbackServer
       {"Relay", Answer<v1::RelayRequest, &Controller::Relay>}};
   absl::string_view wanted = call.method();
   if (wanted == rpc::kDiscoverMethod) return NewDiscoveryStream(desk, call);
+  if (wanted == rpc::kIssueCertificateMethod) return NewCertificateCall(desk, call);
   if (!absl::ConsumePrefix(&wanted, absl::StrCat("/", kServiceName, "/"))) return nullptr;
   if (wanted == "Subscribe") return new SidecarStream(desk, call);
   for (const auto& [name, method] : kMethods) {
@@ -231,12 +233,12 @@ grpc::ServerGenericBidiReactor* TakeCall(Desk& desk, grpc::GenericCallbackServer
 }  // namespace
 
 struct FleetServer::Running {
-  Running(Controller& controller, size_t max_strangers)
+  Running(Controller& controller, Certifier* certifier, size_t max_strangers)
       : server({.name = kServiceName,
                 .client_certificate = rpc::GrpcServer::ClientCertificate::kOptional,
                 .max_strangers = max_strangers,
                 .take_call = [this](auto& call) { return TakeCall(desk, call); }}),
-        desk{controller, server} {}
+        desk{controller, certifier, server} {}
 
   rpc::GrpcServer server;
   Desk desk;
@@ -248,8 +250,9 @@ absl::Status FleetServer::Check(const rpc::PortSettings& settings) {
 
 absl::StatusOr<std::unique_ptr<FleetServer>> FleetServer::Start(const rpc::PortSettings& settings,
                                                                 size_t max_strangers,
-                                                                Controller& controller) {
-  auto running = std::make_unique<Running>(controller, max_strangers);
+                                                                Controller& controller,
+                                                                Certifier* certifier) {
+  auto running = std::make_unique<Running>(controller, certifier, max_strangers);
   absl::Status status = running->server.Start(settings, [](grpc::ServerBuilder& builder) {
     for (const auto& [name, value] : std::initializer_list<std::pair<const char*, int>>{
              {GRPC_ARG_KEEPALIVE_TIME_MS, rpc::kKeepAliveMilliseconds},

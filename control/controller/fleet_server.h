@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "control/controller/certifier.h"
 #include "control/controller/controller.h"
 #include "control/rpc/port_settings.h"
 
@@ -19,10 +20,12 @@ class FleetServer {
   // TLS, but no client CA.
   static absl::Status Check(const rpc::PortSettings& settings);
 
-  // `controller` outlives the result. `max_strangers` is as for GrpcPort.
+  // The last two outlive the result, and `certifier` is null without a mesh. `max_strangers` is
+  // as for GrpcPort.
   static absl::StatusOr<std::unique_ptr<FleetServer>> Start(const rpc::PortSettings& settings,
                                                             size_t max_strangers,
-                                                            Controller& controller);
+                                                            Controller& controller,
+                                                            Certifier* certifier);
 
   // Ends every stream.
   ~FleetServer();

@@ -7,7 +7,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "control/config/fleet/policy.h"
+#include "control/controller/identity/token_claims.h"
 #include "proxy/log/log.h"
 
 namespace outrider::controller {
@@ -52,9 +54,11 @@ absl::StatusOr<kube::User> Gate::Authenticate(const Caller& caller, bool of_side
   if (!user.ok()) return absl::UnavailableError(user.status().message());
   if (user->has_value()) return **user;
   return absl::UnauthenticatedError(
-      of_sidecar ? absl::StrCat("Kubernetes does not take the token as one for the audience ",
-                                kSidecarAudience, "; has it expired?")
-                 : "Kubernetes does not take the token; has it expired, or is it a sidecar's?");
+      of_sidecar
+          ? absl::StrCat("Kubernetes does not take the token as one for the audience ",
+                         kSidecarAudience, ": ",
+                         identity::ExplainRefusedToken(caller.token, kSidecarAudience, absl::Now()))
+          : "Kubernetes does not take the token; has it expired, or is it a sidecar's?");
 }
 
 absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitSidecar(const Caller& caller) {
@@ -74,7 +78,36 @@ absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitSidecar(const Caller& caller) {
     return Deny(caller,
                 absl::PermissionDeniedError("a sidecar's token must be a service account's"));
   }
-  return SidecarIdentity{parts[2], PodFieldOf(*user, "name"), PodFieldOf(*user, "uid")};
+  return SidecarIdentity{parts[2], PodFieldOf(*user, "name"), PodFieldOf(*user, "uid"), parts[3]};
+}
+
+absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitPod(const Caller& caller) {
+  if (caller.token.empty()) {
+    return Deny(caller,
+                absl::UnauthenticatedError("the call has no token; pass --controller-token"));
+  }
+  absl::StatusOr<SidecarIdentity> sidecar = AdmitSidecar(caller);
+  if (!sidecar.ok()) return sidecar;
+  if (sidecar->pod_uid.empty()) {
+    return Deny(caller, absl::PermissionDeniedError(
+                            "the token is bound to no pod; use one from a projected volume"));
+  }
+  // The API server goes on taking a token for ten seconds after its pod has gone.
+  const absl::StatusOr<kube::Json> pod =
+      api_->Call({.target = absl::StrCat("/api/v1/namespaces/", sidecar->its_namespace, "/pods/",
+                                         sidecar->name)});
+  if (!pod.ok() && !absl::IsNotFound(pod.status()))
+    return absl::UnavailableError(pod.status().message());
+  const auto refuse = [&](const char* cause) {
+    return Deny(caller,
+                absl::PermissionDeniedError(absl::StrCat("the token's pod ", sidecar->its_namespace,
+                                                         "/", sidecar->name, cause)));
+  };
+  if (!pod.ok() || kube::TextAt(*pod, {"metadata", "uid"}) != sidecar->pod_uid)
+    return refuse(" has been deleted");
+  const std::string& phase = kube::TextAt(*pod, {"status", "phase"});
+  if (phase == "Succeeded" || phase == "Failed") return refuse(" has ended");
+  return sidecar;
 }
 
 absl::Status Gate::Authorize(const kube::User& user, const kube::Access& access) {

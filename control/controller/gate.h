@@ -40,6 +40,7 @@ class Gate {
     std::string its_namespace;
     std::string name;
     std::string pod_uid;
+    std::string account;
   };
 
   // Something done to `proxypolicies`, in RBAC's terms.
@@ -56,6 +57,9 @@ class Gate {
   Gate(Settings settings, kube::Api* api);
 
   absl::StatusOr<SidecarIdentity> AdmitSidecar(const Caller& caller);
+
+  // The same for a caller whose token must be bound to a pod that has neither gone nor ended.
+  absl::StatusOr<SidecarIdentity> AdmitPod(const Caller& caller);
 
   // Whether the caller may be an operator, as far as can be told without its request.
   absl::Status AdmitOperator(const Caller& caller);

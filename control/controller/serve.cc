@@ -8,10 +8,13 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "control/config/wording.h"
 #include "control/controller/controller.h"
 #include "control/controller/directory_store.h"
 #include "control/controller/fleet_server.h"
+#include "control/controller/identity/given_certificate.h"
 #include "control/controller/kubernetes_store.h"
 #include "control/kube/client.h"
 #include "control/process/random_id.h"
@@ -29,10 +32,35 @@ namespace {
 
 constexpr size_t kMaxAdminConnections = 64;
 
+constexpr std::chrono::milliseconds kAuthorityPollPeriod{20};
+
+// What a replica has only if it runs a mesh.
+struct Mesh {
+  Mesh(kube::Api& api, Gate& gate, const ControllerSettings& settings)
+      : authority(api, *settings.authority),
+        given(settings.port.certificate),
+        certifier(gate, authority) {}
+
+  std::vector<x509::KeyAndChain> FleetCertificates() {
+    std::vector<x509::KeyAndChain> all = {authority.Serving()};
+    if (auto pair = given.Current(absl::Now())) all.insert(all.begin(), *std::move(pair));
+    return all;
+  }
+
+  void AddMetrics(metrics::Exposition& out) const {
+    authority.AddMetrics(out);
+    certifier.AddMetrics(out);
+  }
+
+  identity::Authority authority;
+  identity::GivenCertificate given;
+  Certifier certifier;
+};
+
 class AdminRequest final : public admin::BodilessHandler {
  public:
-  AdminRequest(const Controller& controller, Stream& stream)
-      : controller_(controller), stream_(stream) {}
+  AdminRequest(const Controller& controller, const Mesh* mesh, Stream& stream)
+      : controller_(controller), mesh_(mesh), stream_(stream) {}
 
   void OnHead(HeadPtr request, bool /*end*/) override {
     const std::string_view path = request->target().substr(0, request->target().find('?'));
@@ -42,6 +70,10 @@ class AdminRequest final : public admin::BodilessHandler {
       stream_.Close();
     };
     if (path == "/livez") return reply(200, "live\n");
+    if (path == "/readyz" && mesh_ != nullptr) {
+      const absl::Status status = mesh_->authority.CheckReady();
+      if (!status.ok()) return reply(503, absl::StrCat("not ready: ", status.message(), "\n"));
+    }
     if (path == "/readyz" && controller_.discovery() && !controller_.discovery()->ready()) {
       return reply(503, absl::StrCat("not ready: ", discovery::kUnreadCluster, "\n"));
     }
@@ -51,6 +83,7 @@ class AdminRequest final : public admin::BodilessHandler {
     metrics::Exposition out;
     metrics::AddProcess(kRelease, out);
     controller_.AddMetrics(out);
+    if (mesh_ != nullptr) mesh_->AddMetrics(out);
     reply(200, out.Serialize(), metrics::Exposition::kContentType);
   }
 
@@ -58,6 +91,7 @@ class AdminRequest final : public admin::BodilessHandler {
 
  private:
   const Controller& controller_;
+  const Mesh* const mesh_;
   Stream& stream_;
 };
 
@@ -89,12 +123,15 @@ size_t RaiseDescriptorLimit() {
 }
 
 absl::Status RunReplica(const ControllerSettings& settings) {
-  absl::Status checked = config::About("--listen", FleetServer::Check(settings.port));
+  std::unique_ptr<kube::Api> api;
+  std::unique_ptr<Mesh> mesh;
+  rpc::PortSettings port = settings.port;
+  if (settings.authority) port.supply_certificates = [&mesh] { return mesh->FleetCertificates(); };
+  absl::Status checked = config::About("--listen", FleetServer::Check(port));
   const absl::StatusOr<AddressText> admin_address = AddressText::Parse(settings.admin_address);
   checked.Update(config::About("--admin", admin_address.status()));
   if (!checked.ok()) return checked;
-  const bool uses_tls = !settings.port.certificate.key.empty();
-  std::unique_ptr<kube::Api> api;
+  const bool uses_tls = port.UsesTls();
   rpc::FleetTarget replicas;
   if (settings.kubernetes) {
     const ClusterSettings& cluster = *settings.kubernetes;
@@ -115,24 +152,32 @@ absl::Status RunReplica(const ControllerSettings& settings) {
   const size_t strangers = std::min(FleetServer::kMaxStrangers, descriptors / 3);
   const std::string id = process::NewRandomId();
   Gate gate({.is_open = !uses_tls, .operators = settings.operators}, api.get());
+  if (settings.authority) {
+    mesh = std::make_unique<Mesh>(*api, gate, settings);
+    replicas.target.known_roots = [&mesh] { return mesh->authority.Roots(); };
+  }
   Controller controller(gate, std::move(replicas), id, descriptors - 2 * strangers);
-  if (!settings.trust_domain.empty()) {
-    controller.StartDiscovery(
-        *api, {settings.trust_domain, settings.has_cni_plugin ? settings.lease.its_namespace : ""});
+  if (settings.authority) {
+    controller.StartDiscovery(*api, {settings.authority->trust_domain,
+                                     settings.has_cni_plugin ? settings.lease.its_namespace : ""});
   }
   const auto admin = admin::LocalServer::Start(
       "admin", *admin_address, kMaxAdminConnections, [&](IoContext&, Stream& stream) {
-        return std::make_unique<AdminRequest>(controller, stream);
+        return std::make_unique<AdminRequest>(controller, mesh.get(), stream);
       });
   if (!admin.ok()) return config::About("--admin", admin.status());
-  const auto server = FleetServer::Start(settings.port, strangers, controller);
+  Log(Severity::kInfo, "listening",
+      {{"service", "admin"}, {"address", (*admin)->address().ToString()}});
+  while (mesh && !mesh->authority.CheckReady().ok()) {
+    if (process::IsStop(process::WaitForSignal(kAuthorityPollPeriod))) return absl::OkStatus();
+  }
+  const auto server =
+      FleetServer::Start(port, strangers, controller, mesh ? &mesh->certifier : nullptr);
   if (!server.ok()) return server.status();
   auto store = OpenStore(settings, api.get(), id, (*server)->address(), controller.roster());
   if (!store.ok()) return store.status();
   controller.Start(*std::move(store));
 
-  Log(Severity::kInfo, "listening",
-      {{"service", "admin"}, {"address", (*admin)->address().ToString()}});
   Log(Severity::kInfo, "listening", {{"service", "fleet"}, {"address", (*server)->address()}});
   Log(Severity::kInfo, "started",
       {{"release", kRelease},

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "control/controller/identity/settings.h"
 #include "control/kube/lease.h"
 #include "control/rpc/port_settings.h"
 
@@ -32,8 +33,9 @@ struct ControllerSettings {
   std::string advertised_host;
   std::string replica_ca;
 
-  // In a cluster. There is a mesh if there is a trust domain.
-  std::string trust_domain;
+  // In a cluster, if it runs a mesh. The files of `port.certificate` and `replica_ca` may then be
+  // missing.
+  std::optional<identity::AuthoritySettings> authority;
   bool has_cni_plugin = false;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -20,6 +21,10 @@ struct ControlTarget {
   // TLS is used if any of these is given.
   tls::ClientSettings tls;
   std::string server_name;
+
+  // If set, gives roots in PEM that are trusted beside those in the file `tls.ca`. While it gives
+  // any, that file need not exist. Any thread may call it.
+  std::function<std::string()> known_roots;
 };
 
 // Blocking calls to a proxy's ControlService. A proxy that cannot be reached is Unavailable, with a

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "api/discovery.grpc.pb.h"
 #include "api/fleet.grpc.pb.h"
+#include "api/identity.grpc.pb.h"
 #include "control/process/sleep.h"
 #include "control/rpc/grpc_setup.h"
 #include "control/rpc/peer_standing.h"
@@ -48,7 +49,7 @@ struct FleetClient::Channel {
                                                                   const Request&, Response*),
                                 const Request& request) {
     grpc::ClientContext context;
-    Prepare(context);
+    if (absl::Status status = Prepare(context); !status.ok()) return status;
     context.set_deadline(std::chrono::system_clock::now() + settings.timeout);
     Response response;
     const grpc::Status status = (stub.*method)(&context, request, &response);
@@ -61,7 +62,7 @@ struct FleetClient::Channel {
   absl::Status Converse(Open open, tls::ChainReviewer* reviewer, const std::stop_token& stop,
                         absl::FunctionRef<void(Conversation<Sent, Received>)> converse) const {
     grpc::ClientContext context;
-    Prepare(context);
+    if (absl::Status status = Prepare(context); !status.ok()) return status;
     const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
     const auto stream = open(&context);
     std::optional<ControllerWatch> watch;
@@ -82,9 +83,12 @@ struct FleetClient::Channel {
     return Explain(status, context);
   }
 
-  void Prepare(grpc::ClientContext& context) const {
+  absl::Status Prepare(grpc::ClientContext& context) const {
     context.AddMetadata(kUserMetadataKey, settings.target.user);
-    if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+    if (settings.token_file.empty()) return absl::OkStatus();
+    const absl::StatusOr<std::string> token = ReadToken(settings.token_file);
+    if (token.ok()) context.AddMetadata("authorization", "Bearer " + *token);
+    return token.status();
   }
 
   absl::Status Explain(const grpc::Status& status, const grpc::ClientContext& context) const {
@@ -116,15 +120,15 @@ struct FleetClient::Channel {
   }
 
   const FleetTarget settings;
-  const std::string token;
   FleetStub stub;
   v1::DiscoveryService::Stub discovery;
+  v1::IdentityService::Stub identity;
 };
 
 absl::StatusOr<std::unique_ptr<FleetClient>> FleetClient::Create(const FleetTarget& target) {
-  absl::StatusOr<std::string> token = std::string();
-  if (!target.token_file.empty()) token = ReadToken(target.token_file);
-  if (!token.ok()) return token.status();
+  if (!target.token_file.empty()) {
+    if (absl::Status status = ReadToken(target.token_file).status(); !status.ok()) return status;
+  }
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMilliseconds);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMilliseconds);
@@ -138,7 +142,8 @@ absl::StatusOr<std::unique_ptr<FleetClient>> FleetClient::Create(const FleetTarg
   const auto channel = OpenChannel(target.target, arguments);
   if (!channel.ok()) return channel.status();
   return std::unique_ptr<FleetClient>(new FleetClient(std::unique_ptr<Channel>(
-      new Channel{target, *token, FleetStub(*channel), v1::DiscoveryService::Stub(*channel)})));
+      new Channel{target, FleetStub(*channel), v1::DiscoveryService::Stub(*channel),
+                  v1::IdentityService::Stub(*channel)})));
 }
 
 FleetClient::FleetClient(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}
@@ -151,7 +156,8 @@ absl::Status FleetClient::Subscribe(const std::stop_token& stop,
   // A sidecar has this stream for as long as it has any, so no other needs to be watched.
   std::unique_ptr<tls::ChainReviewer> reviewer;
   if (const std::string& ca = channel_->settings.target.tls.ca; !ca.empty()) {
-    auto started = tls::ChainReviewer::Start(ca, tls::ChainReviewer::Peers::kServers);
+    auto started = tls::ChainReviewer::Start(ca, tls::ChainReviewer::Peers::kServers,
+                                             TrustOf(channel_->settings.target));
     if (!started.ok()) return started.status();
     reviewer = *std::move(started);
   }
@@ -191,6 +197,18 @@ absl::StatusOr<v1::Policy> FleetClient::Call(const v1::RollBackPolicyRequest& re
 
 absl::StatusOr<v1::RelayResponse> FleetClient::Call(const v1::RelayRequest& request) {
   return channel_->Call(&FleetStub::Relay, request);
+}
+
+absl::StatusOr<v1::IssueCertificateResponse> FleetClient::Call(
+    const v1::IssueCertificateRequest& request, const std::stop_token& stop) {
+  grpc::ClientContext context;
+  if (absl::Status status = channel_->Prepare(context); !status.ok()) return status;
+  context.set_deadline(std::chrono::system_clock::now() + channel_->settings.timeout);
+  const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
+  v1::IssueCertificateResponse response;
+  const grpc::Status status = channel_->identity.IssueCertificate(&context, request, &response);
+  if (!status.ok()) return channel_->Explain(status, context);
+  return response;
 }
 
 }  // namespace outrider::rpc

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "api/discovery.pb.h"
 #include "api/fleet.pb.h"
+#include "api/identity.pb.h"
 #include "control/rpc/control_client.h"
 
 namespace outrider::rpc {
@@ -17,6 +18,12 @@ inline constexpr char kDefaultControllerAddress[] = "127.0.0.1:7692";
 
 // In a cluster, the name in the controller's certificate, since replicas are reached by address.
 inline constexpr char kServerName[] = "outrider-controller";
+
+// The name in the certificate that a mesh's controller issues to itself. That has `kServerName`
+// too, but a client that asks for it is shown the controller's `--tls-cert`, if there is one.
+inline constexpr char kMeshServerName[] = "controller.outrider.internal";
+
+inline constexpr char kIssueCertificateMethod[] = "/outrider.v1.IdentityService/IssueCertificate";
 
 // Each end of a stream pings the other after this much silence, and waits so long for the answer.
 inline constexpr int kKeepAliveMilliseconds = 5'000;
@@ -44,7 +51,7 @@ class FleetClient {
   using FleetStream = Conversation<v1::Sidecar, v1::SidecarCommand>;
   using DiscoveryStream = Conversation<v1::DiscoveryRequest, v1::DiscoveryUpdate>;
 
-  // Reads the TLS files and the token, once.
+  // Reads the TLS files once, and the token for each call.
   static absl::StatusOr<std::unique_ptr<FleetClient>> Create(const FleetTarget& target);
   ~FleetClient();
 
@@ -62,6 +69,10 @@ class FleetClient {
   absl::StatusOr<v1::Policy> Call(const v1::DeletePolicyRequest& request);
   absl::StatusOr<v1::Policy> Call(const v1::RollBackPolicyRequest& request);
   absl::StatusOr<v1::RelayResponse> Call(const v1::RelayRequest& request);
+
+  // `stop` cancels it.
+  absl::StatusOr<v1::IssueCertificateResponse> Call(const v1::IssueCertificateRequest& request,
+                                                    const std::stop_token& stop);
 
  private:
   struct Channel;  // Keeps gRPC's headers out of this one.

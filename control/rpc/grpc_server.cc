@@ -12,6 +12,7 @@
 #include "control/config/wording.h"
 #include "control/rpc/grpc_setup.h"
 #include "control/rpc/reflection.h"
+#include "control/rpc/supplied_credentials.h"
 #include "proxy/config/address.h"
 #include "proxy/net/socket.h"
 #include "proxy/tls/credentials.h"
@@ -30,7 +31,7 @@ absl::StatusOr<ListeningSocket> Listen(const PortSettings& settings, absl::strin
   const absl::StatusOr<std::vector<Address>> addresses = Address::Resolve(*text);
   if (!addresses.ok()) return addresses.status();
   const Address& first = addresses->front();
-  if (first.family() != AF_UNIX && !first.IsLoopback() && settings.certificate.key.empty()) {
+  if (first.family() != AF_UNIX && !first.IsLoopback() && !settings.UsesTls()) {
     return config::Invalid(config::Quoted(settings.address), " is beyond loopback, so it needs ",
                            tls_needed);
   }
@@ -39,25 +40,28 @@ absl::StatusOr<ListeningSocket> Listen(const PortSettings& settings, absl::strin
 
 std::shared_ptr<grpc::ServerCredentials> NewServerCredentials(const PortSettings& settings,
                                                               GrpcServer::ClientCertificate need) {
-  if (settings.certificate.key.empty()) return grpc::InsecureServerCredentials();
+  if (!settings.UsesTls()) return grpc::InsecureServerCredentials();
+  grpc_ssl_client_certificate_request_type request = GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE;
+  if (!settings.client_ca.empty()) {
+    request = need == GrpcServer::ClientCertificate::kRequired
+                  ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+                  : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY;
+  }
+  if (settings.supply_certificates) return NewSuppliedCredentials(settings, request);
   grpc::experimental::TlsServerCredentialsOptions options(
       std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
           settings.certificate.key, settings.certificate.certificate, settings.client_ca,
           kTlsRefreshSeconds));
   options.watch_identity_key_cert_pairs();
-  if (!settings.client_ca.empty()) {
-    options.watch_root_certs();
-    options.set_cert_request_type(need == GrpcServer::ClientCertificate::kRequired
-                                      ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
-                                      : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
-  }
+  if (!settings.client_ca.empty()) options.watch_root_certs();
+  options.set_cert_request_type(request);
   return grpc::experimental::TlsServerCredentials(options);
 }
 
 }  // namespace
 
 absl::Status GrpcServer::Check(const PortSettings& settings, absl::string_view tls_needed) {
-  if (!settings.certificate.key.empty()) {
+  if (!settings.certificate.key.empty() && !settings.supply_certificates) {
     const auto loaded = tls::ServerCredentials::Load({{settings.certificate}, settings.client_ca});
     if (!loaded.ok()) return loaded.status();
   }
@@ -92,9 +96,9 @@ absl::Status GrpcServer::Start(const PortSettings& settings,
   prepare(builder);
   builder.RegisterCallbackGenericService(this);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  credentials_ = NewServerCredentials(settings, service_.client_certificate);
   acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
-      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-      NewServerCredentials(settings, service_.client_certificate));
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
   server_ = builder.BuildAndStart();
   if (!server_) return absl::FailedPreconditionError("cannot serve on " + settings.address);
   server_->GetHealthCheckService()->SetServingStatus(service_.name, true);

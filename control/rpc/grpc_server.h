@@ -61,6 +61,7 @@ class GrpcServer final : private grpc::CallbackGenericService {
   const Service service_;
   std::string address_;
   std::unique_ptr<tls::ChainReviewer> reviewer_;  // Null without a client CA.
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   GrpcPort port_;
   std::unique_ptr<grpc::Server> server_;

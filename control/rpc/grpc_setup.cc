@@ -5,6 +5,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -38,16 +39,18 @@ std::string ToGrpcTarget(const AddressText& address) {
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> NewCredentials(
     const ControlTarget& target) {
   if (!target.UsesTls()) return grpc::InsecureChannelCredentials();
+  grpc::SslCredentialsOptions options;
+  const tls::PemSupplier trust = TrustOf(target);
+  if (trust) options.pem_root_certs = trust()[target.tls.ca];
   // gRPC does not say what is wrong with a file.
-  if (const auto loaded = tls::ClientCredentials::Load(target.tls); !loaded.ok()) {
+  if (const auto loaded = tls::ClientCredentials::Load(target.tls); !loaded.ok() && !trust) {
     return loaded.status();
   }
-  grpc::SslCredentialsOptions options;
   const tls::KeyPairFiles& pair = target.tls.client_certificate;
   for (const auto& [path, pem] : {std::pair(&target.tls.ca, &options.pem_root_certs),
                                   std::pair(&pair.certificate, &options.pem_cert_chain),
                                   std::pair(&pair.key, &options.pem_private_key)}) {
-    if (path->empty()) continue;
+    if (path->empty() || !pem->empty()) continue;
     absl::StatusOr<std::string> content = config::ReadBoundedFile(*path);
     if (!content.ok()) return content.status();
     *pem = *std::move(content);
@@ -102,6 +105,14 @@ bool Decode(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message) {
                       message.ParseFromArray(slice.begin(), static_cast<int>(slice.size()));
   bytes.Clear();
   return parsed;
+}
+
+tls::PemSupplier TrustOf(const ControlTarget& target) {
+  if (!target.known_roots || target.known_roots().empty()) return nullptr;
+  return [path = target.tls.ca, known = target.known_roots] {
+    return std::map<std::string, std::string>{
+        {path, known() + config::ReadBoundedFile(path).value_or("")}};
+  };
 }
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const ControlTarget& target,

@@ -13,6 +13,7 @@
 #include "control/rpc/author.h"
 #include "control/rpc/control_client.h"
 #include "google/protobuf/message_lite.h"
+#include "proxy/tls/pem_supplier.h"
 
 namespace outrider::rpc {
 
@@ -31,6 +32,9 @@ Author AuthorOf(const grpc::ServerContextBase& context);
 // A message as the bytes of a call that has no generated code, and back. Decoding uses them up.
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message);
 bool Decode(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message);
+
+// What `target` trusts, as the text called `target.tls.ca`. Null if that file is all there is.
+tls::PemSupplier TrustOf(const ControlTarget& target);
 
 // Errors name the address or the TLS file that is wrong. It connects at the first call.
 absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const ControlTarget& target,

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <vector>
 
+#include "control/x509/key.h"
 #include "proxy/config/tls_settings.h"
 
 namespace outrider::rpc {
@@ -10,11 +13,17 @@ inline constexpr char kDefaultControlAddress[] = "127.0.0.1:7691";
 
 // Where a gRPC server listens, and who may call it.
 struct PortSettings {
+  bool UsesTls() const { return !certificate.key.empty() || supply_certificates; }
+
   std::string address = kDefaultControlAddress;  // See AddressText.
 
   // For TLS, and for checking clients' certificates. The files are read again every second.
   tls::KeyPairFiles certificate;
   std::string client_ca;
+
+  // If set, it takes the place of `certificate`, and is asked at each connection. A client is shown
+  // the first that has the name for which it asks, or else the first of all.
+  std::function<std::vector<x509::KeyAndChain>()> supply_certificates;
 };
 
 }  // namespace outrider::rpc

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "control/release.h"
+#include "control/sidecar/certificate_renewal.h"
 #include "control/sidecar/control_api.h"
 #include "control/sidecar/file_follower.h"
 #include "control/sidecar/live_config.h"
@@ -19,6 +20,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kExitPollPeriod{5};
 constexpr std::chrono::milliseconds kLastLinePatience{50};
+
+// After this long without an answer, a call is made again, and may reach another replica.
+constexpr std::chrono::seconds kControllerPatience{10};
 
 int FollowFileUntilStop(const ServeSettings& settings, server::Server& server, LiveConfig& config) {
   std::optional<FileFollower> follower;
@@ -88,9 +92,19 @@ absl::Status RunProxy(
   Log(Severity::kInfo, "listening", {{"service", "control"}, {"address", (*control)->address()}});
   Log(Severity::kInfo, "started",
       {{"release", kRelease}, {"workers", std::to_string(status.workers)}});
+  KnownRoots roots;
+  std::optional<rpc::ControllerConnection> controller;
   std::optional<Subscription> subscription;
-  if (settings.fleet)
-    subscription.emplace(*settings.fleet, settings.mesh.has_value(), **server, config, api);
+  std::optional<CertificateRenewal> renewal;
+  if (settings.fleet) {
+    rpc::FleetTarget target = settings.fleet->controller;
+    target.target.known_roots = [&roots] { return roots.Get(); };
+    target.timeout = kControllerPatience;
+    controller.emplace(std::move(target));
+    subscription.emplace(*controller, settings.fleet->enrolment, settings.mesh.has_value(),
+                         **server, config, api);
+  }
+  if (settings.mesh) renewal.emplace(*controller, roots, **server);
   malloc_trim(0);  // Reading a large config leaves much of the heap free.
   on_serving(status, (*control)->address());
   return DrainToExit(**server, api, FollowFileUntilStop(settings, **server, config));

@@ -1,7 +1,6 @@
 #include "control/sidecar/subscription.h"
 
 #include <chrono>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -12,10 +11,11 @@
 
 namespace outrider::sidecar {
 
-Subscription::Subscription(SubscriptionSettings settings, bool is_meshed, server::Server& server,
-                           LiveConfig& config, ControlApi& api)
-    : controller_(std::move(settings.controller)),
-      agent_(std::move(settings.enrolment), server, config, api),
+Subscription::Subscription(rpc::ControllerConnection& controller, Enrolment enrolment,
+                           bool is_meshed, server::Server& server, LiveConfig& config,
+                           ControlApi& api)
+    : controller_(controller),
+      agent_(std::move(enrolment), server, config, api),
       feed_(is_meshed ? std::optional(DirectoryFeed(server)) : std::nullopt),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
@@ -24,7 +24,10 @@ void Subscription::Run(const std::stop_token& stop) {
   do {
     agent_.Observe();
     const auto began = std::chrono::steady_clock::now();
-    const absl::Status status = Follow(stop);
+    absl::Status status = agent_.CheckLabels();
+    if (status.ok()) {
+      status = controller_.Use([&](rpc::FleetClient& client) { return Follow(client, stop); });
+    }
     if (stop.stop_requested()) return;
     if (status != failure_) agent_.NoteAbsence(status);
     if (feed_) feed_->NoteAbsence(status);
@@ -36,20 +39,16 @@ void Subscription::Run(const std::stop_token& stop) {
   } while (process::SleepFor(backoff.Next(), stop));
 }
 
-absl::Status Subscription::Follow(const std::stop_token& stop) {
-  if (absl::Status status = agent_.CheckLabels(); !status.ok()) return status;
-  const absl::StatusOr<std::unique_ptr<rpc::FleetClient>> client =
-      rpc::FleetClient::Create(controller_);
-  if (!client.ok()) return client.status();
-  if (!feed_) return FollowPolicies(**client, stop);
+absl::Status Subscription::Follow(rpc::FleetClient& client, const std::stop_token& stop) {
+  if (!feed_) return FollowPolicies(client, stop);
   std::stop_source ended;
   const std::stop_callback relay(stop, [&ended] { ended.request_stop(); });
   absl::Status first_failure;
   const auto end = [&](absl::Status status) {
     if (ended.request_stop()) first_failure = std::move(status);
   };
-  std::thread discovery([&] { end(feed_->Follow(**client, ended.get_token())); });
-  end(FollowPolicies(**client, ended.get_token()));
+  std::thread discovery([&] { end(feed_->Follow(client, ended.get_token())); });
+  end(FollowPolicies(client, ended.get_token()));
   discovery.join();
   return first_failure;
 }
@@ -75,7 +74,7 @@ absl::Status Subscription::FollowPolicies(rpc::FleetClient& client, const std::s
       report(/*wanted=*/false);
       if (!std::exchange(is_first, false)) continue;
       failure_ = absl::OkStatus();
-      Log(Severity::kInfo, "subscribed", {{"controller", controller_.target.address}});
+      Log(Severity::kInfo, "subscribed", {{"controller", controller_.target().target.address}});
     }
   });
 }

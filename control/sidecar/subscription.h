@@ -4,7 +4,7 @@
 #include <stop_token>
 #include <thread>
 
-#include "control/rpc/fleet_client.h"
+#include "control/rpc/controller_connection.h"
 #include "control/sidecar/agent.h"
 #include "control/sidecar/directory_feed.h"
 
@@ -18,20 +18,19 @@ struct SubscriptionSettings {
 // Keeps one connection open to the controller, on threads of its own. It has a stream for policies
 // and, in a mesh, one for discovery. When either ends, so does the connection, and the next may
 // reach another replica. The proxy serves nothing until it has first been answered, and after that
-// serves what it has when there is no controller. Each attempt reads the TLS files and the token
-// afresh.
+// serves what it has when there is no controller.
 class Subscription {
  public:
-  // The last three outlive this.
-  Subscription(SubscriptionSettings settings, bool is_meshed, server::Server& server,
-               LiveConfig& config, ControlApi& api);
+  // What is passed by reference outlives this.
+  Subscription(rpc::ControllerConnection& controller, Enrolment enrolment, bool is_meshed,
+               server::Server& server, LiveConfig& config, ControlApi& api);
 
  private:
   void Run(const std::stop_token& stop);
-  absl::Status Follow(const std::stop_token& stop);
+  absl::Status Follow(rpc::FleetClient& client, const std::stop_token& stop);
   absl::Status FollowPolicies(rpc::FleetClient& client, const std::stop_token& stop);
 
-  const rpc::FleetTarget controller_;
+  rpc::ControllerConnection& controller_;
   Agent agent_;
   std::optional<DirectoryFeed> feed_;
   absl::Status failure_;  // Why the last stream ended; OK once a new one has brought a command.

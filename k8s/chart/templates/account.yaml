@@ -24,6 +24,11 @@ rules:
   resources: [configmaps]
   resourceNames: [outrider-trust]
   verbs: [get, list, watch, create, patch]
+# They name this role as their owner, and so go when it does.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterroles]
+  resourceNames: [outrider-controller]
+  verbs: [get]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]
   resourceNames: [outrider]
@@ -53,12 +58,12 @@ rules:
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [outrider-ca]
-  verbs: [get, list, watch, update]
+  verbs: [get, update]
 {{- if .Values.issuerSecret }}
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: ["{{ .Values.issuerSecret }}"]
-  verbs: [get, list, watch]
+  verbs: [get]
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

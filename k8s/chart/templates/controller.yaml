@@ -44,6 +44,9 @@ spec:
         - --admin=:7693
         - --advertise=$(POD_IP)
         - --namespace=$(POD_NAMESPACE)
+        - --tls-cert=/etc/outrider/tls/tls.crt
+        - --tls-key=/etc/outrider/tls/tls.key
+        - --tls-ca=/etc/outrider/tls/ca.crt
         - --trust-domain={{ .Values.trustDomain }}
 {{- if .Values.issuerSecret }}
         - --issuer-secret={{ .Values.issuerSecret }}
