@@ -12,7 +12,8 @@ unit_test_packages=(libgmock-dev libgtest-dev libhttp-parser-dev libnghttp2-dev)
 sanitizer_packages=(clang-22 libclang-rt-22-dev lld-22 llvm-22)
 integration_test_packages=(
   python3-pytest python3-pytest-timeout python3-pytest-xdist
-  python3-cryptography python3-grpcio python3-h2 python3-psutil python3-websockets python3-yaml
+  python3-cryptography python3-grpcio python3-h2 python3-jwt python3-psutil python3-websockets
+  python3-yaml
   buildah chromium curl dnsmasq-base dpkg-dev gunicorn iproute2 nghttp2-client nghttp2-server
   nginx node-ws nodejs openssl prometheus strace umoci util-linux
 )

@@ -1,16 +1,13 @@
 """Controllers against a real kube-apiserver and etcd, with only the rights that `install` gives."""
 
-import contextlib
 import fcntl
 import json
-import select
 import shutil
-import socket
 import textwrap
-import threading
 
 import pytest
 
+from support.balancer import Balancer
 from support.certificates import Authority
 from support.fleet import HARMFUL, applied, policy, setting, streams
 from support.outrider import run
@@ -21,44 +18,6 @@ SYSTEM = "outrider-system"
 
 # They take turns, since a controller watches the whole cluster.
 pytestmark = pytest.mark.timeout(600)
-
-
-class Balancer:
-    """Passes connections to `backends` in turn, as a Service does, and can be cut."""
-
-    def __init__(self, *backends):
-        self.backends = list(backends)
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.address = "%s:%d" % self._listener.getsockname()
-        self._sockets = []
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def _accept(self):
-        with contextlib.suppress(OSError):
-            while client := self._listener.accept()[0]:
-                threading.Thread(target=self._carry, args=(client,), daemon=True).start()
-
-    def _carry(self, client):
-        with contextlib.suppress(OSError, IndexError), client:
-            self.backends = backends = self.backends[1:] + self.backends[:1]
-            with socket.create_connection(backends[0].split(":")) as server:
-                self._sockets.append(client)
-                while True:
-                    source = select.select([client, server], [], [])[0][0]
-                    if not (data := source.recv(65536)):
-                        return
-                    (server if source is client else client).sendall(data)
-
-    def cut(self):
-        self.backends = []
-        for each in self._sockets:
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
-
-    def close(self):
-        self.cut()
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
 
 
 class Site:
