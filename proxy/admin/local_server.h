@@ -9,23 +9,31 @@
 #include "proxy/http/stream.h"
 #include "proxy/net/acceptor.h"
 #include "proxy/net/io_context.h"
+#include "proxy/tls/session.h"
 
 namespace outrider::admin {
 
-// A small HTTP/1 server on a thread of its own, for requests that this process answers itself.
+// A small HTTP server on a thread of its own, for requests that this process answers itself. In
+// clear it speaks only HTTP/1.
 class LocalServer final : private Acceptor::Handler {
  public:
   // Makes the handler of each request, on the server's thread.
   using Factory = std::function<std::unique_ptr<Stream::Handler>(IoContext&, Stream&)>;
+
+  // Makes the session of each connection, on the server's thread. Null closes the connection.
+  using SessionFactory = std::function<std::unique_ptr<tls::Session>()>;
 
   // At `max_connections`, or when descriptors run out, one gives way to each newcomer. It is of the
   // host that is furthest over its share: the longest idle, or else the one with the newest
   // request.
   static absl::StatusOr<std::unique_ptr<LocalServer>> Start(const char* thread_name,
                                                             const AddressText& address,
-                                                            size_t max_connections,
-                                                            Factory factory);
+                                                            size_t max_connections, Factory factory,
+                                                            SessionFactory sessions = nullptr);
   ~LocalServer();
+
+  // From now on, asks each client to close its connection after a request. Any thread may call.
+  void SendClientsAway();
 
   const Address& address() const { return address_; }
 
@@ -36,7 +44,7 @@ class LocalServer final : private Acceptor::Handler {
   class Connection;
 
   LocalServer(std::unique_ptr<Loop> loop, ListeningSocket socket, size_t max_connections,
-              Factory factory);
+              Factory factory, SessionFactory sessions);
 
   void Run(ListeningSocket socket);
   void EvictOneBeyond(size_t limit);
@@ -48,7 +56,9 @@ class LocalServer final : private Acceptor::Handler {
   const Address address_;
   const size_t max_connections_;
   const Factory factory_;
+  const SessionFactory sessions_;
   IoContext io_;
+  bool sends_away_ = false;
   List<Connection> connections_;  // Owned. By when each connected, or last made a request.
   std::thread thread_;
 };
