@@ -9,6 +9,7 @@
 #include "cli/config_flags.h"
 #include "cli/environment.h"
 #include "cli/fleet_flags.h"
+#include "cli/kubelet_flags.h"
 #include "control/capture/proof.h"
 #include "control/config/config_file.h"
 #include "control/config/quantity.h"
@@ -24,6 +25,7 @@ constexpr int64_t kMaxWorkers = 1024;
 struct RunFlags {
   ConfigFlags config;
   SubscriptionFlags subscription;
+  KubeletFlags kubelet;
   std::string workers;
   std::string mesh;
   sidecar::ServeSettings settings = {.server = {.admin_address = ":7690"},
@@ -90,6 +92,10 @@ absl::Status Run(RunFlags& flags) {
   if (!subscription.ok()) return subscription.status();
   settings.fleet = *std::move(subscription);
   if (absl::Status status = ReadMeshFlag(flags.mesh, settings); !status.ok()) return status;
+  absl::StatusOr<KubeletCalls> calls = flags.kubelet.ToCalls();
+  if (!calls.ok()) return calls.status();
+  settings.server.kubelet = *std::move(calls);
+  if (absl::Status status = flags.kubelet.WriteHookProgram(); !status.ok()) return status;
   absl::StatusOr<config::ConfigFile> file = config::ConfigFile();
   if (!settings.config_path.empty()) {
     absl::StatusOr<std::string> text = config::ReadBoundedFile(settings.config_path);
@@ -133,6 +139,7 @@ void AddRunCommand(Command& root) {
   flags->subscription.AddTo(run);
   run.AddFlag("--mesh PLAN", "Carry a pod's captured connections; the webhook sets this",
               flags->mesh);
+  flags->kubelet.AddTo(run);
 }
 
 }  // namespace outrider

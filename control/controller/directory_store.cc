@@ -19,6 +19,7 @@
 #include "control/config/fleet/message_json.h"
 #include "control/config/fleet/policy.h"
 #include "control/kube/json.h"
+#include "control/process/replace_file.h"
 
 namespace outrider::controller {
 namespace {
@@ -31,17 +32,6 @@ absl::Status Cannot(const char* verb, const std::string& path) {
 // By the clock, so that sidecars also follow a directory that was replaced or restored.
 uint64_t VersionAfter(uint64_t version) {
   return std::max<uint64_t>(version + 1, absl::ToUnixMicros(absl::Now()));
-}
-
-bool WriteDurably(const std::string& path, absl::string_view text) {
-  const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-  if (!file.valid()) return false;
-  while (!text.empty()) {
-    const ssize_t written = write(file.get(), text.data(), text.size());
-    if (written < 0) return false;
-    text.remove_prefix(written);
-  }
-  return fsync(file.get()) == 0;
 }
 
 }  // namespace
@@ -124,11 +114,8 @@ absl::Status DirectoryStore::Commit(const rollout::PolicySet::Key& key, v1::Poli
     return absl::ResourceExhaustedError(absl::StrCat("the policies would take more than ",
                                                      kMaxFileBytes >> 20, " MiB; delete some"));
   }
-  const std::string draft = file_ + ".new";
-  if (!WriteDurably(draft, text) || std::rename(draft.c_str(), file_.c_str()) != 0 ||
-      fsync(directory_.get()) != 0) {
-    return Cannot("write", file_);
-  }
+  if (absl::Status status = process::ReplaceFile(file_, text, 0600); !status.ok()) return status;
+  if (fsync(directory_.get()) != 0) return Cannot("write", file_);
   Publish(std::move(set));
   return absl::OkStatus();
 }

@@ -11,7 +11,9 @@
 #include "absl/strings/str_cat.h"
 #include "proxy/http/named_fields.h"
 #include "proxy/http/own_response.h"
+#include "proxy/log/log.h"
 #include "proxy/pipeline/failure_reply.h"
+#include "proxy/server/application_call.h"
 #include "proxy/server/readiness_probe.h"
 
 namespace outrider::server {
@@ -43,8 +45,10 @@ std::optional<std::string> Gzip(std::string& text) {
 
 class AdminRequest final : public admin::BodilessHandler {
  public:
-  AdminRequest(const Admin::Source& source, IoContext& io, Stream& stream)
+  AdminRequest(const Admin::Source& source, const KubeletCalls& kubelet, IoContext& io,
+               Stream& stream)
       : source_(source),
+        kubelet_(kubelet),
         io_(io),
         stream_(stream),
         began_(io.loop.now()),
@@ -59,6 +63,12 @@ class AdminRequest final : public admin::BodilessHandler {
     if (path == "/livez") return Reply(200, "live\n");
     if (path == "/readyz") return CheckReadiness();
     if (path == "/drained") return AwaitDrained();
+    for (const KubeletCall& call : kubelet_.calls) {
+      if (path != kubelet_.PathOf(call)) continue;
+      call_ = &call;
+      user_agent_ = ValueOf(*head, "user-agent").value_or("kube-probe");
+      return call.role == KubeletCall::Role::kHookAfterDrain ? AwaitDrained() : MakeCall();
+    }
     Reply(404, "try /metrics, /livez, /readyz or /drained\n");
   }
 
@@ -71,6 +81,7 @@ class AdminRequest final : public admin::BodilessHandler {
     }
     timer_.Cancel();
     probe_.reset();
+    if (application_call_) application_call_->Stop();
     stream_.Close();
   }
 
@@ -89,11 +100,30 @@ class AdminRequest final : public admin::BodilessHandler {
 
   void AwaitDrained() {
     const listener::DrainPhase phase = source_.phase();
-    if (phase == listener::DrainPhase::kDrained) return Reply(200, "drained\n");
-    if (phase == listener::DrainPhase::kServing && io_.loop.now() - began_ >= kDrainPatience) {
-      return Reply(503, "no drain is under way\n");
+    const bool drained = phase == listener::DrainPhase::kDrained;
+    if (!drained &&
+        (phase != listener::DrainPhase::kServing || io_.loop.now() - began_ < kDrainPatience)) {
+      return timer_.Set(io_.loop.now() + kDrainPollInterval);
     }
-    timer_.Set(io_.loop.now() + kDrainPollInterval);
+    if (call_ != nullptr) return MakeCall();
+    drained ? Reply(200, "drained\n") : Reply(503, "no drain is under way\n");
+  }
+
+  // The application's own answer stays here, since this port is open to all and in clear.
+  void MakeCall() {
+    if (call_->kind == KubeletCall::Kind::kNone) {
+      const MonotonicTime end = began_ + call_->timeout;
+      return io_.loop.now() < end ? timer_.Set(end) : Reply(200, "passed\n");
+    }
+    application_call_.emplace(
+        io_, *call_, kubelet_.pod, user_agent_, [this](const ApplicationCall::Result& result) {
+          if (result.cause.empty()) return Reply(200, "passed\n");
+          LogThrottled(Severity::kInfo, "a probe or hook of the application failed",
+                       {{"name", call_->name}, {"error", result.cause}});
+          // To the kubelet, a hook has failed only if it gets no answer at all.
+          if (!result.answered && call_->role != KubeletCall::Role::kProbe) return stream_.Close();
+          Reply(result.status, "failed\n");
+        });
   }
 
   void Reply(uint16_t status, std::string_view body) {
@@ -104,11 +134,15 @@ class AdminRequest final : public admin::BodilessHandler {
   }
 
   const Admin::Source& source_;
+  const KubeletCalls& kubelet_;
   IoContext& io_;
   Stream& stream_;
   const MonotonicTime began_;
   Timer timer_;
   std::optional<ReadinessProbe> probe_;
+  const KubeletCall* call_ = nullptr;
+  std::string user_agent_;
+  std::optional<ApplicationCall> application_call_;
   bool head_only_ = false;
 };
 
@@ -126,15 +160,16 @@ void SendMetrics(Stream& stream, const Head& request, const metrics::Exposition&
 }
 
 absl::StatusOr<std::unique_ptr<Admin>> Admin::Start(const std::string& address,
-                                                    const Source& source) {
+                                                    const Source& source,
+                                                    const KubeletCalls& kubelet) {
   const auto within = [](const absl::Status& status) {
     return absl::Status(status.code(), absl::StrCat("admin endpoint: ", status.message()));
   };
   const absl::StatusOr<AddressText> parsed = AddressText::Parse(address);
   if (!parsed.ok()) return within(parsed.status());
   absl::StatusOr<std::unique_ptr<admin::LocalServer>> server = admin::LocalServer::Start(
-      "admin", *parsed, kMaxConnections, [&](IoContext& io, Stream& stream) {
-        return std::make_unique<AdminRequest>(source, io, stream);
+      "admin", *parsed, kMaxConnections, [&source, kubelet](IoContext& io, Stream& stream) {
+        return std::make_unique<AdminRequest>(source, kubelet, io, stream);
       });
   if (!server.ok()) return within(server.status());
   return std::unique_ptr<Admin>(new Admin(source, *std::move(server)));

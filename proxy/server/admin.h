@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "metrics/exposition.h"
 #include "proxy/admin/local_server.h"
+#include "proxy/config/kubelet_calls.h"
 #include "proxy/server/reports.h"
 #include "proxy/server/snapshot.h"
 
@@ -14,7 +15,8 @@ namespace outrider::server {
 // Answers `request` with a scrape, gzipped if it allows that, and closes `stream`.
 void SendMetrics(Stream& stream, const Head& request, const metrics::Exposition& metrics);
 
-// The read-only HTTP endpoint: /metrics, /livez, /readyz and /drained.
+// The read-only HTTP endpoint: /metrics, /livez, /readyz and /drained. In a meshed pod it also
+// makes the kubelet's calls to the application.
 class Admin {
  public:
   // Called on the endpoint's own thread, and must not block.
@@ -32,7 +34,8 @@ class Admin {
   static constexpr size_t kMaxConnections = 64;
 
   static absl::StatusOr<std::unique_ptr<Admin>> Start(const std::string& address,
-                                                      const Source& source);
+                                                      const Source& source,
+                                                      const KubeletCalls& kubelet);
 
   ~Admin();
 

@@ -178,7 +178,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerSettings& sett
   // So that the admin endpoint, from its first answer, speaks of this config.
   parts->current = change->snapshot;
   parts->config_version = config.version;
-  auto admin = Admin::Start(settings.admin_address, *parts);
+  auto admin = Admin::Start(settings.admin_address, *parts, settings.kubelet);
   if (!admin.ok()) return admin.status();
   parts->admin = *std::move(admin);
   parts->Commit(*std::move(change));

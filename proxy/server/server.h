@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "metrics/exposition.h"
+#include "proxy/config/kubelet_calls.h"
 #include "proxy/config/mesh.h"
 #include "proxy/config/proxy_config.h"
 #include "proxy/listener/drain.h"
@@ -27,6 +28,7 @@ struct ServerSettings {
   std::string release;                        // For outrider_build_info.
   bool awaits_policies = false;               // See Need.
   std::optional<mesh::CapturePorts> capture;  // If it is meshed.
+  KubeletCalls kubelet;
 };
 
 // What a server may have to be given. Until it has all, it is not ready and refuses every caller.

@@ -169,6 +169,14 @@ absl::StatusOr<std::shared_ptr<ClientCredentials>> ClientCredentials::Load(
   return absl::WrapUnique(new ClientCredentials(settings, std::move(files), nullptr));
 }
 
+std::shared_ptr<ClientCredentials> ClientCredentials::Unverifying() {
+  auto context =
+      FollowKeyPairs({}, nullptr, [](PemFiles& files) { return NewClientContext({}, files); });
+  if (!context.ok()) return nullptr;
+  return absl::WrapUnique(new ClientCredentials(
+      {}, std::make_shared<Files>(Files{.context = *std::move(context)}), nullptr));
+}
+
 ClientCredentials::ClientCredentials(ClientSettings settings, std::shared_ptr<const Files> files,
                                      const Credentials* predecessor)
     : Credentials(std::move(files), predecessor), settings_(std::move(settings)) {}

@@ -105,6 +105,9 @@ class ClientCredentials final : public Credentials {
       const ClientSettings& settings, const PemSupplier& supplier = nullptr);
   std::shared_ptr<ClientCredentials> Succeeding(const Credentials* predecessor) const;
 
+  // Credentials that take any certificate, as the kubelet's probes do. Null if OpenSSL fails.
+  static std::shared_ptr<ClientCredentials> Unverifying();
+
   // It verifies the server's chain, and that the certificate is for `server_name`: a DNS name,
   // which is also sent as SNI, or an IP address without brackets.
   std::unique_ptr<Session> NewSession(const std::string& server_name, Offer offer) const;

@@ -7,31 +7,13 @@
 
 #include "proxy/log/log.h"
 #include "proxy/upstream/grpc.h"
+#include "proxy/upstream/grpc_health.h"
 
 namespace outrider::upstream {
 namespace {
 
 // More of a body is not waited for.
 constexpr size_t kMaxBodySize = 4096;
-
-// A gRPC message has a byte that says whether it is compressed, and then four for its size.
-constexpr size_t kMessagePrefixSize = 5;
-
-// A framed grpc.health.v1.HealthCheckRequest, whose field 1 is the service.
-std::string GrpcRequest(std::string_view service) {
-  std::string message = "\x0a";
-  size_t size = service.size();
-  for (; size >= 0x80; size >>= 7) message += static_cast<char>(size | 0x80);
-  message.append(1, static_cast<char>(size)).append(service);
-  const std::string prefix = {0, 0, 0, static_cast<char>(message.size() >> 8),
-                              static_cast<char>(message.size())};
-  return prefix + message;
-}
-
-// A HealthCheckResponse's field 1 is its status, and SERVING is 1.
-bool SaysServing(std::string_view body) {
-  return body.size() > kMessagePrefixSize && body.substr(kMessagePrefixSize, 2) == "\x08\x01";
-}
 
 }  // namespace
 
@@ -68,7 +50,7 @@ void HealthChecker::OnConnection(ClientConnection& connection) {
   const HeadPtr head = Head::New();
   Head::Control& control = head->control();
   control.method = head->Store(grpc ? "POST" : "GET");
-  control.target = head->Store(grpc ? "/grpc.health.v1.Health/Check" : check_.path);
+  control.target = head->Store(grpc ? kGrpcHealthPath : check_.path);
   control.authority = head->Store(endpoint_->url.authority);
   control.accepts_trailers = grpc;
   if (grpc) head->Add("Content-Type", "application/grpc");
@@ -76,7 +58,7 @@ void HealthChecker::OnConnection(ClientConnection& connection) {
   stream_ = &connection.OpenStream(*this);
   stream_->SendHead(*head, /*end=*/!grpc);
   if (!grpc) return;
-  Chain message(GrpcRequest(check_.service));
+  Chain message(GrpcHealthRequest(check_.service));
   stream_->SendData(message, message.size(), /*end=*/true);
 }
 
