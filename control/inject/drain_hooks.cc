@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <map>
 #include <optional>
 #include <utility>
 
@@ -12,6 +11,7 @@
 #include "control/config/quantity.h"
 #include "control/config/wording.h"
 #include "control/inject/advice.h"
+#include "control/inject/drain_timeouts.h"
 #include "control/inject/hook_script.h"
 
 namespace outrider::inject {
@@ -19,26 +19,11 @@ namespace {
 
 using std::chrono::seconds;
 
-constexpr char kGrace[] = "terminationGracePeriodSeconds";
-constexpr int64_t kDefaultGrace = 30;
 constexpr Duration kMaxLbDelay = std::chrono::hours(1);
-
-// kube-proxy syncs once a second, and connections have arrived 1.8 s after a pod's hooks began.
-constexpr seconds kRoutingLag(2);
 
 // Many clusters let CoreDNS cache answers for this long, so clients may get a deleted pod's
 // address.
 constexpr char kDnsLag[] = "30s";
-
-// A second each for the last connections, for their requests, and for the application to exit.
-constexpr seconds kLeastAfterLag(3);
-constexpr seconds kMostForExit(5);
-constexpr seconds kMostForQuiet(15);
-
-bool IsOurs(const yaml::Node& hook, const Injection& injection) {
-  const yaml::Node& get = hook["httpGet"];
-  return get["path"].text == "/drained" && get["port"].number() == injection.admin_port;
-}
 
 // Requires the user's own hook to wait for the drain. `inject` cannot add the wait itself, because
 // it does not know which programs the image has.
@@ -132,8 +117,6 @@ absl::StatusOr<seconds> LbDelay(const InjectSettings& settings) {
   return std::chrono::ceil<seconds>(*delay);
 }
 
-using Assignments = std::map<std::string, std::string>;
-
 // Checks the `--set` flags as `run` does. Rewrites them in `settings` so that each option appears
 // once, in its standard spelling.
 absl::StatusOr<Assignments> ReadOptions(InjectSettings& settings) {
@@ -150,38 +133,6 @@ absl::StatusOr<Assignments> ReadOptions(InjectSettings& settings) {
   if (!whole.ok() && settings.config_map.empty()) return config::About("--set", whole);
   for (const auto& [name, value] : values) settings.assignments.push_back(name + "=" + value);
   return values;
-}
-
-// Gives the option this value unless the user has given it one, and returns what it has.
-Duration Propose(const char* name, Duration value, Assignments& options) {
-  return config::ParseDuration(options.emplace(name, config::FormatDuration(value)).first->second)
-      .value_or(Duration::max());
-}
-
-// Fills in the drain options that the user has not set, so that the drain ends within `grace`.
-absl::Status FitTimeouts(seconds grace, seconds lag, seconds sleep, Assignments& options) {
-  const Duration min_period = Propose("drain.min_period", std::max(lag, sleep), options);
-  Propose("drain.quiet_period", kRoutingLag, options);
-  if (min_period < sleep) {
-    return config::Invalid("drain.min_period must be at least the ", sleep.count(),
-                           " s that its preStop hook sleeps; raise it, or shorten the sleep");
-  }
-  const seconds room = grace - std::chrono::ceil<seconds>(min_period);
-  if (room < kLeastAfterLag) {
-    return config::Invalid(kGrace, " leaves no time for a drain, which accepts connections for ",
-                           config::FormatDuration(min_period), "; raise it by at least ",
-                           (kLeastAfterLag - room).count());
-  }
-  const seconds for_exit = std::clamp(room / 5, seconds(1), kMostForExit);
-  const Duration deadline = Propose("drain.deadline", grace - for_exit, options);
-  if (deadline <= min_period || deadline > grace - seconds(1)) {
-    return config::Invalid("drain.deadline must be above drain.min_period (",
-                           config::FormatDuration(min_period), ") and at least 1s below ", kGrace,
-                           " (", grace.count(), ")");
-  }
-  const Duration half = std::chrono::floor<seconds>((deadline - min_period) / 2);
-  Propose("drain.accept_timeout", std::min<Duration>(half, kMostForQuiet), options);
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -220,7 +171,7 @@ void RemoveDrain(const Injection& injection, yaml::Node& pod) {
   if (!grace.is_null() && spec[kGrace].number() == grace["to"].number())
     restore(spec, kGrace, grace["from"]);
   for (yaml::Node& container : spec.Items("containers")) {
-    if (!IsOurs(container["lifecycle"]["preStop"], injection)) continue;
+    if (!OnlyAsksIfDrained(container["lifecycle"]["preStop"], injection.admin_port)) continue;
     restore(container.Ensure("lifecycle"), "preStop",
             injection.undo["preStop"][container["name"].text]);
     container.EraseIfEmpty("lifecycle");

@@ -1,4 +1,4 @@
-// The application's preStop hooks, and the timeouts that fit a drain into the grace period.
+// The application's preStop hooks and its grace period, in a pod whose ports are handed over.
 #pragma once
 
 #include <string>

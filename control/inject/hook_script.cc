@@ -115,15 +115,27 @@ std::optional<double> SecondsIdle(const Statement& statement) {
 }  // namespace
 
 std::optional<std::chrono::seconds> SleepOf(const yaml::Node& hook) {
+  const auto is_idle = [](const Statement& each) { return SecondsIdle(each).has_value(); };
+  const bool only_sleeps =
+      !hook["sleep"].is_null() || (!hook["exec"]["command"].children.empty() &&
+                                   std::ranges::all_of(StatementsOf(hook), is_idle));
+  return only_sleeps ? std::optional(FirstSleepOf(hook)) : std::nullopt;
+}
+
+std::chrono::seconds FirstSleepOf(const yaml::Node& hook) {
   if (!hook["sleep"].is_null()) return std::chrono::seconds(hook["sleep"]["seconds"].number());
-  if (hook["exec"]["command"].children.empty()) return std::nullopt;
   double sum = 0;
   for (const Statement& statement : StatementsOf(hook)) {
     const std::optional<double> length = SecondsIdle(statement);
-    if (!length) return std::nullopt;
+    if (!length) break;
     sum += *length;
   }
   return std::chrono::seconds(static_cast<int64_t>(std::ceil(std::min(sum, kLongestSleepSeconds))));
+}
+
+bool OnlyAsksIfDrained(const yaml::Node& hook, int64_t admin_port) {
+  const yaml::Node& get = hook["httpGet"];
+  return get["path"].text == "/drained" && get["port"].number() == admin_port;
 }
 
 bool WaitsForDrainFirst(const yaml::Node& hook, int64_t admin_port) {

@@ -12,8 +12,6 @@
 namespace outrider::inject {
 namespace {
 
-constexpr char kAnnotation[] = "outrider.internal/injection";
-
 template <typename Value>
 using Flag = std::pair<const char*, Value InjectSettings::*>;
 
@@ -59,7 +57,7 @@ void InjectSettings::Update(const InjectSettings& later) {
 }
 
 absl::StatusOr<std::optional<Injection>> Injection::Read(const yaml::Node& pod) {
-  const yaml::Node& annotation = pod["metadata"]["annotations"][kAnnotation];
+  const yaml::Node& annotation = pod["metadata"]["annotations"][kInjectionAnnotation];
   if (annotation.is_null()) return std::optional<Injection>();
   const yaml::Node record = yaml::Node::Parse(annotation.text).value_or(yaml::Node());
   Injection injection = {.admin_port = record["admin"].number(), .undo = record["undo"]};
@@ -77,13 +75,13 @@ absl::StatusOr<std::optional<Injection>> Injection::Read(const yaml::Node& pod) 
   if (injection.admin_port == 0 || !undo_fits || injection.Find(&HandedPort::proxy, 0) != nullptr ||
       injection.Find(&HandedPort::application, 0) != nullptr) {
     return config::Invalid(
-        "the annotation ", kAnnotation,
+        "the annotation ", kInjectionAnnotation,
         " is damaged; restore it, or inject the manifest as it was without the sidecar");
   }
   return std::optional(std::move(injection));
 }
 
-void Injection::Erase(yaml::Node& pod) { Annotate(pod, kAnnotation, {}); }
+void Injection::Erase(yaml::Node& pod) { Annotate(pod, kInjectionAnnotation, {}); }
 
 void Injection::Write(yaml::Node& pod) const {
   yaml::Node record;
@@ -105,7 +103,8 @@ void Injection::Write(yaml::Node& pod) const {
   }
   record.Set("admin", yaml::Node::Number(admin_port));
   if (!undo.is_null()) record.Set("undo", undo);
-  Annotate(pod, kAnnotation, yaml::Node::String(yaml::Emit(record, yaml::Notation::kJson)));
+  Annotate(pod, kInjectionAnnotation,
+           yaml::Node::String(yaml::Emit(record, yaml::Notation::kJson)));
 }
 
 const HandedPort* Injection::Find(int64_t HandedPort::* side, int64_t number) const {

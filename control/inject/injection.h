@@ -18,6 +18,9 @@ using Notes = std::vector<std::string>;
 // With the value "false", on a workload or its pod, it keeps the sidecar out.
 inline constexpr char kOptOutAnnotation[] = "outrider.internal/inject";
 
+// It holds the Injection of a pod that `outrider inject` has changed.
+inline constexpr char kInjectionAnnotation[] = "outrider.internal/injection";
+
 // The flags that a pod records for later runs. Empty or false stands for one that was not given.
 struct InjectSettings {
   // Takes each flag that `later` has. Options add up, and so do calls on different ports.

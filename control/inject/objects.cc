@@ -129,6 +129,10 @@ absl::StatusOr<yaml::Node*> PodOf(yaml::Node& object) {
   return static_cast<yaml::Node*>(nullptr);
 }
 
+bool EndsByItself(const yaml::Node& spec) {
+  return spec["restartPolicy"].text == "Never" || spec["restartPolicy"].text == "OnFailure";
+}
+
 const std::string& NamespaceOf(const yaml::Node& object) {
   return object["metadata"]["namespace"].text;
 }
@@ -159,6 +163,11 @@ std::optional<std::string> RequiredValue(const yaml::Node& selector, absl::strin
     }
   }
   return std::nullopt;
+}
+
+bool HasNamed(const yaml::Node& list, absl::string_view name) {
+  return std::ranges::any_of(list.children,
+                             [name](const yaml::Node& item) { return item["name"].text == name; });
 }
 
 bool IsHeadless(const yaml::Node& service) { return service["spec"]["clusterIP"].text == "None"; }

@@ -16,6 +16,8 @@ namespace outrider::inject {
 
 inline constexpr size_t kMaxObjects = 200'000;
 inline constexpr int64_t kLastPort = 65535;
+inline constexpr auto kContainerLists =
+    std::to_array<const char*>({"initContainers", "containers"});
 inline constexpr auto kProbes =
     std::to_array<const char*>({"startupProbe", "readinessProbe", "livenessProbe"});
 
@@ -39,6 +41,9 @@ std::string Describe(const yaml::Node& object);
 // It is an error if a part that injection edits has the wrong type.
 absl::StatusOr<yaml::Node*> PodOf(yaml::Node& object);
 
+// Whether the pod ends by itself, by its `restartPolicy`.
+bool EndsByItself(const yaml::Node& spec);
+
 // Empty if the object names no namespace.
 const std::string& NamespaceOf(const yaml::Node& object);
 
@@ -47,6 +52,9 @@ bool Matches(const yaml::Node& selector, const yaml::Node& labels);
 
 // The one value that a LabelSelector allows for a label, if there is just one.
 std::optional<std::string> RequiredValue(const yaml::Node& selector, absl::string_view key);
+
+// Whether an item of `list` has that `name`.
+bool HasNamed(const yaml::Node& list, absl::string_view name);
 
 bool IsHeadless(const yaml::Node& service);
 

@@ -5,8 +5,10 @@
 #include <cmath>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "control/config/wording.h"
 
 namespace outrider::inject {
 namespace {
@@ -52,6 +54,27 @@ bool IsGuaranteed(const yaml::Node& container) {
   });
 }
 
+absl::Status SetFigure(const yaml::Node& annotation, const char* list, absl::string_view name,
+                       yaml::Node& resources) {
+  if (annotation.is_null()) return absl::OkStatus();
+  const yaml::Node figure = yaml::Node::String(absl::StripAsciiWhitespace(annotation.text));
+  if (figure.text == "none") {
+    resources.Ensure(list).Erase(name);
+    if (resources[list].children.empty()) resources.Erase(list);
+    return absl::OkStatus();
+  }
+  // As memory, 256m is a quarter of a byte.
+  const bool is_memory = name == "memory";
+  const double amount = Thousandths(figure) / 1000;
+  if (!std::isfinite(amount) || amount < (is_memory ? 0x1p20 : 1e-3)) {
+    return config::Invalid("the annotation ", annotation.key, " must be a quantity such as ",
+                           is_memory ? "256Mi" : "500m", ", or none, not ",
+                           config::Quoted(annotation.text));
+  }
+  resources.Ensure(list).Set(name, figure);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void FitResources(const yaml::Node& spec, yaml::Node& sidecar) {
@@ -73,6 +96,27 @@ void FitResources(const yaml::Node& spec, yaml::Node& sidecar) {
       resources.EraseIfEmpty(list);
     }
   }
+}
+
+absl::Status SetAnnotatedResources(const yaml::Node& annotations, yaml::Node& sidecar) {
+  yaml::Node& resources = sidecar.Ensure("resources");
+  for (size_t i = 0; i < kResourceNames.size(); ++i) {
+    const char* name = kResourceNames[i];
+    const yaml::Node& request = annotations[kResourceAnnotations[2 * i]];
+    const yaml::Node& limit = annotations[kResourceAnnotations[2 * i + 1]];
+    absl::Status status = SetFigure(request, "requests", name, resources);
+    status.Update(SetFigure(limit, "limits", name, resources));
+    if (!status.ok()) return status;
+    const yaml::Node least = resources["requests"][name];
+    const yaml::Node most = resources["limits"][name];
+    if (most.is_null() || Thousandths(least) <= Thousandths(most)) continue;
+    if (!request.is_null() && !limit.is_null()) {
+      return config::Invalid("the annotation ", request.key, " is above ", limit.key);
+    }
+    resources.Ensure(limit.is_null() ? "limits" : "requests")
+        .Set(name, limit.is_null() ? least : most);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace outrider::inject

@@ -63,9 +63,7 @@ bool Workload::HasHeadlessService() const {
 }
 
 bool Workload::RunsToCompletion() const {
-  const std::string& restart = (*pod)["spec"]["restartPolicy"].text;
-  return absl::EndsWith((*object)["kind"].text, "Job") || restart == "Never" ||
-         restart == "OnFailure";
+  return absl::EndsWith((*object)["kind"].text, "Job") || EndsByItself((*pod)["spec"]);
 }
 
 bool Workload::IsSingledOutBy(const yaml::Node& selector) const {

@@ -1,0 +1,34 @@
+// Puts a new pod into the mesh.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+#include "control/inject/injection.h"
+#include "control/yaml/node.h"
+
+namespace outrider::inject {
+
+// What holds for every pod of one install.
+struct MeshSettings {
+  enum class Capture : uint8_t { kInitContainer, kPlugin };
+
+  std::string image;
+  Capture capture = Capture::kInitContainer;
+  std::string controller;        // Its Service, as NAME:PORT.
+  std::string controller_by_ip;  // The same for a pod without the cluster's DNS. It may be empty.
+};
+
+struct MeshRequest {
+  const MeshSettings& settings;
+  std::string security_level;  // The Pod Security level that the namespace enforces, if any.
+  std::string key;             // Random. See KubeletCalls.
+};
+
+// Gives `pod` capture, the sidecar, and probes and hooks that go through it, or notes why it is
+// left out. A second call changes only what others have added since. An error is a cause to refuse
+// the pod, which is then half changed.
+absl::Status MeshPod(const MeshRequest& request, yaml::Node& pod, Notes& notes);
+
+}  // namespace outrider::inject
