@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "control/inject/mesh.h"
+#include "control/kube/informer.h"
+#include "metrics/exposition.h"
+#include "proxy/admin/local_server.h"
+#include "proxy/tls/credentials.h"
+
+namespace outrider::webhook {
+
+// The HTTPS server that the API server asks about each new pod of a labelled namespace.
+class Webhook {
+ public:
+  // `pair` names two of the supplier's texts. Connections are closed until it gives them. `api` and
+  // whatever `supplier` uses outlive the result.
+  static absl::StatusOr<std::unique_ptr<Webhook>> Start(const std::string& address,
+                                                        inject::MeshSettings settings,
+                                                        kube::Api& api,
+                                                        const tls::KeyPairFiles& pair,
+                                                        tls::PemSupplier supplier);
+
+  std::string address() const { return server_->address().ToString(); }
+
+  // Goes on answering until the API server has had time to turn to other replicas.
+  void Drain();
+
+  // Any thread may call.
+  void AddMetrics(metrics::Exposition& out) const;
+
+ private:
+  class Request;
+
+  Webhook(inject::MeshSettings settings, const tls::KeyPairFiles& pair, tls::PemSupplier supplier);
+
+  void FollowSecurityLevels(kube::Api& api);
+  std::string SecurityLevelOf(const std::string& its_namespace);
+  std::unique_ptr<tls::Session> NewSession();
+
+  const inject::MeshSettings settings_;
+  const tls::ServerSettings tls_;
+  const tls::PemSupplier supplier_;
+  std::array<std::atomic<uint64_t>, 3> verdicts_ = {};
+
+  // For the server's thread alone.
+  std::shared_ptr<tls::ServerCredentials> credentials_;
+  size_t held_bytes_ = 0;
+
+  std::mutex mutex_;
+  std::map<std::string, std::string> levels_;  // By namespace. Guarded by `mutex_`.
+
+  // Last, since their threads use the rest.
+  std::optional<kube::Informer<std::string>> namespaces_;
+  std::unique_ptr<admin::LocalServer> server_;
+};
+
+}  // namespace outrider::webhook
