@@ -14,12 +14,14 @@ void AddInstallCommand(Command& root);
 void AddControllerCommand(Command& root);
 void AddFleetCommand(Command& root);
 void AddCaptureCommand(Command& root);
+void AddCniCommand(Command& root);
 void AddVersionCommand(Command& root);
 
 // In the order that help lists them.
 inline constexpr void (*kCommands[])(Command&) = {
-    AddRunCommand,     AddDemoCommand,       AddCheckCommand, AddCtlCommand,     AddInjectCommand,
-    AddInstallCommand, AddControllerCommand, AddFleetCommand, AddCaptureCommand, AddVersionCommand,
+    AddRunCommand,     AddDemoCommand,    AddCheckCommand,      AddCtlCommand,
+    AddInjectCommand,  AddInstallCommand, AddControllerCommand, AddFleetCommand,
+    AddCaptureCommand, AddCniCommand,     AddVersionCommand,
 };
 
 }  // namespace outrider

@@ -18,6 +18,12 @@ void AddInstallCommand(Command& root) {
                   settings->image);
   install.AddFlag("--capture init|cni", "By an init container (default) or a CNI plugin",
                   settings->capture);
+  install.AddFlag("--cni-bin-dir DIR",
+                  "With cni, the nodes' plugins (default " + settings->cni_bin_dir + ")",
+                  settings->cni_bin_dir);
+  install.AddFlag("--cni-conf-dir DIR",
+                  "And their network configs (default " + settings->cni_conf_dir + ")",
+                  settings->cni_conf_dir);
   install.AddFlag("--trust-domain NAME", "Of identities (default " + settings->trust_domain + ")",
                   settings->trust_domain);
   install.AddFlag("--issuer-secret NAME", "A Secret with your own CA (default: it makes one)",

@@ -15,6 +15,7 @@ namespace outrider::controller {
 namespace {
 
 constexpr size_t kMaxImageBytes = 512;
+constexpr size_t kMaxFolderBytes = 1024;
 constexpr size_t kMaxTrustDomainBytes = 255;
 
 // The files of k8s/chart/templates, by name. Edit the manifests there: nothing needs regenerating.
@@ -103,6 +104,8 @@ std::string RenderTemplate(absl::string_view text, const InstallSettings& settin
   return absl::StrReplaceAll(kept, {{"{{ .Release.Namespace }}", settings.its_namespace},
                                     {"{{ .Values.image }}", settings.image},
                                     {"{{ .Values.capture }}", settings.capture},
+                                    {"{{ .Values.cniBinDir }}", settings.cni_bin_dir},
+                                    {"{{ .Values.cniConfDir }}", settings.cni_conf_dir},
                                     {"{{ .Values.trustDomain }}", settings.trust_domain},
                                     {"{{ .Values.issuerSecret }}", settings.issuer_secret}});
 }
@@ -130,6 +133,13 @@ absl::Status InstallSettings::Validate() const {
     return config::Invalid("--trust-domain: must be at most ", kMaxTrustDomainBytes,
                            " lower-case letters, digits, dots, dashes and underscores, not ",
                            config::Quoted(trust_domain));
+  }
+  for (const auto& [flag, folder] :
+       {std::pair("--cni-bin-dir", cni_bin_dir), {"--cni-conf-dir", cni_conf_dir}}) {
+    if (!IsSpelledWith(folder, "._/-") || folder[0] != '/' || folder.size() < 2 ||
+        folder.size() > kMaxFolderBytes) {
+      return config::Invalid(flag, ": expected an absolute path, not ", config::Quoted(folder));
+    }
   }
   if (issuer_secret == "outrider-ca") {
     return config::Invalid(

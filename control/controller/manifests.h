@@ -18,6 +18,8 @@ struct InstallSettings {
   std::string capture = "init";
   std::string trust_domain = "cluster.local";
   std::string issuer_secret;
+  std::string cni_bin_dir = "/opt/cni/bin";
+  std::string cni_conf_dir = "/etc/cni/net.d";
 };
 
 // All that the mesh needs, as YAML documents. `settings` must be valid.

@@ -8,3 +8,6 @@ capture: init
 trustDomain: cluster.local
 # A Secret with your own CA, in the release's namespace. Without it the controller makes one.
 issuerSecret: ""
+# With capture: cni, the nodes' folders of CNI plugins and of network configs.
+cniBinDir: /opt/cni/bin
+cniConfDir: /etc/cni/net.d

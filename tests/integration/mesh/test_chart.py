@@ -11,7 +11,8 @@ from support.outrider import ROOT, run
 
 CHART = ROOT / "k8s/chart"
 FLAGS = {"image": "--image", "capture": "--capture", "trustDomain": "--trust-domain",
-         "issuerSecret": "--issuer-secret"}
+         "issuerSecret": "--issuer-secret", "cniBinDir": "--cni-bin-dir",
+         "cniConfDir": "--cni-conf-dir"}
 
 
 def helm_template(values, namespace="outrider-system"):
@@ -31,6 +32,7 @@ def by_name(text):
 @pytest.mark.parametrize("values, namespace", [
     ({}, "outrider-system"),
     ({"image": "r.example:5000/o@sha256:" + "0" * 64, "capture": "cni",
+      "cniBinDir": "/home/kubernetes/bin", "cniConfDir": "/etc/net.d",
       "trustDomain": "example.org", "issuerSecret": "our-ca"}, "mesh"),
     ({"image": "1", "trustDomain": "no", "issuerSecret": "true"}, "123"),
 ])
@@ -46,6 +48,8 @@ def test_the_chart_and_the_command_give_the_same_objects(values, namespace):
     ("image", 'a"b'),
     ("image", "a" * 513),
     ("capture", "ebpf"),
+    ("cniBinDir", "bin"),
+    ("cniConfDir", '/a"b'),
     ("trustDomain", "Example.org"),
     ("trustDomain", "spiffe://example.org"),
     ("issuerSecret", "other/ca"),

@@ -1,0 +1,23 @@
+// The life of a pod of the DaemonSet outrider-cni.
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace outrider::cni {
+
+// Where this process sees the node's two folders.
+struct NodeFolders {
+  std::string plugins = "/opt/cni/bin";
+  std::string configs = "/etc/cni/net.d";
+};
+
+// Installs the plugin, and puts back whatever is removed, until SIGTERM or SIGINT. It then removes
+// the plugin, unless another installer is there to take over.
+absl::Status KeepInstalled(const NodeFolders& folders);
+
+// Fails, with the cause, unless a new pod on this node would be given to the plugin.
+absl::Status CheckInstalled(const NodeFolders& folders);
+
+}  // namespace outrider::cni
