@@ -99,6 +99,18 @@ absl::Status ReadCaptureFlag(ControllerFlags& flags) {
   return config::Invalid("--capture: must be init or cni, not ", config::Quoted(flags.capture));
 }
 
+absl::Status ReadWebhookFlags(controller::ControllerSettings& settings) {
+  if (settings.webhook_address.empty() != settings.sidecar_image.empty()) {
+    return config::Invalid("--webhook and --sidecar-image go together");
+  }
+  if (!settings.webhook_address.empty() && !settings.authority) {
+    return config::Invalid("--webhook needs --trust-domain");
+  }
+  // The kubelet sets it for each Service that is older than the pod.
+  settings.service_ip = Environment("OUTRIDER_CONTROLLER_SERVICE_HOST");
+  return absl::OkStatus();
+}
+
 absl::Status RunController(ControllerFlags& flags) {
   controller::ControllerSettings& settings = flags.settings;
   const rpc::PortSettings& port = settings.port;
@@ -120,6 +132,7 @@ absl::Status RunController(ControllerFlags& flags) {
     return config::Invalid("--trust-domain is for a cluster; pass --kubernetes URL and no --state");
   }
   if (absl::Status status = ReadCaptureFlag(flags); !status.ok()) return status;
+  if (absl::Status status = ReadWebhookFlags(settings); !status.ok()) return status;
   const absl::Status status = in_cluster ? UseCluster(flags) : UseDirectory(flags);
   return status.ok() ? controller::ServeController(settings) : status;
 }
@@ -159,6 +172,10 @@ void AddControllerCommand(Command& root) {
   flags->authority.AddTo(command);
   command.AddFlag("--capture HOW", "What captures a meshed pod: init (default) or cni",
                   flags->capture);
+  command.AddFlag("--webhook ADDR", "Where the API server asks about new pods",
+                  settings.webhook_address);
+  command.AddFlag("--sidecar-image REF", "The image that the webhook gives them",
+                  settings.sidecar_image);
 }
 
 }  // namespace outrider

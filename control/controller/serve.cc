@@ -16,6 +16,7 @@
 #include "control/controller/fleet_server.h"
 #include "control/controller/identity/given_certificate.h"
 #include "control/controller/kubernetes_store.h"
+#include "control/controller/webhook/webhook.h"
 #include "control/kube/client.h"
 #include "control/process/random_id.h"
 #include "control/process/signals.h"
@@ -34,6 +35,13 @@ constexpr size_t kMaxAdminConnections = 64;
 
 constexpr std::chrono::milliseconds kAuthorityPollPeriod{20};
 
+// Of the Service outrider-controller.
+constexpr int kServicePort = 7692;
+
+std::string Bracketed(const std::string& host) {
+  return absl::StrContains(host, ':') ? "[" + host + "]" : host;
+}
+
 // What a replica has only if it runs a mesh.
 struct Mesh {
   Mesh(kube::Api& api, Gate& gate, const ControllerSettings& settings)
@@ -50,12 +58,31 @@ struct Mesh {
   void AddMetrics(metrics::Exposition& out) const {
     authority.AddMetrics(out);
     certifier.AddMetrics(out);
+    if (webhook) webhook->AddMetrics(out);
   }
 
   identity::Authority authority;
   identity::GivenCertificate given;
   Certifier certifier;
+  std::unique_ptr<webhook::Webhook> webhook;  // It may be null.
 };
+
+absl::Status StartWebhook(const ControllerSettings& settings, kube::Api& api, Mesh& mesh) {
+  if (settings.webhook_address.empty()) return absl::OkStatus();
+  const std::string port = absl::StrCat(":", kServicePort);
+  const std::string& ip = settings.service_ip;
+  inject::MeshSettings pods = {
+      .image = settings.sidecar_image,
+      .has_cni_plugin = settings.has_cni_plugin,
+      .controller = absl::StrCat(rpc::kServerName, ".", settings.lease.its_namespace, ".svc", port),
+      .controller_by_ip = ip.empty() ? "" : Bracketed(ip) + port};
+  auto started = webhook::Webhook::Start(settings.webhook_address, std::move(pods), api,
+                                         [&mesh] { return mesh.authority.Serving(); });
+  if (!started.ok()) return config::About("--webhook", started.status());
+  mesh.webhook = *std::move(started);
+  Log(Severity::kInfo, "listening", {{"service", "webhook"}, {"address", mesh.webhook->address()}});
+  return absl::OkStatus();
+}
 
 class AdminRequest final : public admin::BodilessHandler {
  public:
@@ -108,8 +135,7 @@ absl::StatusOr<std::unique_ptr<Store>> OpenStore(const ControllerSettings& setti
   lease.id = id;
   lease.address = bound;
   if (const std::string& host = settings.advertised_host; !host.empty()) {
-    lease.address =
-        (absl::StrContains(host, ':') ? "[" + host + "]" : host) + bound.substr(bound.rfind(':'));
+    lease.address = Bracketed(host) + bound.substr(bound.rfind(':'));
   }
   return std::make_unique<KubernetesStore>(*api, std::move(lease), observer);
 }
@@ -155,6 +181,7 @@ absl::Status RunReplica(const ControllerSettings& settings) {
   if (settings.authority) {
     mesh = std::make_unique<Mesh>(*api, gate, settings);
     replicas.target.known_roots = [&mesh] { return mesh->authority.Roots(); };
+    if (absl::Status status = StartWebhook(settings, *api, *mesh); !status.ok()) return status;
   }
   Controller controller(gate, std::move(replicas), id, descriptors - 2 * strangers);
   if (settings.authority) {
@@ -184,6 +211,7 @@ absl::Status RunReplica(const ControllerSettings& settings) {
        {"store", api ? settings.kubernetes->url : settings.state_directory}});
   while (!process::IsStop(process::WaitForSignal())) {
   }
+  if (mesh && mesh->webhook) mesh->webhook->Drain();
   Log(Severity::kInfo, "exiting");
   controller.StopLeading();
   return absl::OkStatus();

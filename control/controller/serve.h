@@ -37,6 +37,11 @@ struct ControllerSettings {
   // missing.
   std::optional<identity::AuthoritySettings> authority;
   bool has_cni_plugin = false;
+
+  // In a mesh. With no address there is no webhook.
+  std::string webhook_address;
+  std::string sidecar_image;
+  std::string service_ip;  // Of the controller's Service, if it is known.
 };
 
 // Runs one replica of the controller, and returns at SIGTERM or SIGINT.

@@ -132,8 +132,7 @@ void NoteStrayAnnotations(const yaml::Node& annotations, Notes& notes) {
 
 absl::Status CheckSecurityLevel(const MeshRequest& request) {
   const std::string& level = request.security_level;
-  if (request.settings.capture == MeshSettings::Capture::kPlugin ||
-      (level != "baseline" && level != "restricted")) {
+  if (request.settings.has_cni_plugin || (level != "baseline" && level != "restricted")) {
     return absl::OkStatus();
   }
   return config::Invalid("its namespace enforces the Pod Security level ", level,
@@ -197,7 +196,7 @@ absl::Status AddContainers(const MeshSettings& settings, const PodPlan& plan,
     sidecar.Ensure("securityContext").Set(id, yaml::Node::Number(plan.capture.user));
   }
   absl::Status status = SetAnnotatedResources(pod["metadata"]["annotations"], sidecar);
-  if (settings.capture == MeshSettings::Capture::kInitContainer) {
+  if (!settings.has_cni_plugin) {
     PutInitContainerFirst(CaptureContainer(plan.capture, sidecar, former.capture), spec);
   }
   return status;

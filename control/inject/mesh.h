@@ -1,7 +1,6 @@
 // Puts a new pod into the mesh.
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 #include "absl/status/status.h"
@@ -12,10 +11,8 @@ namespace outrider::inject {
 
 // What holds for every pod of one install.
 struct MeshSettings {
-  enum class Capture : uint8_t { kInitContainer, kPlugin };
-
   std::string image;
-  Capture capture = Capture::kInitContainer;
+  bool has_cni_plugin = false;   // Otherwise an init container captures the pod.
   std::string controller;        // Its Service, as NAME:PORT.
   std::string controller_by_ip;  // The same for a pod without the cluster's DNS. It may be empty.
 };

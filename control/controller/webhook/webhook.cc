@@ -101,15 +101,12 @@ class Webhook::Request final : public Stream::Handler {
 absl::StatusOr<std::unique_ptr<Webhook>> Webhook::Start(const std::string& address,
                                                         inject::MeshSettings settings,
                                                         kube::Api& api,
-                                                        const tls::KeyPairFiles& pair,
-                                                        tls::PemSupplier supplier) {
+                                                        CertificateSource certificate) {
   const absl::StatusOr<AddressText> parsed = AddressText::Parse(address);
   if (!parsed.ok()) return parsed.status();
-  std::unique_ptr<Webhook> webhook(new Webhook(std::move(settings), pair, std::move(supplier)));
+  std::unique_ptr<Webhook> webhook(new Webhook(std::move(settings), std::move(certificate)));
   Webhook& self = *webhook;
-  if (self.settings_.capture == inject::MeshSettings::Capture::kInitContainer) {
-    self.FollowSecurityLevels(api);
-  }
+  if (!self.settings_.has_cni_plugin) self.FollowSecurityLevels(api);
   auto server = admin::LocalServer::Start(
       "webhook", *parsed, kMaxConnections,
       [&self](IoContext& io, Stream& stream) {
@@ -121,11 +118,8 @@ absl::StatusOr<std::unique_ptr<Webhook>> Webhook::Start(const std::string& addre
   return webhook;
 }
 
-Webhook::Webhook(inject::MeshSettings settings, const tls::KeyPairFiles& pair,
-                 tls::PemSupplier supplier)
-    : settings_(std::move(settings)),
-      tls_{.certificates = {pair}},
-      supplier_(std::move(supplier)) {}
+Webhook::Webhook(inject::MeshSettings settings, CertificateSource certificate)
+    : settings_(std::move(settings)), certificate_(std::move(certificate)) {}
 
 // Only to explain a refusal: while this lags, Pod Security refuses the pod in its own words.
 void Webhook::FollowSecurityLevels(kube::Api& api) {
@@ -157,7 +151,12 @@ std::unique_ptr<tls::Session> Webhook::NewSession() {
   if (credentials_ != nullptr) {
     credentials_->Refresh();  // The texts are in memory, so this does not block.
   } else {
-    credentials_ = tls::ServerCredentials::Load(tls_, supplier_).value_or(nullptr);
+    const auto supply = [this] {
+      const x509::KeyAndChain pair = certificate_();
+      return std::map<std::string, std::string>{{"chain", pair.chain}, {"key", pair.key}};
+    };
+    credentials_ = tls::ServerCredentials::Load({.certificates = {{"chain", "key"}}}, supply)
+                       .value_or(nullptr);
   }
   return credentials_ != nullptr ? credentials_->NewSession() : nullptr;
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "control/inject/mesh.h"
 #include "control/kube/informer.h"
+#include "control/x509/key.h"
 #include "metrics/exposition.h"
 #include "proxy/admin/local_server.h"
 #include "proxy/tls/credentials.h"
@@ -21,13 +23,14 @@ namespace outrider::webhook {
 // The HTTPS server that the API server asks about each new pod of a labelled namespace.
 class Webhook {
  public:
-  // `pair` names two of the supplier's texts. Connections are closed until it gives them. `api` and
-  // whatever `supplier` uses outlive the result.
+  // Is asked at each connection. While it gives no certificate, connections are closed.
+  using CertificateSource = std::function<x509::KeyAndChain()>;
+
+  // `api` outlives the result.
   static absl::StatusOr<std::unique_ptr<Webhook>> Start(const std::string& address,
                                                         inject::MeshSettings settings,
                                                         kube::Api& api,
-                                                        const tls::KeyPairFiles& pair,
-                                                        tls::PemSupplier supplier);
+                                                        CertificateSource certificate);
 
   std::string address() const { return server_->address().ToString(); }
 
@@ -40,15 +43,14 @@ class Webhook {
  private:
   class Request;
 
-  Webhook(inject::MeshSettings settings, const tls::KeyPairFiles& pair, tls::PemSupplier supplier);
+  Webhook(inject::MeshSettings settings, CertificateSource certificate);
 
   void FollowSecurityLevels(kube::Api& api);
   std::string SecurityLevelOf(const std::string& its_namespace);
   std::unique_ptr<tls::Session> NewSession();
 
   const inject::MeshSettings settings_;
-  const tls::ServerSettings tls_;
-  const tls::PemSupplier supplier_;
+  const CertificateSource certificate_;
   std::array<std::atomic<uint64_t>, 3> verdicts_ = {};
 
   // For the server's thread alone.

@@ -51,10 +51,9 @@ spec:
 {{- if .Values.issuerSecret }}
         - --issuer-secret={{ .Values.issuerSecret }}
 {{- end }}
-        # Uncomment these three once the controller has the flags:
-        # - --webhook=:7694
-        # - "--sidecar-image={{ .Values.image }}"
-        # - --capture={{ .Values.capture }}
+        - --webhook=:7694
+        - "--sidecar-image={{ .Values.image }}"
+        - --capture={{ .Values.capture }}
         env:
         - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
         - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
