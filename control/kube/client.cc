@@ -13,11 +13,10 @@ namespace outrider::kube {
 namespace {
 
 constexpr size_t kMaxIdleConnections = 8;
+constexpr size_t kMaxLineBytes = 500;
 
-// `body` is a Kubernetes Status, unless something in between answered.
-absl::Status Refusal(int64_t code, const Json& body) {
-  const std::string message =
-      absl::StrCat("the Kubernetes API answered ", code, ": ", TextAt(body, {"message"}));
+absl::Status Refusal(int64_t code, absl::string_view words) {
+  const std::string message = absl::StrCat("the Kubernetes API answered ", code, ": ", words);
   switch (code) {
     case 400:
     case 413:
@@ -36,32 +35,55 @@ absl::Status Refusal(int64_t code, const Json& body) {
   }
 }
 
+// Its body is a Kubernetes Status, unless something before or behind the API server answered.
+absl::Status Refusal(const HttpsConnection::Response& response) {
+  const absl::StatusOr<Json> body = ParseJson(response.body);
+  if (body.ok()) return Refusal(response.code, TextAt(*body, {"message"}));
+  const absl::string_view text = response.body;
+  return Refusal(response.code,
+                 text.substr(0, std::min(text.find_first_of("\r\n"), kMaxLineBytes)));
+}
+
+absl::Status KeepBody(std::string& /*body*/) { return absl::OkStatus(); }
+
 // The method and the API group, as in `POST /apis/authentication.k8s.io`.
 std::string KindOf(const Client::Request& request) {
   return request.method + " " + request.target.substr(0, request.target.find('/', sizeof "/apis/"));
 }
 
+// The authority of an https:// URL, and its path with no slash at the end.
+std::pair<absl::string_view, absl::string_view> SplitUrl(absl::string_view url) {
+  url = absl::StripSuffix(absl::StripPrefix(url, "https://"), "/");
+  const size_t slash = std::min(url.find('/'), url.size());
+  return {url.substr(0, slash), url.substr(slash)};
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Client>> Client::Create(const Settings& settings) {
-  absl::string_view host = absl::StripSuffix(settings.url, "/");
-  if (!absl::ConsumePrefix(&host, "https://")) {
-    return config::Invalid("expected https://HOST[:PORT], not ", config::Quoted(settings.url));
+absl::StatusOr<AddressText> Client::AddressIn(absl::string_view url) {
+  if (!absl::StartsWith(url, "https://")) {
+    return config::Invalid("expected https://HOST[:PORT], not ", config::Quoted(url));
   }
-  const bool has_port = absl::StrContains(host, ':') && !absl::EndsWith(host, "]");
-  const absl::StatusOr<AddressText> address =
-      AddressText::Parse(absl::StrCat(host, has_port ? "" : ":443"));
-  if (!address.ok()) return config::About(settings.url, address.status());
+  absl::StatusOr<AddressText> address = ParseAuthority(SplitUrl(url).first, 443);
+  if (!address.ok()) return config::About(url, address.status());
+  return address;
+}
+
+absl::StatusOr<std::unique_ptr<Client>> Client::Create(const Settings& settings) {
+  const absl::StatusOr<AddressText> address = AddressIn(settings.url);
+  if (!address.ok()) return address.status();
   if (absl::Status status = settings.read_token().status(); !status.ok()) return status;
-  auto credentials = tls::ClientCredentials::Load({.ca = settings.ca_file});
+  auto credentials = tls::ClientCredentials::Load(
+      {.ca = settings.ca_file, .client_certificate = settings.client_certificate}, settings.pems);
   if (!credentials.ok()) return credentials.status();
   return std::unique_ptr<Client>(new Client(settings, *address, *std::move(credentials)));
 }
 
-Client::Client(Settings settings, AddressText address,
+Client::Client(Settings settings, const AddressText& address,
                std::shared_ptr<tls::ClientCredentials> credentials)
     : settings_(std::move(settings)),
-      address_(std::move(address)),
+      server_{address, settings_.server_name.empty() ? address.host : settings_.server_name,
+              settings_.proxy},
       credentials_(std::move(credentials)) {}
 
 absl::StatusOr<std::unique_ptr<HttpsConnection>> Client::Dial(const Request& request) {
@@ -69,7 +91,26 @@ absl::StatusOr<std::unique_ptr<HttpsConnection>> Client::Dial(const Request& req
     const std::lock_guard lock(mutex_);
     credentials_->Refresh();
   }
-  return HttpsConnection::Dial(address_, *credentials_, {request.timeout, request.stop});
+  return HttpsConnection::Dial(server_, *credentials_, {request.timeout, request.stop});
+}
+
+absl::Status Client::Unreachable(const absl::Status& cause) const {
+  const std::string way =
+      server_.proxy ? " through " + FormatAuthority(server_.proxy->address) : "";
+  return absl::UnavailableError(
+      absl::StrCat("cannot call ", settings_.url, way, ": ", cause.message()));
+}
+
+absl::StatusOr<std::string> Client::Message(const Request& request,
+                                            absl::string_view fields) const {
+  const absl::StatusOr<std::string> token = settings_.read_token();
+  if (!token.ok()) return Unreachable(token.status());
+  const auto [host, prefix] = SplitUrl(settings_.url);
+  return absl::StrCat(request.method, " ", prefix, request.target, " HTTP/1.1\r\nHost: ", host,
+                      "\r\nUser-Agent: outrider\r\nAccept: application/json\r\n", fields,
+                      token->empty() ? "" : "Authorization: Bearer " + *token + "\r\n",
+                      "Content-Type: ", request.content_type,
+                      "\r\nContent-Length: ", request.body.size(), "\r\n\r\n", request.body);
 }
 
 void Client::Pause(const Request& request, std::chrono::seconds time) {
@@ -85,10 +126,6 @@ Client::Clock::time_point Client::PauseEnd(const Request& request) {
 
 absl::StatusOr<std::string> Client::Exchange(const Request& request,
                                              HttpsConnection::BodyHandler on_body) {
-  const auto unreachable = [this](const absl::Status& status) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot call ", settings_.url, ": ", status.message()));
-  };
   const Clock::duration pause = PauseEnd(request) - Clock::now();
   if (pause > request.timeout) {
     return absl::UnavailableError("the Kubernetes API is busy, and has asked for a pause");
@@ -96,14 +133,8 @@ absl::StatusOr<std::string> Client::Exchange(const Request& request,
   if (pause > Clock::duration::zero() && !process::SleepFor(pause, request.stop)) {
     return absl::CancelledError("stopping");
   }
-  const absl::StatusOr<std::string> token = settings_.read_token();
-  if (!token.ok()) return unreachable(token.status());
-  const std::string message = absl::StrCat(
-      request.method, " ", request.target,
-      " HTTP/1.1\r\nHost: ", absl::StripSuffix(absl::StripPrefix(settings_.url, "https://"), "/"),
-      "\r\nUser-Agent: outrider\r\nAccept: application/json\r\nAuthorization: Bearer ", *token,
-      "\r\nContent-Type: ", request.content_type, "\r\nContent-Length: ", request.body.size(),
-      "\r\n\r\n", request.body);
+  const absl::StatusOr<std::string> message = Message(request);
+  if (!message.ok()) return message.status();
   std::unique_ptr<HttpsConnection> connection;
   if (const std::lock_guard lock(mutex_); !idle_.empty()) {
     connection = std::move(idle_.back());
@@ -112,28 +143,43 @@ absl::StatusOr<std::string> Client::Exchange(const Request& request,
   const HttpsConnection::Patience patience = {request.timeout, request.stop};
   HttpsConnection::Response response;
   absl::Status status = absl::UnavailableError("");
-  if (connection) status = connection->Exchange(message, patience, on_body, response);
+  if (connection) status = connection->Exchange(*message, patience, on_body, response);
   if (response.code == 0 && absl::IsUnavailable(status)) {
     absl::StatusOr<std::unique_ptr<HttpsConnection>> fresh = Dial(request);
-    if (!fresh.ok()) return unreachable(fresh.status());
+    if (!fresh.ok()) return Unreachable(fresh.status());
     connection = *std::move(fresh);
-    status = connection->Exchange(message, patience, on_body, response);
+    status = connection->Exchange(*message, patience, on_body, response);
   }
   if (absl::IsOutOfRange(status)) return status;
   if (response.code == 429 || response.code >= 500) Pause(request, response.retry_after);
   const std::lock_guard lock(mutex_);
   if (!status.ok()) {
     idle_.clear();  // They lead to the same server.
-    return unreachable(status);
+    return Unreachable(status);
   }
   if (response.reusable && idle_.size() < kMaxIdleConnections) {
     idle_.push_back(std::move(connection));
   }
   if (response.code / 100 == 2) return std::move(response.body);
-  return Refusal(response.code, ParseJson(response.body).value_or(Json()));
+  return Refusal(response);
 }
 
-absl::StatusOr<Json> Client::Call(const Request& request) {
+absl::StatusOr<std::unique_ptr<HttpsConnection>> Client::Upgrade(const Request& request,
+                                                                 absl::string_view protocol) {
+  const absl::StatusOr<std::string> message =
+      Message(request, absl::StrCat("Connection: Upgrade\r\nUpgrade: ", protocol, "\r\n"));
+  if (!message.ok()) return message.status();
+  absl::StatusOr<std::unique_ptr<HttpsConnection>> connection = Dial(request);
+  if (!connection.ok()) return Unreachable(connection.status());
+  HttpsConnection::Response response;
+  const absl::Status status =
+      (*connection)->Exchange(*message, {request.timeout, request.stop}, KeepBody, response);
+  if (!status.ok()) return Unreachable(status);
+  if (response.code != 101) return Refusal(response);
+  return connection;
+}
+
+absl::StatusOr<std::string> Client::CallForText(const Request& request) {
   const Clock::time_point deadline = Clock::now() + request.timeout;
   const auto is_worth_waiting = [&] {
     const Clock::time_point end = PauseEnd(request);
@@ -141,8 +187,13 @@ absl::StatusOr<Json> Client::Call(const Request& request) {
   };
   absl::StatusOr<std::string> body;
   do {
-    body = Exchange(request, [](std::string&) { return absl::OkStatus(); });
+    body = Exchange(request, KeepBody);
   } while (absl::IsUnavailable(body.status()) && is_worth_waiting());
+  return body;
+}
+
+absl::StatusOr<Json> Client::Call(const Request& request) {
+  const absl::StatusOr<std::string> body = CallForText(request);
   if (!body.ok()) return body.status();
   absl::StatusOr<Json> json = ParseJson(*body);
   if (!json.ok()) return config::About("the Kubernetes API's answer", json.status());
@@ -161,7 +212,7 @@ absl::Status Client::Watch(const Request& request, absl::FunctionRef<void()> on_
         const Json& error = FieldAt(*event, {"object"});
         const int64_t pause = IntegerAt(error, {"details", "retryAfterSeconds"});
         Pause(request, std::chrono::seconds(std::max<int64_t>(pause, 0)));
-        return Refusal(IntegerAt(error, {"code"}), error);
+        return Refusal(IntegerAt(error, {"code"}), TextAt(error, {"message"}));
       }
       on_event(*event);
     }

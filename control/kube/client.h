@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,12 +25,20 @@ namespace outrider::kube {
 class Client final : public Api {
  public:
   struct Settings {
-    std::string url;  // `https://HOST[:PORT]`.
+    std::string url;  // `https://HOST[:PORT][/PREFIX]`.
     std::string ca_file;
 
-    // Gives the bearer token. It is called for each request, on any thread.
+    // Gives the bearer token, or nothing. It is called for each request, on any thread.
     std::function<absl::StatusOr<std::string>()> read_token;
+
+    std::string server_name;  // To verify in place of the host.
+    std::optional<ForwardProxy> proxy;
+    tls::KeyPairFiles client_certificate;
+    tls::PemSupplier pems;  // If there is one, the files above are the names of its texts.
   };
+
+  // The host and the port of a `url`.
+  static absl::StatusOr<AddressText> AddressIn(absl::string_view url);
 
   // The longest `Retry-After` that is heeded in full.
   static constexpr std::chrono::seconds kMaxPause{60};
@@ -43,12 +52,22 @@ class Client final : public Api {
   absl::Status Watch(const Request& request, absl::FunctionRef<void()> on_open,
                      absl::FunctionRef<void(const Json&)> on_event) override;
 
+  // As `Call`, for an answer that is not JSON.
+  absl::StatusOr<std::string> CallForText(const Request& request);
+
+  // A connection of its own that the server has switched to `protocol`.
+  absl::StatusOr<std::unique_ptr<HttpsConnection>> Upgrade(const Request& request,
+                                                           absl::string_view protocol);
+
  private:
   using Clock = std::chrono::steady_clock;
 
-  Client(Settings settings, AddressText address,
+  Client(Settings settings, const AddressText& address,
          std::shared_ptr<tls::ClientCredentials> credentials);
 
+  absl::Status Unreachable(const absl::Status& cause) const;
+  // `fields` are further lines of its head.
+  absl::StatusOr<std::string> Message(const Request& request, absl::string_view fields = "") const;
   void Pause(const Request& request, std::chrono::seconds time);
   Clock::time_point PauseEnd(const Request& request);
   absl::StatusOr<std::string> Exchange(const Request& request,
@@ -56,7 +75,7 @@ class Client final : public Api {
   absl::StatusOr<std::unique_ptr<HttpsConnection>> Dial(const Request& request);
 
   const Settings settings_;
-  const AddressText address_;
+  const HttpsConnection::Server server_;
   const std::shared_ptr<tls::ClientCredentials> credentials_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<HttpsConnection>> idle_;

@@ -2,11 +2,13 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "control/kube/forward_proxy.h"
 #include "proxy/config/address.h"
 #include "proxy/event/fd.h"
 #include "proxy/tls/credentials.h"
@@ -37,8 +39,14 @@ class HttpsConnection {
 
   static constexpr size_t kMaxBodyBytes = 128 << 20;
 
-  // Tries each of the host's addresses in turn.
-  static absl::StatusOr<std::unique_ptr<HttpsConnection>> Dial(const AddressText& server,
+  struct Server {
+    AddressText address;
+    std::string name;  // To verify.
+    std::optional<ForwardProxy> proxy;
+  };
+
+  // Tries each address of the host, or of its proxy, in turn.
+  static absl::StatusOr<std::unique_ptr<HttpsConnection>> Dial(const Server& server,
                                                                tls::ClientCredentials& credentials,
                                                                const Patience& patience);
 
@@ -47,14 +55,20 @@ class HttpsConnection {
   absl::Status Exchange(const std::string& request, const Patience& patience, BodyHandler on_body,
                         Response& response);
 
+  // After a 101, to a protocol whose client speaks first. Passes bytes to and from the non-blocking
+  // socket `local` until either side ends.
+  void Carry(int local, const std::stop_token& stop);
+
  private:
   using Clock = std::chrono::steady_clock;
 
   HttpsConnection(Fd fd, std::unique_ptr<tls::Session> session);
 
-  absl::Status Handshake(const Patience& patience);
+  absl::Status Open(const Server& server, const Patience& patience);
+  absl::StatusOr<std::string> TalkInClear(absl::string_view bytes, size_t wanted);
   absl::Status TlsFailure() const;
   absl::Status Await(short events) const;
+  absl::Status SendAll(Chain& bytes);
   absl::Status SendAndReceive();
 
   const Fd fd_;

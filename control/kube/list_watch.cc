@@ -3,9 +3,8 @@
 #include <chrono>
 #include <cstddef>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
+#include "control/kube/pages.h"
 #include "control/process/sleep.h"
 #include "proxy/log/log.h"
 
@@ -13,7 +12,7 @@ namespace outrider::kube {
 namespace {
 
 constexpr std::chrono::seconds kWatchTime{300};
-constexpr std::chrono::seconds kListTimeout{60};
+constexpr std::chrono::seconds kWatchGrace{60};
 
 ObjectKey KeyOf(const Json& object) {
   return {TextAt(object, {"metadata", "namespace"}), TextAt(object, {"metadata", "name"})};
@@ -61,22 +60,13 @@ void ListWatch::Run(const std::stop_token& stop) {
 absl::Status ListWatch::List(const std::stop_token& stop) {
   handler_.OnListBegin();
   size_t count = 0;
-  std::string next;
-  do {
-    const absl::StatusOr<Json> page =
-        api_.Call({.target = TargetWith(absl::StrCat("limit=", kPageSize, "&continue=", next)),
-                   .timeout = kListTimeout,
-                   .stop = stop});
-    if (!page.ok()) return page.status();
-    version_ = ResourceVersionOf(*page);
-    for (const Json& item : ArrayAt(*page, {"items"})) {
-      handler_.OnListed(KeyOf(item), item);
-      ++count;
-    }
-    // The token is base64, so only these need escaping in a query.
-    next = absl::StrReplaceAll(TextAt(*page, {"metadata", "continue"}),
-                               {{"+", "%2B"}, {"/", "%2F"}, {"=", "%3D"}});
-  } while (!next.empty());
+  const auto take = [&](const Json& item) {
+    handler_.OnListed(KeyOf(item), item);
+    ++count;
+  };
+  const absl::StatusOr<std::string> version = ListPages(api_, collection_.path, take, stop);
+  if (!version.ok()) return version.status();
+  version_ = *version;
   Log(Severity::kInfo, collection_.plural + " listed",
       {{"count", std::to_string(count)}, {"version", version_}});
   handler_.OnListEnd(version_);
@@ -85,9 +75,10 @@ absl::Status ListWatch::List(const std::stop_token& stop) {
 
 absl::Status ListWatch::Watch(const std::stop_token& stop) {
   const Api::Request request = {
-      .target = TargetWith(absl::StrCat("watch=true&allowWatchBookmarks=true&timeoutSeconds=",
-                                        kWatchTime.count(), "&resourceVersion=", version_)),
-      .timeout = kWatchTime + kListTimeout,
+      .target = WithQuery(collection_.path,
+                          absl::StrCat("watch=true&allowWatchBookmarks=true&timeoutSeconds=",
+                                       kWatchTime.count(), "&resourceVersion=", version_)),
+      .timeout = kWatchTime + kWatchGrace,
       .stop = stop};
   return api_.Watch(
       request, [this] { synced_ = true; }, [this](const Json& event) { Dispatch(event); });
@@ -104,11 +95,6 @@ void ListWatch::Dispatch(const Json& event) {
   } else {
     handler_.OnBookmark(version_);
   }
-}
-
-std::string ListWatch::TargetWith(const std::string& query) const {
-  return absl::StrCat(collection_.path, absl::StrContains(collection_.path, '?') ? "&" : "?",
-                      query);
 }
 
 }  // namespace outrider::kube

@@ -26,8 +26,6 @@ struct Collection {
 // Failures are logged, and tried again after a growing pause. This keeps no objects: see Informer.
 class ListWatch {
  public:
-  static constexpr int kPageSize = 100;
-
   // Called on the thread. `version` is the collection's `resourceVersion` after the call.
   class Handler {
    public:
@@ -58,7 +56,6 @@ class ListWatch {
   absl::Status List(const std::stop_token& stop);
   absl::Status Watch(const std::stop_token& stop);
   void Dispatch(const Json& event);
-  std::string TargetWith(const std::string& query) const;
 
   Api& api_;
   const Collection collection_;

@@ -46,7 +46,8 @@ absl::StatusOr<bool> ReviewAccess(Api& api, const User& user, const Access& acce
                                            {"group", access.group},
                                            {"resource", access.resource},
                                            {"subresource", access.subresource},
-                                           {"namespace", access.its_namespace}};
+                                           {"namespace", access.its_namespace},
+                                           {"name", access.name}};
   const absl::StatusOr<Json> review =
       api.Call({.method = "POST",
                 .target = "/apis/authorization.k8s.io/v1/subjectaccessreviews",

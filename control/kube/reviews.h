@@ -29,6 +29,7 @@ struct Access {
   std::string resource;
   std::string subresource;
   std::string its_namespace;  // Empty for all.
+  std::string name;           // The same.
 };
 
 // Makes a TokenReview. The result is empty if the token is not valid for `audience`, or for the API
