@@ -2,7 +2,6 @@
 #include <memory>
 #include <string>
 
-#include "absl/strings/match.h"
 #include "cli/authority_flags.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
@@ -31,14 +30,6 @@ struct ControllerFlags {
 
 void Default(std::string& value, const std::string& otherwise) {
   if (value.empty()) value = otherwise;
-}
-
-// Empty outside a pod.
-std::string ClusterUrl() {
-  const std::string host = Environment("KUBERNETES_SERVICE_HOST");
-  if (host.empty()) return "";
-  return absl::StrCat("https://", absl::StrContains(host, ':') ? "[" + host + "]" : host, ":",
-                      Environment("KUBERNETES_SERVICE_PORT", "443"));
 }
 
 absl::Status UseDirectory(ControllerFlags& flags) {
@@ -126,7 +117,7 @@ absl::Status RunController(ControllerFlags& flags) {
   if (!settings.operators.empty() && port.client_ca.empty()) {
     return config::Invalid("--operator names a certificate, so it needs --tls-client-ca");
   }
-  if (settings.state_directory.empty()) Default(flags.kubernetes.url, ClusterUrl());
+  if (settings.state_directory.empty()) Default(flags.kubernetes.url, ClusterUrlFromEnvironment());
   const bool in_cluster = settings.state_directory.empty() && !flags.kubernetes.url.empty();
   if (!in_cluster && settings.authority) {
     return config::Invalid("--trust-domain is for a cluster; pass --kubernetes URL and no --state");

@@ -21,6 +21,14 @@ inline std::string ControlAddressFromEnvironment() {
   return Environment("OUTRIDER_CONTROL", rpc::kDefaultControlAddress);
 }
 
+// The API server of the pod that this runs in. Empty outside a pod.
+inline std::string ClusterUrlFromEnvironment() {
+  const std::string host = Environment("KUBERNETES_SERVICE_HOST");
+  if (host.empty()) return "";
+  return "https://" + (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" +
+         Environment("KUBERNETES_SERVICE_PORT", "443");
+}
+
 inline std::string LocalUser() { return Environment("USER", "uid " + std::to_string(getuid())); }
 
 }  // namespace outrider

@@ -34,7 +34,7 @@ absl::StatusOr<v1::ListPoliciesResponse> NamedPolicies(const FleetFlags& flags,
 absl::StatusOr<std::vector<v1::Policy>> ReadPolicies(const FleetFlags& flags) {
   const absl::StatusOr<std::string> text = config::ReadBoundedFile(flags.argument);
   if (!text.ok()) return text.status();
-  return fleet::ParsePolicies(flags.argument, *text, flags.its_namespace);
+  return fleet::ParsePolicies(flags.argument, *text, flags.its_namespace, flags.default_namespace);
 }
 
 // Prints each step of the policies' rollouts until they have ended. A rollback that somebody asked

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "cli/cluster_flags.h"
 #include "cli/environment.h"
 #include "control/config/fleet/policy.h"
 #include "control/controller/rollout/policy_set.h"
@@ -16,13 +17,13 @@ struct FleetFlags {
   // Empty for all.
   std::string Namespace() const {
     if (all_namespaces) return "";
-    return its_namespace.empty() ? fleet::kDefaultNamespace : its_namespace;
+    return its_namespace.empty() ? default_namespace : its_namespace;
   }
 
-  rpc::FleetTarget controller = {
-      .target = {.address = Environment("OUTRIDER_CONTROLLER", rpc::kDefaultControllerAddress),
-                 .user = LocalUser()}};
+  rpc::FleetTarget controller = {.target = {.user = LocalUser()}};
+  ClusterFlags cluster;
   std::string its_namespace;
+  std::string default_namespace = fleet::kDefaultNamespace;  // Or else the context's.
   bool all_namespaces = false;
   bool json = false;
   std::string argument;

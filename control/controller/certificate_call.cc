@@ -17,7 +17,7 @@ class CertificateCall final : public grpc::ServerGenericBidiReactor {
     if (desk_.certifier == nullptr) {
       Finish(
           {grpc::FAILED_PRECONDITION, "the controller runs no mesh; start it with --trust-domain"});
-    } else if (const absl::Status status = desk_.certifier->Limit(CallerOf(context_));
+    } else if (const absl::Status status = desk_.certifier->Limit(desk_.CallerOf(context_));
                !status.ok()) {
       End(status);
     } else {
@@ -35,7 +35,7 @@ class CertificateCall final : public grpc::ServerGenericBidiReactor {
   }
 
   void Admit() {
-    absl::StatusOr<Gate::SidecarIdentity> pod = desk_.certifier->Admit(CallerOf(context_));
+    absl::StatusOr<Gate::SidecarIdentity> pod = desk_.certifier->Admit(desk_.CallerOf(context_));
     if (!pod.ok()) return End(pod.status());
     pod_ = *std::move(pod);
     StartRead(&bytes_);

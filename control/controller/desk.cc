@@ -1,5 +1,7 @@
 #include "control/controller/desk.h"
 
+#include <grpc/grpc_security_constants.h>
+
 #include <string>
 #include <utility>
 
@@ -8,10 +10,22 @@
 
 namespace outrider::controller {
 
-Caller CallerOf(const grpc::ServerContextBase& context) {
+Caller Desk::CallerOf(const grpc::ServerContextBase& context) const {
   Caller caller = {.author = rpc::AuthorOf(context)};
-  for (const grpc::string_ref& name : context.auth_context()->GetPeerIdentity()) {
-    caller.names.emplace_back(name.begin(), name.end());
+  const std::shared_ptr<const grpc::AuthContext> peer = context.auth_context();
+  if (server.verifies_clients()) {
+    for (const grpc::string_ref& name : peer->GetPeerIdentity()) {
+      caller.names.emplace_back(name.begin(), name.end());
+    }
+  } else {
+    caller.author.by = rpc::PeerOf(context);
+    // At a server, the second leaves out the first.
+    for (const char* part :
+         {GRPC_X509_PEM_CERT_PROPERTY_NAME, GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME}) {
+      for (const grpc::string_ref& pem : peer->FindPropertyValues(part)) {
+        caller.unverified_chain.append(pem.data(), pem.size());
+      }
+    }
   }
   const auto field = context.client_metadata().find("authorization");
   if (field != context.client_metadata().end()) {

@@ -13,14 +13,14 @@
 
 namespace outrider::controller {
 
-Caller CallerOf(const grpc::ServerContextBase& context);
-
 inline discovery::PodReference PodOf(const Gate::SidecarIdentity& sidecar) {
   return {{sidecar.its_namespace, sidecar.name}, sidecar.pod_uid};
 }
 
 // What all of a FleetServer's calls share.
 struct Desk {
+  Caller CallerOf(const grpc::ServerContextBase& context) const;
+
   // Has `work` done away from gRPC's callbacks, which must not block. Each host has a lane for each
   // `kind` of work.
   absl::Status Defer(const grpc::ServerContextBase& call, const char* kind,

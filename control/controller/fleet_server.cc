@@ -187,7 +187,7 @@ class OperatorCall final : public grpc::ServerGenericBidiReactor {
 
   void Admit() {
     absl::Status status = desk_.server.StandingOf(context_).Check();
-    if (status.ok()) status = desk_.controller.gate().AdmitOperator(CallerOf(context_));
+    if (status.ok()) status = desk_.controller.gate().AdmitOperator(desk_.CallerOf(context_));
     if (!status.ok()) return Finish(rpc::ToGrpc(status));
     StartRead(&bytes_);
   }
@@ -195,7 +195,7 @@ class OperatorCall final : public grpc::ServerGenericBidiReactor {
   void OnReadDone(bool /*ok*/) override { Defer(&OperatorCall::Respond); }
 
   void Respond() {
-    const absl::Status status = method_(desk_.controller, CallerOf(context_), bytes_);
+    const absl::Status status = method_(desk_.controller, desk_.CallerOf(context_), bytes_);
     if (!status.ok()) return Finish(rpc::ToGrpc(status));
     // Only a call that was permitted vouches for its connection: every pod has a valid token.
     desk_.server.Vouch(context_);
@@ -237,6 +237,7 @@ struct FleetServer::Running {
       : server({.name = kServiceName,
                 .client_certificate = rpc::GrpcServer::ClientCertificate::kOptional,
                 .max_strangers = max_strangers,
+                .takes_tunnels = true,
                 .take_call = [this](auto& call) { return TakeCall(desk, call); }}),
         desk{controller, certifier, server} {}
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "control/config/fleet/policy.h"
+#include "control/controller/certified_user.h"
 #include "control/controller/identity/token_claims.h"
 #include "proxy/log/log.h"
 
@@ -121,18 +122,27 @@ absl::Status Gate::Authorize(const kube::User& user, const kube::Access& access)
                    access.its_namespace, "; bind the ClusterRole outrider-operator"));
 }
 
+// In the API server's order, so that a caller with both is the user that it is to kubectl.
+absl::StatusOr<kube::User> Gate::IdentifyOperator(const Caller& caller) {
+  if (!caller.unverified_chain.empty() && api_ != nullptr) {
+    absl::StatusOr<kube::User> user = CertifiedUser(*api_, caller.unverified_chain);
+    if (caller.token.empty() || !absl::IsUnauthenticated(user.status())) return user;
+  }
+  return Authenticate(caller, /*of_sidecar=*/false);
+}
+
 absl::StatusOr<std::shared_ptr<Gate::Bearer>> Gate::FindBearer(const Caller& caller) {
+  const std::pair key(caller.token, caller.unverified_chain);
   const auto now = std::chrono::steady_clock::now();
   {
     const std::lock_guard lock(mutex_);
     std::erase_if(bearers_, [now](const auto& entry) { return entry.second->expiry < now; });
-    if (const auto kept = bearers_.find(caller.token); kept != bearers_.end()) return kept->second;
+    if (const auto kept = bearers_.find(key); kept != bearers_.end()) return kept->second;
   }
-  absl::StatusOr<kube::User> user = Authenticate(caller, /*of_sidecar=*/false);
+  absl::StatusOr<kube::User> user = IdentifyOperator(caller);
   if (!user.ok()) return Deny(caller, user.status());
   const std::lock_guard lock(mutex_);
-  return bearers_[caller.token] =
-             std::make_shared<Bearer>(Bearer{*std::move(user), now + kPermitLifetime});
+  return bearers_[key] = std::make_shared<Bearer>(Bearer{*std::move(user), now + kPermitLifetime});
 }
 
 absl::StatusOr<std::string> Gate::CertifiedOperator(const Caller& caller) {
@@ -149,7 +159,8 @@ absl::StatusOr<std::string> Gate::CertifiedOperator(const Caller& caller) {
 
 absl::Status Gate::AdmitOperator(const Caller& caller) {
   if (settings_.is_open) return absl::OkStatus();
-  return caller.token.empty() ? CertifiedOperator(caller).status() : FindBearer(caller).status();
+  return caller.HasClusterCredentials() ? FindBearer(caller).status()
+                                        : CertifiedOperator(caller).status();
 }
 
 absl::StatusOr<std::string> Gate::Permit(const Caller& caller, const Action& action) {
@@ -157,7 +168,7 @@ absl::StatusOr<std::string> Gate::Permit(const Caller& caller, const Action& act
     const std::string& user = caller.author.user;
     return user.empty() || !std::ranges::all_of(user, absl::ascii_isprint) ? "a local user" : user;
   }
-  if (caller.token.empty()) return CertifiedOperator(caller);
+  if (!caller.HasClusterCredentials()) return CertifiedOperator(caller);
   const absl::StatusOr<std::shared_ptr<Bearer>> found = FindBearer(caller);
   if (!found.ok()) return found.status();
   Bearer& bearer = **found;

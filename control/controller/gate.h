@@ -8,6 +8,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -22,9 +23,13 @@ inline constexpr char kSidecarAudience[] = "outrider-controller";
 
 // The credentials that came with a call.
 struct Caller {
+  // Whether it claims to be one of the cluster's users.
+  bool HasClusterCredentials() const { return !token.empty() || !unverified_chain.empty(); }
+
   rpc::Author author;
   std::vector<std::string> names;  // In its verified certificate.
   std::string token;
+  std::string unverified_chain;  // PEM, of a certificate whose key it has.
 };
 
 // Says who a caller is and what it may do. Any thread may call, and may wait for Kubernetes.
@@ -70,7 +75,7 @@ class Gate {
   uint64_t denials() const { return denials_; }
 
  private:
-  // An operator who has shown a token.
+  // An operator who has shown a token or a certificate of the cluster's.
   struct Bearer {
     const kube::User user;
     const std::chrono::steady_clock::time_point expiry;
@@ -80,6 +85,7 @@ class Gate {
   absl::StatusOr<std::shared_ptr<Bearer>> FindBearer(const Caller& caller);
   absl::StatusOr<std::string> CertifiedOperator(const Caller& caller);
   absl::StatusOr<kube::User> Authenticate(const Caller& caller, bool of_sidecar);
+  absl::StatusOr<kube::User> IdentifyOperator(const Caller& caller);
   absl::Status Authorize(const kube::User& user, const kube::Access& access);
   absl::Status Deny(const Caller& caller, absl::Status status);
 
@@ -87,7 +93,8 @@ class Gate {
   kube::Api* const api_;
   std::atomic<uint64_t> denials_ = 0;
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Bearer>> bearers_;  // By token.
+  // By token and certificate chain.
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<Bearer>> bearers_;
 };
 
 }  // namespace outrider::controller

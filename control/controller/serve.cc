@@ -153,6 +153,7 @@ absl::Status RunReplica(const ControllerSettings& settings) {
   std::unique_ptr<Mesh> mesh;
   rpc::PortSettings port = settings.port;
   if (settings.authority) port.supply_certificates = [&mesh] { return mesh->FleetCertificates(); };
+  port.takes_unverified_certificates = settings.authority.has_value();
   absl::Status checked = config::About("--listen", FleetServer::Check(port));
   const absl::StatusOr<AddressText> admin_address = AddressText::Parse(settings.admin_address);
   checked.Update(config::About("--admin", admin_address.status()));

@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "api/control.pb.h"
+#include "control/rpc/detour.h"
 #include "proxy/config/tls_settings.h"
 
 namespace outrider::rpc {
@@ -25,6 +26,9 @@ struct ControlTarget {
   // If set, gives roots in PEM that are trusted beside those in the file `tls.ca`. While it gives
   // any, that file need not exist. Any thread may call it.
   std::function<std::string()> known_roots;
+
+  // If there is one, it has the credentials, and `address` only names the server in errors.
+  std::shared_ptr<const Detour> detour;
 };
 
 // Blocking calls to a proxy's ControlService. A proxy that cannot be reached is Unavailable, with a

@@ -108,6 +108,7 @@ struct FleetClient::Channel {
               (code == grpc::UNAVAILABLE ? address + " is unavailable: " : "") +
                   status.error_message()};
     }
+    if (settings.target.detour) return settings.target.detour->explain(status.error_message());
     if (IsRefusedConnection(status)) {
       return absl::UnavailableError(
           "nothing listens on " + address +

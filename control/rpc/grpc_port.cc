@@ -69,9 +69,12 @@ void GrpcPort::Run(ListeningSocket socket) {
   pthread_setname_np(pthread_self(), "grpc-accept");
   Timer review(loop_->timers(), Callback::To<&GrpcPort::Review>(this));
   review_ = &review;
+  TunnelDoor door(*loop_, [this](Fd fd) { Admit(std::move(fd)); });
+  door_ = &door;
   const Acceptor acceptor(*loop_, std::move(socket), *this, Acceptor::Reserve::kKept);
   loop_->Run();
   review_ = nullptr;
+  door_ = nullptr;
 }
 
 void GrpcPort::Vouch(const std::string& peer) {
@@ -95,6 +98,10 @@ void GrpcPort::OnAccept(Fd fd, const PeerAddress& peer) {
         {fd.get(), SocketInode(fd.get()), peer.ToString(), std::move(host), loop_->now()});
     if (!review_->armed()) review_->Set(loop_->now() + kReviewPeriod);
   }
+  takes_tunnels_ ? door_->Add(std::move(fd)) : Admit(std::move(fd));
+}
+
+void GrpcPort::Admit(Fd fd) {
   hand_over_(fd.get());
   std::construct_at(&fd);  // Forgets the descriptor, and does not close it.
 }

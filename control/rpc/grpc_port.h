@@ -11,6 +11,7 @@
 #include <string>
 #include <thread>
 
+#include "control/rpc/tunnel_door.h"
 #include "proxy/event/loop.h"
 #include "proxy/net/acceptor.h"
 
@@ -30,7 +31,8 @@ class GrpcPort final : private Acceptor::Handler {
   // Takes over the descriptor.
   using HandOver = std::function<void(int fd)>;
 
-  explicit GrpcPort(size_t max_strangers) : max_strangers_(max_strangers) {}
+  GrpcPort(size_t max_strangers, bool takes_tunnels)
+      : max_strangers_(max_strangers), takes_tunnels_(takes_tunnels) {}
   ~GrpcPort() { Close(); }
 
   void Open(std::unique_ptr<Loop> loop, ListeningSocket socket, HandOver hand_over);
@@ -59,6 +61,7 @@ class GrpcPort final : private Acceptor::Handler {
   bool HasRoom() override;
   void OnAccept(Fd fd, const PeerAddress& peer) override;
   void OnOutOfDescriptors() override;
+  void Admit(Fd fd);
   void Review();
 
   // These need `mutex_`.
@@ -67,6 +70,7 @@ class GrpcPort final : private Acceptor::Handler {
   void Evict(Strangers::iterator stranger, const char* cause);
 
   const size_t max_strangers_;
+  const bool takes_tunnels_;
   std::unique_ptr<Loop> loop_;
   HandOver hand_over_;
 
@@ -74,6 +78,7 @@ class GrpcPort final : private Acceptor::Handler {
   int listening_fd_ = -1;
   Fd slot_;  // A descriptor to duplicate into, since there may be no other.
   Timer* review_ = nullptr;
+  TunnelDoor* door_ = nullptr;
 
   std::mutex mutex_;
   Strangers strangers_;  // The oldest first.

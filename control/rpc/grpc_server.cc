@@ -46,6 +46,8 @@ std::shared_ptr<grpc::ServerCredentials> NewServerCredentials(const PortSettings
     request = need == GrpcServer::ClientCertificate::kRequired
                   ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
                   : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY;
+  } else if (settings.takes_unverified_certificates) {
+    request = GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_BUT_DONT_VERIFY;
   }
   if (settings.supply_certificates) return NewSuppliedCredentials(settings, request);
   grpc::experimental::TlsServerCredentialsOptions options(
@@ -69,7 +71,7 @@ absl::Status GrpcServer::Check(const PortSettings& settings, absl::string_view t
 }
 
 GrpcServer::GrpcServer(Service service)
-    : service_(std::move(service)), port_(service_.max_strangers) {}
+    : service_(std::move(service)), port_(service_.max_strangers, service_.takes_tunnels) {}
 
 absl::Status GrpcServer::Start(const PortSettings& settings,
                                absl::FunctionRef<void(grpc::ServerBuilder&)> prepare) {

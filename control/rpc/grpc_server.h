@@ -26,7 +26,8 @@ class GrpcServer final : private grpc::CallbackGenericService {
   struct Service {
     const char* name;
     ClientCertificate client_certificate;
-    size_t max_strangers;  // See GrpcPort.
+    size_t max_strangers;        // See GrpcPort.
+    bool takes_tunnels = false;  // See TunnelDoor.
 
     // Takes the calls that no registered service has. May be empty, or return null to refuse one.
     std::function<grpc::ServerGenericBidiReactor*(grpc::GenericCallbackServerContext&)> take_call;
@@ -51,6 +52,8 @@ class GrpcServer final : private grpc::CallbackGenericService {
   PeerStanding StandingOf(const grpc::ServerContextBase& call) const {
     return {reviewer_.get(), call.auth_context()};
   }
+
+  bool verifies_clients() const { return reviewer_ != nullptr; }
 
   // The address that was bound, with the real port in place of 0.
   const std::string& address() const { return address_; }

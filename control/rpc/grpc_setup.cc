@@ -58,6 +58,35 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> NewCredentials(
   return grpc::SslCredentials(options);
 }
 
+class DetourToken final : public grpc::MetadataCredentialsPlugin {
+ public:
+  explicit DetourToken(std::shared_ptr<const Detour> detour) : detour_(std::move(detour)) {}
+
+  grpc::Status GetMetadata(grpc::string_ref /*service_url*/, grpc::string_ref /*method_name*/,
+                           const grpc::AuthContext& /*channel*/,
+                           std::multimap<std::string, std::string>* metadata) override {
+    const absl::StatusOr<std::string> token = detour_->read_token();
+    if (token.ok() && !token->empty()) metadata->emplace("authorization", "Bearer " + *token);
+    return ToGrpc(token.status());
+  }
+
+ private:
+  const std::shared_ptr<const Detour> detour_;
+};
+
+std::shared_ptr<grpc::Channel> OpenDetour(const ControlTarget& target,
+                                          const grpc::ChannelArguments& arguments) {
+  const Detour& detour = *target.detour;
+  return grpc::CreateCustomChannel(
+      "unix-abstract:" + detour.socket_name,
+      grpc::CompositeChannelCredentials(
+          grpc::SslCredentials({.pem_root_certs = detour.ca,
+                                .pem_private_key = detour.key,
+                                .pem_cert_chain = detour.certificate}),
+          grpc::MetadataCredentialsFromPlugin(std::make_unique<DetourToken>(target.detour))),
+      arguments);
+}
+
 }  // namespace
 
 grpc::Status ToGrpc(const absl::Status& status) {
@@ -117,16 +146,17 @@ tls::PemSupplier TrustOf(const ControlTarget& target) {
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const ControlTarget& target,
                                                            grpc::ChannelArguments arguments) {
-  const absl::StatusOr<AddressText> address = AddressText::Parse(target.address);
-  if (!address.ok())
-    return config::About("control address " + config::Quoted(target.address), address.status());
   LogGrpcDiagnostics();
-  const auto credentials = NewCredentials(target);
-  if (!credentials.ok()) return credentials.status();
   arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
   // A pod's http_proxy is meant for its application.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   if (!target.server_name.empty()) arguments.SetSslTargetNameOverride(target.server_name);
+  if (target.detour) return OpenDetour(target, arguments);
+  const absl::StatusOr<AddressText> address = AddressText::Parse(target.address);
+  if (!address.ok())
+    return config::About("control address " + config::Quoted(target.address), address.status());
+  const auto credentials = NewCredentials(target);
+  if (!credentials.ok()) return credentials.status();
   return grpc::CreateCustomChannel(ToGrpcTarget(*address), *credentials, arguments);
 }
 

@@ -21,6 +21,10 @@ struct PortSettings {
   tls::KeyPairFiles certificate;
   std::string client_ca;
 
+  // Without a `client_ca`, a client may still show a certificate. The handshake then proves only
+  // that it has the key, and the service must verify the chain.
+  bool takes_unverified_certificates = false;
+
   // If set, it takes the place of `certificate`, and is asked at each connection. A client is shown
   // the first that has the name for which it asks, or else the first of all.
   std::function<std::vector<x509::KeyAndChain>()> supply_certificates;

@@ -43,6 +43,38 @@ absl::Status ExplainRefusal(X509_STORE_CTX* check, absl::Time now) {
                          " is refused: ", reason);
 }
 
+absl::StatusOr<Certificates> VerifyFor(std::initializer_list<const char*> purposes, uint32_t flags,
+                                       const Certificates& chain, const Certificates& roots,
+                                       absl::Time now) {
+  const tls::Owned<X509_STORE> store(X509_STORE_new());
+  const tls::Owned<tls::Certificates> presented(sk_X509_new_null());
+  for (const Certificate& root : roots) X509_STORE_add_cert(store.get(), root.native());
+  for (const Certificate& each : chain) {
+    X509_add_cert(presented.get(), each.native(), X509_ADD_FLAG_UP_REF);
+  }
+  tls::Owned<X509_STORE_CTX> check;
+  for (const char* purpose : purposes) {
+    check.reset(X509_STORE_CTX_new());
+    X509* leaf = sk_X509_value(presented.get(), 0);
+    if (X509_STORE_CTX_init(check.get(), store.get(), leaf, presented.get()) != 1 ||
+        X509_STORE_CTX_set_default(check.get(), purpose) != 1) {
+      return tls::Unusable("a certificate");
+    }
+    X509_STORE_CTX_set_flags(check.get(), flags);
+    X509_STORE_CTX_set_time(check.get(), 0, absl::ToTimeT(now));
+    X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(check.get()), kSecurityLevel);
+    if (X509_verify_cert(check.get()) != 1) return ExplainRefusal(check.get(), now);
+  }
+  Certificates path;
+  const tls::Certificates* verified = X509_STORE_CTX_get0_chain(check.get());
+  for (int i = 0; i < sk_X509_num(verified); ++i) {
+    absl::StatusOr<Certificate> step = Share(sk_X509_value(verified, i));
+    if (!step.ok()) return step.status();
+    path.push_back(*std::move(step));
+  }
+  return path;
+}
+
 }  // namespace
 
 absl::StatusOr<Certificate> Certificate::Adopt(X509* native) {
@@ -62,6 +94,17 @@ std::string Certificate::Name() const {
   });
   const std::vector<std::string> uris = tls::AlternativeNames(*native_, GEN_URI);
   return subject.empty() && !uris.empty() ? uris.front() : subject;
+}
+
+std::vector<std::string> Certificate::SubjectValues(const char* attribute) const {
+  const X509_NAME* subject = X509_get_subject_name(native());
+  std::vector<std::string> values;
+  for (int at = -1; (at = X509_NAME_get_index_by_NID(subject, OBJ_sn2nid(attribute), at)) >= 0;) {
+    const ASN1_STRING* value = X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, at));
+    values.push_back(Written(
+        [value](BIO* out) { return ASN1_STRING_print_ex(out, value, ASN1_STRFLGS_UTF8_CONVERT); }));
+  }
+  return values;
 }
 
 bool Certificate::IsSelfSigned() const {
@@ -100,32 +143,12 @@ std::string ToPem(const Certificates& certificates) {
 
 absl::StatusOr<Certificates> Verify(const Certificates& chain, const Certificates& roots,
                                     absl::Time now) {
-  const tls::Owned<X509_STORE> store(X509_STORE_new());
-  const tls::Owned<tls::Certificates> presented(sk_X509_new_null());
-  for (const Certificate& root : roots) X509_STORE_add_cert(store.get(), root.native());
-  for (const Certificate& each : chain) {
-    X509_add_cert(presented.get(), each.native(), X509_ADD_FLAG_UP_REF);
-  }
-  tls::Owned<X509_STORE_CTX> check;
-  for (const char* purpose : {"ssl_client", "ssl_server"}) {
-    check.reset(X509_STORE_CTX_new());
-    X509* leaf = sk_X509_value(presented.get(), 0);
-    if (X509_STORE_CTX_init(check.get(), store.get(), leaf, presented.get()) != 1 ||
-        X509_STORE_CTX_set_default(check.get(), purpose) != 1) {
-      return tls::Unusable("a certificate");
-    }
-    X509_STORE_CTX_set_time(check.get(), 0, absl::ToTimeT(now));
-    X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(check.get()), kSecurityLevel);
-    if (X509_verify_cert(check.get()) != 1) return ExplainRefusal(check.get(), now);
-  }
-  Certificates path;
-  const tls::Certificates* verified = X509_STORE_CTX_get0_chain(check.get());
-  for (int i = 0; i < sk_X509_num(verified); ++i) {
-    absl::StatusOr<Certificate> step = Share(sk_X509_value(verified, i));
-    if (!step.ok()) return step.status();
-    path.push_back(*std::move(step));
-  }
-  return path;
+  return VerifyFor({"ssl_client", "ssl_server"}, /*flags=*/0, chain, roots, now);
+}
+
+absl::Status VerifyClient(const Certificates& chain, const Certificates& authorities,
+                          absl::Time now) {
+  return VerifyFor({"ssl_client"}, X509_V_FLAG_PARTIAL_CHAIN, chain, authorities, now).status();
 }
 
 absl::Time ExpiryOf(const Certificates& certificates) {

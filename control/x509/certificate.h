@@ -28,6 +28,8 @@ class Certificate {
 
   // Its subject, or its first URI if it has none.
   std::string Name() const;
+  // Of one attribute of its subject, such as `CN`, in their order.
+  std::vector<std::string> SubjectValues(const char* attribute) const;
   bool IsSelfSigned() const;
 
   // Ok if `now` is within its validity. Otherwise the error has both times.
@@ -54,6 +56,10 @@ std::string ToPem(const Certificates& certificates);
 // from the leaf to the one of `roots` on which it rests.
 absl::StatusOr<Certificates> Verify(const Certificates& chain, const Certificates& roots,
                                     absl::Time now);
+
+// Verifies `chain` as a TLS client's. Each of `authorities` is trusted, be it a root or not.
+absl::Status VerifyClient(const Certificates& chain, const Certificates& authorities,
+                          absl::Time now);
 
 // When the first of them expires.
 absl::Time ExpiryOf(const Certificates& certificates);

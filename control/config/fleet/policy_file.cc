@@ -63,7 +63,8 @@ class Reader {
  public:
   explicit Reader(const std::string& path) : path_(path) {}
 
-  absl::StatusOr<v1::Policy> Read(const yaml::Node& root, const std::string& its_namespace) {
+  absl::StatusOr<v1::Policy> Read(const yaml::Node& root, const std::string& its_namespace,
+                                  const std::string& fallback) {
     v1::Policy policy;
     nodes_[""] = &root;
     absl::Status status = ReadMessage(root, "", policy);
@@ -74,7 +75,7 @@ class Reader {
       *policy.mutable_spec()->mutable_config() = ToValue(*config, nullptr).struct_value();
     }
     std::string& named = *policy.mutable_metadata()->mutable_namespace_();
-    if (named.empty()) named = its_namespace.empty() ? kDefaultNamespace : its_namespace;
+    if (named.empty()) named = its_namespace.empty() ? fallback : its_namespace;
     status = ValidatePolicy(policy);
     if (!its_namespace.empty() && named != its_namespace) {
       status.Update(config::Invalid("metadata.namespace: is ", config::Quoted(named),
@@ -179,7 +180,8 @@ class Reader {
 
 absl::StatusOr<std::vector<v1::Policy>> ParsePolicies(const std::string& path,
                                                       absl::string_view text,
-                                                      const std::string& its_namespace) {
+                                                      const std::string& its_namespace,
+                                                      const std::string& fallback) {
   const absl::StatusOr<std::vector<yaml::Node>> documents = config::ParseDocuments(text);
   if (!documents.ok()) return Reader(path).InFile(documents.status());
   if (documents->empty())
@@ -188,7 +190,7 @@ absl::StatusOr<std::vector<v1::Policy>> ParsePolicies(const std::string& path,
   std::set<std::pair<std::string, std::string>> keys;
   for (const yaml::Node& document : *documents) {
     Reader reader(path);
-    absl::StatusOr<v1::Policy> policy = reader.Read(document, its_namespace);
+    absl::StatusOr<v1::Policy> policy = reader.Read(document, its_namespace, fallback);
     if (!policy.ok()) return policy.status();
     if (!keys.emplace(policy->metadata().namespace_(), policy->metadata().name()).second) {
       return reader.InFile(config::At(

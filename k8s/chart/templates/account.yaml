@@ -15,6 +15,11 @@ rules:
 - {apiGroups: [outrider.internal], resources: [proxypolicies/drain], verbs: [create]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+# The CA of the cluster's users, for those who run `outrider fleet` with a client certificate.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [extension-apiserver-authentication]
+  verbs: [get]
 # Discovery.
 - {apiGroups: [""], resources: [pods, services, namespaces, nodes], verbs: [get, list, watch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
