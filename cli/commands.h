@@ -11,6 +11,7 @@ void AddCheckCommand(Command& root);
 void AddCtlCommand(Command& root);
 void AddInjectCommand(Command& root);
 void AddInstallCommand(Command& root);
+void AddDoctorCommand(Command& root);
 void AddControllerCommand(Command& root);
 void AddFleetCommand(Command& root);
 void AddCaptureCommand(Command& root);
@@ -19,9 +20,9 @@ void AddVersionCommand(Command& root);
 
 // In the order that help lists them.
 inline constexpr void (*kCommands[])(Command&) = {
-    AddRunCommand,     AddDemoCommand,    AddCheckCommand,      AddCtlCommand,
-    AddInjectCommand,  AddInstallCommand, AddControllerCommand, AddFleetCommand,
-    AddCaptureCommand, AddCniCommand,     AddVersionCommand,
+    AddRunCommand,    AddDemoCommand,    AddCheckCommand,  AddCtlCommand,
+    AddInjectCommand, AddInstallCommand, AddDoctorCommand, AddControllerCommand,
+    AddFleetCommand,  AddCaptureCommand, AddCniCommand,    AddVersionCommand,
 };
 
 }  // namespace outrider

@@ -11,6 +11,7 @@ import uuid
 import pytest
 
 from support.cluster import Cluster, shared_cluster
+from support.doctor import Findings
 from support.manifests import IMAGE
 from support.outrider import BINARY, run
 from support.waiting import wait_until
@@ -29,12 +30,20 @@ class MeshCluster(Cluster):
         self.kubectl(*apply, input=manifests.stdout)
         self.wait_for_controller()
 
+    def uninstall(self, *flags):
+        """As the manual says."""
+        manifests = run("install", *flags).stdout
+        self.kubectl("delete", "--ignore-not-found", "--filename=-", input=manifests)
+
     def wait_for_controller(self):
         self.kubectl("--namespace", SYSTEM, "rollout", "status", CONTROLLER, "--timeout=120s")
 
     def outrider(self, *args, **kwargs):
         """Runs the binary on the node, with the admin's kubeconfig. As for `run`."""
         return self.run(BINARY, *args, **kwargs)
+
+    def doctor(self, *flags):
+        return Findings(self.outrider("doctor", "--json", *flags, check=False))
 
     @contextlib.contextmanager
     def turn(self, kind):
