@@ -41,7 +41,9 @@ class DiscoveryStream final : public grpc::ServerGenericBidiReactor, public disc
       return End(absl::FailedPreconditionError(
           "this controller runs no mesh; start it with --trust-domain"));
     }
-    const absl::Status status = desk_.Defer(context_, "sidecar", [this] { Admit(); });
+    // Before its token is reviewed, which would only add to the API server's troubles.
+    absl::Status status = hub().CheckOpen();
+    if (status.ok()) status = desk_.Defer(context_, "sidecar", [this] { Admit(); });
     if (!status.ok()) End(status);
   }
 

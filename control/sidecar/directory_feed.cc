@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "control/process/sleep.h"
 #include "control/rpc/discovery_messages.h"
 #include "proxy/log/log.h"
 #include "proxy/mesh/directory.h"
@@ -28,32 +29,66 @@ void SendQuestions(const mesh::Directory::Questions& questions,
   if (size() > 0) stream.send(request);
 }
 
+// Tries new connections until a replica takes a stream, which one that is cut off does not. Returns
+// false if it is asked to stop.
+bool AwaitAnotherReplica(const rpc::FleetTarget& controller, const std::stop_token& stop) {
+  // Every sidecar does this while the API server is away, so the pauses grow long.
+  process::Backoff backoff(std::chrono::seconds(2), std::chrono::seconds(30));
+  bool is_found = false;
+  while (!is_found && process::SleepFor(backoff.Next(), stop)) {
+    const auto client = rpc::FleetClient::Create(controller);
+    if (!client.ok()) continue;
+    std::stop_source ended;
+    const std::stop_callback relay(stop, [&ended] { ended.request_stop(); });
+    const auto converse = [&](rpc::FleetClient::DiscoveryStream stream) {
+      stream.send({});
+      for (v1::DiscoveryUpdate update; stream.receive(update); ended.request_stop())
+        is_found = true;
+    };
+    (*client)->Discover(ended.get_token(), converse).IgnoreError();
+  }
+  return is_found;
+}
+
 }  // namespace
 
 absl::Status DirectoryFeed::Follow(rpc::FleetClient& client, const std::stop_token& stop) {
-  return client.Discover(stop, [this](auto stream) { Converse(stream); });
+  std::stop_source leave;
+  const std::stop_callback relay(stop, [&leave] { leave.request_stop(); });
+  absl::Status status =
+      client.Discover(leave.get_token(), [&](auto stream) { Converse(stream, leave); });
+  if (stop.stop_requested() || !leave.stop_requested()) return status;
+  return absl::UnavailableError("leaving a replica that is cut off from the API server");
 }
 
 void DirectoryFeed::NoteAbsence(const absl::Status& cause) {
   server_.ExplainWait(server::Need::kDiscovery, absl::StrCat("no controller: ", cause.message()));
 }
 
-void DirectoryFeed::Converse(rpc::FleetClient::DiscoveryStream stream) {
+void DirectoryFeed::Converse(rpc::FleetClient::DiscoveryStream stream, std::stop_source& leave) {
   mesh::Directory& directory = server_.directory();
   v1::DiscoveryRequest first;
   if (directory.staleness() < kInsistence) *first.mutable_seen() = seen_;
   stream.send(first);
-  std::jthread asker;
+  const auto ask = [&](const std::stop_token& ended) {
+    while (const auto questions = directory.AwaitQuestions(ended))
+      SendQuestions(*questions, stream);
+  };
+  const auto scout = [&](const std::stop_token& ended) {
+    if (AwaitAnotherReplica(controller_, ended) && !ended.stop_requested()) leave.request_stop();
+  };
+  std::jthread asking;
+  std::jthread scouting;
   for (v1::DiscoveryUpdate update; stream.receive(update);) {
     Adopt(update);
-    if (!update.has_networks() || asker.joinable()) continue;
-    directory.OnConnected();
-    asker = std::jthread([&](const std::stop_token& ended) {
-      while (const auto questions = directory.AwaitQuestions(ended)) {
-        SendQuestions(*questions, stream);
-      }
-    });
-    server_.Satisfy(server::Need::kDiscovery);
+    if (update.has_networks() && !asking.joinable()) {
+      directory.OnConnected();
+      asking = std::jthread(ask);
+      server_.Satisfy(server::Need::kDiscovery);
+    }
+    if (update.cut_off() == scouting.joinable()) continue;
+    directory.SetCutOff(update.cut_off());
+    scouting = update.cut_off() ? std::jthread(scout) : std::jthread();
   }
   directory.OnDisconnected();
 }

@@ -18,20 +18,23 @@ class DirectoryFeed {
   // cluster. After that any is, since versions fall when etcd is restored from a backup.
   static constexpr std::chrono::seconds kInsistence{30};
 
-  // `server` is meshed, and outlives this.
-  explicit DirectoryFeed(server::Server& server) : server_(server) {}
+  // `server` is meshed. Both outlive this.
+  DirectoryFeed(server::Server& server, const rpc::FleetTarget& controller)
+      : server_(server), controller_(controller) {}
 
-  // Runs one stream, and returns why it ended. Each begins by asking anew about every address.
+  // Runs one stream, and returns why it ended. Each begins by asking anew about every address. If
+  // its replica is cut off from the API server, it ends once another is found that is not.
   absl::Status Follow(rpc::FleetClient& client, const std::stop_token& stop);
 
   // Says why there is no stream, if the server still waits for its first.
   void NoteAbsence(const absl::Status& cause);
 
  private:
-  void Converse(rpc::FleetClient::DiscoveryStream stream);
+  void Converse(rpc::FleetClient::DiscoveryStream stream, std::stop_source& leave);
   void Adopt(const v1::DiscoveryUpdate& update);
 
   server::Server& server_;
+  const rpc::FleetTarget& controller_;
   v1::ClusterVersion seen_;
 };
 

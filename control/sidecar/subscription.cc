@@ -16,7 +16,7 @@ Subscription::Subscription(rpc::ControllerConnection& controller, Enrolment enro
                            ControlApi& api)
     : controller_(controller),
       agent_(std::move(enrolment), server, config, api),
-      feed_(is_meshed ? std::optional(DirectoryFeed(server)) : std::nullopt),
+      feed_(is_meshed ? std::optional(DirectoryFeed(server, controller.target())) : std::nullopt),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Subscription::Run(const std::stop_token& stop) {

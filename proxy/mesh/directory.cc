@@ -20,7 +20,8 @@ void KeepAffinity(Destination& destination, const Destination* before) {
 
 void Directory::OnConnected() {
   const std::lock_guard lock(mutex_);
-  disconnected_ = kNever;
+  is_connected_ = true;
+  stale_since_ = kNever;
   dropped_.clear();
   for (const auto& [address, entry] : entries_) asked_.insert(address);
   has_questions_.notify_one();
@@ -28,7 +29,14 @@ void Directory::OnConnected() {
 
 void Directory::OnDisconnected() {
   const std::lock_guard lock(mutex_);
-  disconnected_ = std::min(disconnected_, MonotonicClock::now());
+  is_connected_ = false;
+  stale_since_ = std::min(stale_since_, MonotonicClock::now());
+}
+
+void Directory::SetCutOff(bool is_cut_off) {
+  const std::lock_guard lock(mutex_);
+  if (is_connected_)
+    stale_since_ = is_cut_off ? std::min(stale_since_, MonotonicClock::now()) : kNever;
 }
 
 std::optional<Directory::Questions> Directory::AwaitQuestions(const std::stop_token& stop) {
@@ -80,7 +88,7 @@ void Directory::Unfollow(const PeerAddress& address) {
   if (--entries_.at(address).followers > 0) return;
   entries_.erase(address);
   asked_.erase(address);
-  if (disconnected_ != kNever) return;
+  if (!is_connected_) return;
   dropped_.insert(address);
   has_questions_.notify_one();
 }
@@ -92,7 +100,7 @@ size_t Directory::size() const {
 
 Duration Directory::staleness() const {
   const std::lock_guard lock(mutex_);
-  return disconnected_ == kNever ? Duration::zero() : MonotonicClock::now() - disconnected_;
+  return stale_since_ == kNever ? Duration::zero() : MonotonicClock::now() - stale_since_;
 }
 
 }  // namespace outrider::mesh

@@ -41,6 +41,8 @@ class Directory {
   // A stream to a controller has opened, so every address that is followed is asked about anew.
   void OnConnected();
   void OnDisconnected();
+  // Says whether the controller at the other end has itself stopped hearing of changes.
+  void SetCutOff(bool is_cut_off);
   // Waits until there are any. Returns nothing if it is asked to stop.
   std::optional<Questions> AwaitQuestions(const std::stop_token& stop);
   // Only addresses in these networks can be Services or meshed pods, so no other is asked about.
@@ -57,7 +59,7 @@ class Directory {
   void Unfollow(const PeerAddress& address);
 
   size_t size() const;
-  // For how long it has had no stream, and so may have missed changes. Zero while it has one.
+  // For how long it may have missed changes. Zero while its controller hears of them.
   Duration staleness() const;
 
  private:
@@ -74,7 +76,8 @@ class Directory {
   std::map<PeerAddress, Entry> entries_;
   std::set<PeerAddress> asked_;
   std::set<PeerAddress> dropped_;
-  MonotonicTime disconnected_ = MonotonicClock::now();  // `kNever` while it is connected.
+  bool is_connected_ = false;
+  MonotonicTime stale_since_ = MonotonicClock::now();  // Or `kNever`.
 };
 
 }  // namespace outrider::mesh

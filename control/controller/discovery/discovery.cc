@@ -1,10 +1,14 @@
 #include "control/controller/discovery/discovery.h"
 
+#include "control/process/sleep.h"
+
 namespace outrider::controller::discovery {
 namespace {
 
 constexpr metrics::Family kSynced = {"outrider_controller_discovery_synced",
                                      "1 while this replica hears of changes to that kind."};
+
+constexpr std::chrono::milliseconds kGapCheckPeriod{250};
 
 // As kube-proxy does, it leaves out those of headless Services.
 constexpr char kSlices[] =
@@ -29,7 +33,17 @@ Discovery::Discovery(kube::Api& api, Settings settings, std::function<bool()> le
       pods_(api, {.path = "/api/v1/pods", .plural = "pods"},
             [this](const auto& changes) { OnPods(changes); }),
       nodes_(api, {.path = "/api/v1/nodes", .plural = "nodes"},
-             [this](const auto& changes) { hub_.Apply(changes); }) {}
+             [this](const auto& changes) { hub_.Apply(changes); }),
+      gap_watcher_([this](const std::stop_token& stop) { NoteGaps(stop); }) {}
+
+void Discovery::NoteGaps(const std::stop_token& stop) {
+  auto heard = std::chrono::steady_clock::now();
+  while (process::SleepFor(kGapCheckPeriod, stop)) {
+    const auto now = std::chrono::steady_clock::now();
+    if (!ready() || (services_.synced() && slices_.synced() && pods_.synced())) heard = now;
+    hub_.SetCutOff(now - heard > kLongestGap);
+  }
+}
 
 void Discovery::OnPods(const Changes<Pod>& changes) {
   labels_.Apply(changes);

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "control/controller/discovery/hub.h"
@@ -19,6 +22,9 @@ namespace outrider::controller::discovery {
 // its own, for all that depends on them. Any thread may call.
 class Discovery {
  public:
+  // A watch may be down for this long before sidecars are told.
+  static constexpr std::chrono::seconds kLongestGap{5};
+
   struct Settings {
     std::string trust_domain;
     // Where the CNI plugin's pods are. Empty if it is not used, and then no pod is ever deleted.
@@ -67,6 +73,7 @@ class Discovery {
   };
 
   void OnPods(const Changes<Pod>& changes);
+  void NoteGaps(const std::stop_token& stop);
 
   Hub hub_;
   LabelFeed labels_;
@@ -77,6 +84,7 @@ class Discovery {
   Watch<EndpointSlice> slices_;
   Watch<Pod> pods_;
   Watch<Node> nodes_;
+  std::jthread gap_watcher_;
 };
 
 }  // namespace outrider::controller::discovery

@@ -133,15 +133,40 @@ void Hub::Apply(const Changes<ServiceCidr>& changes) {
   Deliver(lock);
 }
 
-bool Hub::ready() const {
-  const std::lock_guard lock(mutex_);
-  return IsReady();
+void Hub::SetCutOff(bool is_cut_off) {
+  std::unique_lock lock(mutex_);
+  if (std::exchange(is_cut_off_, is_cut_off) == is_cut_off) return;
+  Log(is_cut_off ? Severity::kWarning : Severity::kInfo,
+      is_cut_off ? "discovery is cut off from the API server" : "discovery has caught up", {});
+  for (auto& [stream, subscriber] : subscribers_) {
+    if (subscriber.has_networks) {
+      subscriber.mailbox.PutNotice(encoded_networks_);
+    } else {
+      subscriber.ending.Update(Openness());
+    }
+    Rouse(subscriber);
+  }
+  Deliver(lock);
 }
 
-bool Hub::IsReady() const { return read_.size() == kKindsNeeded; }
+bool Hub::ready() const {
+  const std::lock_guard lock(mutex_);
+  return read_.size() == kKindsNeeded;
+}
+
+absl::Status Hub::CheckOpen() const {
+  const std::lock_guard lock(mutex_);
+  return Openness();
+}
+
+absl::Status Hub::Openness() const {
+  if (read_.size() < kKindsNeeded) return absl::UnavailableError(kUnreadCluster);
+  if (is_cut_off_) return absl::UnavailableError("this replica is cut off from the API server");
+  return absl::OkStatus();
+}
 
 absl::Status Hub::CheckJoin(const PodReference& pod, const v1::ClusterVersion& seen) const {
-  if (!IsReady()) return absl::UnavailableError(kUnreadCluster);
+  if (absl::Status status = Openness(); !status.ok()) return status;
   if (version_.services() < seen.services() || version_.pods() < seen.pods() ||
       version_.endpoint_slices() < seen.endpoint_slices()) {
     return absl::UnavailableError("this replica has seen less of the cluster than the last one");
@@ -226,6 +251,7 @@ absl::StatusOr<std::string> Hub::Take(uint64_t stream) {
   std::string message = subscriber.mailbox.Take();
   v1::DiscoveryUpdate rest;
   *rest.mutable_version() = newest_;
+  rest.set_cut_off(is_cut_off_);
   rest.AppendToString(&message);
   ++updates_;
   update_bytes_ += message.size();

@@ -54,8 +54,14 @@ class Hub {
   void Apply(const Changes<Node>& changes);
   void Apply(const Changes<ServiceCidr>& changes);
 
+  // Says whether changes have stopped coming. While they have, no sidecar may join.
+  void SetCutOff(bool is_cut_off);
+
   // Whether it has had each kind but the last, which an older API server lacks.
   bool ready() const;
+
+  // Unavailable if no sidecar may join now, whichever it is.
+  absl::Status CheckOpen() const;
 
   // Returns the stream's number, for the three calls below. There is something to `Take` at once.
   absl::StatusOr<uint64_t> Join(std::shared_ptr<Link> link, const PodReference& pod,
@@ -79,7 +85,7 @@ class Hub {
   };
 
   // These need `mutex_`.
-  bool IsReady() const;
+  absl::Status Openness() const;
   absl::Status CheckJoin(const PodReference& pod, const v1::ClusterVersion& seen) const;
   absl::Status Answer(Subscriber& subscriber, const v1::DiscoveryRequest& request);
   void Refresh(const Catalog::Touched& touched);
@@ -101,6 +107,7 @@ class Hub {
   Encoded encoded_networks_;
 
   std::set<Kind> read_;
+  bool is_cut_off_ = false;
   v1::ClusterVersion version_;  // As in Changes.
   v1::ClusterVersion newest_;
 
