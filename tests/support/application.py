@@ -17,9 +17,9 @@ from support.waiting import PATIENCE
 class Endpoint:
     """An address that is ours, on loopback or at a path. It refuses connections until `listen`."""
 
-    def __init__(self, unix_path=None):
+    def __init__(self, unix_path=None, address=("127.0.0.1", 0)):
         self.socket = socket.socket(socket.AF_UNIX if unix_path else socket.AF_INET)
-        self.socket.bind(str(unix_path) if unix_path else ("127.0.0.1", 0))
+        self.socket.bind(str(unix_path) if unix_path else address)
         self.address = self.socket.getsockname()
         self.url = f"unix:{unix_path}" if unix_path else "http://%s:%d" % self.address
 
@@ -99,8 +99,8 @@ class Application(Endpoint):
     The connection is kept unless the handler closes it. `requests` lists what has arrived.
     """
 
-    def __init__(self, handler=echo, unix_path=None):
-        super().__init__(unix_path)
+    def __init__(self, handler=echo, unix_path=None, **where):
+        super().__init__(unix_path, **where)
         self.requests = []
         self._handler = handler
         self._connections = set()

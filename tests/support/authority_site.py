@@ -65,7 +65,7 @@ class Pod:
 class Sidecar(Outrider):
     """`outrider run --mesh` in a network of its own, at `ip`."""
 
-    def __init__(self, site, pod, ip, holder, controller):
+    def __init__(self, site, pod, ip, holder, controller, flags):
         self.pod = pod
         self.ip = ip
         self._site = site
@@ -77,7 +77,7 @@ class Sidecar(Outrider):
             *["run", "--mesh", PLAN, "--workers=1", f"--admin={ip}:7690"],
             *["--controller", controller, "--controller-token", self.directory / "token"],
             *["--controller-tls-ca", self.directory / "ca.crt"],
-            *["--controller-tls-server-name", SERVER_NAME],
+            *["--controller-tls-server-name", SERVER_NAME, *flags],
         ]
         super().__init__(args, self.directory, launcher=launcher_into(holder.pid))
 
@@ -188,12 +188,12 @@ class Site:
     def trust(self, namespace=SYSTEM):
         return wait_until(lambda: self.published(namespace), f"the roots in {namespace}")
 
-    def launch_controller(self, *flags):
+    def launch_controller(self, *flags, api="127.0.0.1:6443"):
         """Starts one, and does not wait for it."""
         args = [
             *["controller", "--trust-domain=cluster.local", "--lease-duration=2s"],
             *["--listen=:0", "--advertise=127.0.0.1", "--admin=127.0.0.1:0"],
-            *["--kubernetes=https://127.0.0.1:6443", "--kubernetes-token", self._own_token],
+            *[f"--kubernetes=https://{api}", "--kubernetes-token", self._own_token],
             *["--kubernetes-ca", self.cluster.directory / "tls.crt", *flags],
         ]
         return self._watch(Controller(args, self.new_directory()))
@@ -218,8 +218,8 @@ class Site:
         client = IdentityClient(address or self.service.address, roots or self.trust(), **kwargs)
         return self._cleanup.enter_context(contextlib.closing(client))
 
-    def start_sidecar(self, name, controller=None):
-        """Of a new pod, whose service account has the same name. It may not be ready yet."""
+    def start_sidecar(self, name, controller=None, account=None, flags=()):
+        """Of a new pod, whose service account is by default its name. It may not be ready yet."""
         number = next(self._numbers)
         ip, link = f"10.77.1.{number}", f"pod{number}"
         holder = subprocess.Popen(
@@ -244,9 +244,10 @@ class Site:
             f"route add default via {HOST}",
         )
         subprocess.run([*inside, BINARY, "capture", PLAN], check=True)
-        pod = self.pod(name, account=name)
+        pod = self.pod(name, account or name)
         pod.set_status(phase="Running", podIP=ip, podIPs=[{"ip": ip}])
-        sidecar = self._watch(Sidecar(self, pod, ip, holder, controller or self.service.address))
+        controller = controller or self.service.address
+        sidecar = self._watch(Sidecar(self, pod, ip, holder, controller, flags))
         sidecar.wait_until_started()
         return sidecar
 
