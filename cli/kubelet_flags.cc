@@ -14,7 +14,7 @@
 namespace outrider {
 
 void KubeletFlags::AddTo(Command& run) {
-  run.AddFlag("--kubelet-call JSON", "A probe or hook to make for the kubelet; repeatable", calls);
+  run.AddFlag("--kubelet-call CALL", "A probe or hook to make for the kubelet; repeatable", calls);
   run.AddFlag("--kubelet-key KEY", "The secret part of those calls' paths", key);
   run.AddFlag("--pod-ip IP", "Where those calls go", pod_ip);
   run.AddFlag("--hook-folder DIR", "Where to put the program that delays exec hooks", hook_folder);
