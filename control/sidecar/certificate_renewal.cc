@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "control/config/config_file.h"
 #include "control/config/wording.h"
@@ -38,6 +39,18 @@ absl::StatusOr<x509::Certificates> CheckIssued(const v1::IssueCertificateRespons
   const absl::StatusOr<x509::Certificates> roots = x509::ParseCertificates(response.roots());
   if (!roots.ok()) return config::About("the controller's roots", roots.status());
   return x509::Verify(*chain, *roots, now);
+}
+
+// gRPC does not say why a handshake has failed. Empty unless none of `pem` is valid `now`.
+std::string ExplainTimeOfRoots(const std::string& pem, absl::Time now) {
+  std::string explanation;
+  for (const x509::Certificate& root :
+       x509::ParseCertificates(pem).value_or(x509::Certificates())) {
+    const absl::Status status = root.CheckTime(now);
+    if (status.ok()) return "";
+    explanation = absl::StrCat(" No root is valid: ", status.message());
+  }
+  return explanation;
 }
 
 }  // namespace
@@ -78,12 +91,17 @@ absl::Status CertificateRenewal::Renew(rpc::FleetClient& client, const std::stop
   const absl::Time now = absl::Now();
   const absl::StatusOr<x509::Certificates> path = CheckIssued(*response, now);
   if (!path.ok()) return path.status();
-  absl::Status status = server_.SetIdentity(
-      {.chain = response->chain(), .key = key->pem(), .roots = response->roots()});
+  const absl::Time expiry = x509::ExpiryOf(*path);
+  const absl::Time due_at = now + TimeUntilRenewal(expiry - now);
+  absl::Status status = server_.SetIdentity({.chain = response->chain(),
+                                             .key = key->pem(),
+                                             .roots = response->roots(),
+                                             .expiry = absl::ToUnixSeconds(expiry),
+                                             .renewal = absl::ToUnixSeconds(due_at)});
   if (!status.ok()) return status;
   roots_.Set(response->roots());
-  expiry_ = x509::ExpiryOf(*path);
-  due_at_ = now + TimeUntilRenewal(expiry_ - now);
+  expiry_ = expiry;
+  due_at_ = due_at;
   Log(Severity::kInfo, "certificate in force",
       {{"identity", path->front().Name()},
        {"root", path->back().Name()},
@@ -95,7 +113,9 @@ absl::Status CertificateRenewal::Renew(rpc::FleetClient& client, const std::stop
 // A failure that lasts is logged once, although its message may have the time in it, and once more
 // when the certificate has expired.
 void CertificateRenewal::NoteFailure(const absl::Status& status) {
-  const std::string error(status.message());
+  std::string error(status.message());
+  if (absl::IsUnavailable(status))
+    error += ExplainTimeOfRoots(roots_.Get() + ReadCaFile(), absl::Now());
   server_.ExplainWait(server::Need::kIdentity, "no certificate: " + error);
   const bool has_one = expiry_ != absl::InfinitePast();
   const bool has_expired = has_one && absl::Now() >= expiry_;
@@ -117,10 +137,14 @@ void CertificateRenewal::WaitUntilDue(const std::stop_token& stop) {
   }
 }
 
+std::string CertificateRenewal::ReadCaFile() const {
+  return config::ReadBoundedFile(controller_.target().target.tls.ca).value_or("");
+}
+
 // Whether the CA file has changed, and now has a root that did not come with the certificate. If
 // the authority has been replaced outright, the next renewal would be hours too late.
 bool CertificateRenewal::HasNewsOfRoot() {
-  const std::string text = config::ReadBoundedFile(controller_.target().target.tls.ca).value_or("");
+  const std::string text = ReadCaFile();
   if (std::exchange(ca_file_text_, text) == text) return false;
   const std::string known = roots_.Get();
   return std::ranges::any_of(

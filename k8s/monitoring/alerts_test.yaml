@@ -117,3 +117,30 @@ tests:
     - {labels: '{alertname="OutriderControllerWithoutLeader"}', value: 1}
     - {labels: '{alertname="OutriderControllerNotSynced", instance="bad"}', value: 1}
     - {labels: '{alertname="OutriderPolicyNotApplied"}', value: 1}
+
+- name: the mesh's certificates, with an issuer of 30 days and a root of ten years
+  interval: 1m
+  input_series:
+  - {series: 'outrider_mesh_certificate_renewal_timestamp_seconds{instance="bad"}', values: 240x20}
+  - {series: 'outrider_mesh_certificate_renewal_timestamp_seconds{instance="good"}', values: 360x20}
+  - series: outrider_controller_certificate_lifetime_seconds{instance="bad", certificate="issuer"}
+    values: 2592000x20
+  - series: outrider_controller_certificate_lifetime_seconds{instance="good", certificate="issuer"}
+    values: 2592000x20
+  - series: outrider_controller_certificate_lifetime_seconds{instance="good", certificate="root"}
+    values: 315360000x20
+  - series: outrider_controller_certificate_expiry_timestamp_seconds{instance="bad", certificate="issuer"}
+    values: 648000x20
+  - series: outrider_controller_certificate_expiry_timestamp_seconds{instance="good", certificate="issuer"}
+    values: 650000x20
+  - series: outrider_controller_certificate_expiry_timestamp_seconds{instance="good", certificate="root"}
+    values: 2594000x20
+  - {series: 'outrider_controller_authority_failing{instance="bad"}', values: 1x20}
+  - {series: 'outrider_controller_authority_failing{instance="good"}', values: 0x12 1x8}
+  promql_expr_test:
+  - expr: *firing
+    eval_time: 20m
+    exp_samples:
+    - {labels: '{alertname="OutriderCertificateNotRenewed", instance="bad"}', value: 1}
+    - {labels: '{alertname="OutriderAuthorityExpiring", instance="bad"}', value: 1}
+    - {labels: '{alertname="OutriderAuthorityFailing", instance="bad"}', value: 1}

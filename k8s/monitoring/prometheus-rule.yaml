@@ -149,3 +149,31 @@ spec:
       annotations:
         summary: A policy was rolled back or is invalid
         description: '`outrider fleet status` says which, and why.'
+
+  - name: outrider-certificates
+    rules:
+    - alert: OutriderCertificateNotRenewed
+      expr: outrider_mesh_certificate_renewal_timestamp_seconds < time()
+      for: 15m
+      labels: {severity: critical}
+      annotations:
+        summary: A meshed pod cannot renew its certificate
+        description: Its calls fail once the certificate expires. The sidecar's log has the cause.
+
+    - alert: OutriderAuthorityExpiring
+      expr: |
+        outrider_controller_certificate_expiry_timestamp_seconds - time()
+          < clamp_max(outrider_controller_certificate_lifetime_seconds / 4, 30 * 86400)
+      for: 10m
+      labels: {severity: critical}
+      annotations:
+        summary: The mesh's {{ $labels.certificate }} should have been replaced by now
+        description: Renew the CA in --issuer-secret, if there is one. See the controller's log.
+
+    - alert: OutriderAuthorityFailing
+      expr: outrider_controller_authority_failing == 1
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: The controller cannot read or write its CA, or cannot publish the roots
+        description: Certificates may stop being replaced. The controller's log has the cause.

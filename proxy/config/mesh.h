@@ -18,11 +18,15 @@ struct CapturePorts {
   bool operator==(const CapturePorts&) const = default;
 };
 
-// The workload's own credentials, and whom it trusts. Each is PEM.
+// The workload's own credentials, and whom it trusts. Each text is PEM.
 struct Svid {
   std::string chain;  // The leaf, and then its issuers.
   std::string key;
   std::string roots;
+
+  // In Unix time: when the chain expires, and when the next should come.
+  int64_t expiry = 0;
+  int64_t renewal = 0;
 };
 
 // What stands behind an address and port that the application dials.

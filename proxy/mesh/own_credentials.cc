@@ -35,6 +35,8 @@ absl::Status OwnCredentials::Set(Svid svid) {
     server_->Refresh();
     client_->Refresh();
   }
+  renewal_ = svid.renewal;
+  expiry_ = svid.expiry;
   return absl::OkStatus();
 }
 

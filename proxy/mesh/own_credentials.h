@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,6 +21,10 @@ class OwnCredentials {
   // As `tls::Credentials::Refresh`.
   void Refresh();
 
+  // Those of the last `Svid`, or zero. They never wait.
+  int64_t expiry() const { return expiry_; }
+  int64_t renewal() const { return renewal_; }
+
   // Only for a thread that has been told of the first `Set`. They never change after that.
   const tls::ServerCredentials& server() const { return *server_; }
   const std::shared_ptr<tls::ClientCredentials>& client() const { return client_; }
@@ -28,6 +34,8 @@ class OwnCredentials {
   std::map<std::string, std::string> texts_;
   std::shared_ptr<tls::ServerCredentials> server_;
   std::shared_ptr<tls::ClientCredentials> client_;
+  std::atomic<int64_t> expiry_ = 0;
+  std::atomic<int64_t> renewal_ = 0;
 };
 
 }  // namespace outrider::mesh

@@ -39,6 +39,10 @@ constexpr Family kEjections = {"outrider_upstream_ejections_total",
                                "Times that an endpoint was set aside for its failures."};
 constexpr Family kEndpoints = {"outrider_upstream_endpoints", "Endpoints' addresses, by health."};
 
+constexpr Family kMeshExpiry = {"outrider_mesh_certificate_expiry_timestamp_seconds",
+                                "When the pod's certificate expires."};
+constexpr Family kMeshRenewal = {"outrider_mesh_certificate_renewal_timestamp_seconds",
+                                 "When the pod's certificate is due to be renewed."};
 constexpr Family kMeshAddresses = {"outrider_mesh_addresses",
                                    "Addresses in the cluster that the sidecar follows."};
 constexpr Family kMeshAge = {
@@ -132,6 +136,10 @@ void AddTrafficMetrics(const Snapshot& snapshot, Exposition& out) {
 
 void AddMeshMetrics(mesh::Membership& mesh, Exposition& out) {
   for (const mesh::Upstreams::Spec& spec : mesh.upstreams.All()) AddCalls(*spec, out);
+  if (mesh.credentials.expiry() != 0) {
+    out.AddGauge(kMeshExpiry, {}, mesh.credentials.expiry());
+    out.AddGauge(kMeshRenewal, {}, mesh.credentials.renewal());
+  }
   out.AddGauge(kMeshAddresses, {}, mesh.directory.size());
   out.AddGauge(kMeshAge, {}, std::chrono::duration<double>(mesh.directory.staleness()).count());
 }

@@ -78,8 +78,9 @@ class Prometheus:
         result = self.ask("query", query=text)["result"]
         return [each["metric"] for each in result if math.isfinite(float(each["value"][1]))]
 
-    def rules(self):
-        return [rule for group in self.ask("rules")["groups"] for rule in group["rules"]]
+    def rules(self, but=None):
+        groups = [group for group in self.ask("rules")["groups"] if group["name"] != but]
+        return [rule for group in groups for rule in group["rules"]]
 
 
 @pytest.fixture
@@ -157,10 +158,11 @@ def test_every_panel_has_data_and_every_alert_evaluates(cleanup, tmp_path, busy_
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         assert [labels[label] for labels in prometheus.query(selector)] == [value]
 
-    # A rule on a misspelt name would be healthy too, and never fire.
+    # A rule on a misspelt name would be healthy too, and never fire. Only a mesh has the series for
+    # certificates, so the tests of a mesh check those names.
     known = prometheus.ask("label/__name__/values")
-    for rule in prometheus.rules():
-        assert rule["health"] == "ok", rule
+    assert all(rule["health"] == "ok" for rule in prometheus.rules()), prometheus.rules()
+    for rule in prometheus.rules(but="outrider-certificates"):
         assert set(re.findall(r"\b(?:outrider|process)_\w+", rule["query"])) <= set(known), rule
     assert prometheus.query('ALERTS{alertname="OutriderServerErrors", pod="$pod"}')
 
