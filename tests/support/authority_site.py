@@ -10,17 +10,21 @@ import fcntl
 import http.client
 import itertools
 import json
+import socket
 import ssl
 import subprocess
+import threading
 import uuid
 
 import pytest
 import yaml
 
+from support import http1
+from support.application import Application
 from support.balancer import Balancer
 from support.cluster import shared_cluster
 from support.fleet import Controller
-from support.identity_client import SERVER_NAME, IdentityClient
+from support.identity_client import SERVER_NAME, IdentityClient, certificates
 from support.manifests import IMAGE
 from support.namespaces import launcher_into, network_of
 from support.outrider import BINARY, Outrider, run
@@ -43,14 +47,15 @@ def lifetimes(seconds):
 class Pod:
     """A pod's object, in the site's namespace."""
 
-    def __init__(self, site, name, account):
+    def __init__(self, site, name, account, container):
         self._site = site
         self.name = name
         self.account = account
         self.path = f"/api/v1/namespaces/{site.namespace}/pods/{name}"
         self.identity = f"spiffe://cluster.local/ns/{site.namespace}/sa/{account}"
         metadata = {"name": name, "annotations": {"outrider.internal/capture": PLAN}}
-        spec = {"serviceAccountName": account, "containers": [{"name": "app", "image": "none"}]}
+        containers = [{"name": "app", "image": "none", **container}]
+        spec = {"serviceAccountName": account, "containers": containers}
         site.api("POST", self.path.rsplit("/", 1)[0], {"metadata": metadata, "spec": spec})
 
     def token(self, audience=AUDIENCE):
@@ -90,8 +95,10 @@ class Sidecar(Outrider):
         """The log's line for each certificate that it has had."""
         return self.log(msg="certificate in force")
 
-    def readiness(self):
-        return self.ask_admin("/readyz").body.decode()
+    def why_waiting(self):
+        """Why it serves nothing yet, as `ctl status` says."""
+        with network_of(self._holder.pid):
+            return self.ctl_json("status")["awaiting_policies_reason"]
 
     def wait_until_ready(self):
         wait_until(lambda: self.ask_admin("/readyz").status == 200, "the sidecar to be ready")
@@ -105,6 +112,38 @@ class Sidecar(Outrider):
                 yield
             finally:
                 ctypes.CDLL(None).setfsuid(0)
+
+    def dial(self, other, port=None):
+        """A connection from this pod's application to the other's, or to that port of its pod."""
+        with self.as_application():
+            return http1.dial((other.ip, port) if port else other.application.address)
+
+    def start_echo(self):
+        """The port of a server in the pod that returns the bytes of one connection."""
+
+        def serve():
+            with contextlib.suppress(OSError), listener, listener.accept()[0] as connection:
+                while data := connection.recv(65536):
+                    connection.sendall(data)
+
+        with self.as_application():
+            listener = socket.create_server((self.ip, 0))
+        threading.Thread(target=serve, daemon=True).start()
+        return listener.getsockname()[1]
+
+    def can_call(self, other):
+        """Whether a request on a new connection is answered. If so, it was under mutual TLS."""
+        target = f"/{uuid.uuid4()}"
+        try:
+            with self.dial(other) as connection:
+                if connection.exchange("GET", target).status != 200:
+                    return False
+        except (ConnectionError, http1.Truncated):
+            return False
+        request = next(r for r in reversed(other.application.requests) if r.target == target)
+        fields = {name.lower(): value for name, value in request.fields}
+        assert self.pod.identity in fields["x-forwarded-client-cert"]
+        return True
 
 
 class Site:
@@ -169,10 +208,10 @@ class Site:
         path = f"/api/v1/namespaces/{namespace or self.namespace}/serviceaccounts/{account}/token"
         return self.api("POST", path, {"spec": spec})["status"]["token"]
 
-    def pod(self, name, account="default"):
+    def pod(self, name, account="default", **container):
         accounts = f"/api/v1/namespaces/{self.namespace}/serviceaccounts"
         self.api("POST", accounts, {"metadata": {"name": account}}, check=False)
-        return Pod(self, name, account)
+        return Pod(self, name, account, container)
 
     def put_secret(self, name, files):
         data = {key: base64.b64encode(text).decode() for key, text in files.items()}
@@ -188,22 +227,46 @@ class Site:
     def trust(self, namespace=SYSTEM):
         return wait_until(lambda: self.published(namespace), f"the roots in {namespace}")
 
-    def launch_controller(self, *flags, api="127.0.0.1:6443"):
+    def roots(self):
+        return certificates(self.trust())
+
+    def webhook_roots(self):
+        (webhook,) = self.api("GET", WEBHOOKS)["webhooks"]
+        return base64.b64decode(webhook["clientConfig"].get("caBundle", "")).decode()
+
+    def as_operator(self, ca_file, name=SERVER_NAME):
+        """The credentials for `Controller.fleet`."""
+        tls = ["--controller-tls-ca", ca_file, "--controller-tls-server-name", name]
+        return [*tls, "--controller-token", self._own_token]
+
+    def launch_controller(self, *flags, api="127.0.0.1:6443", mesh=True):
         """Starts one, and does not wait for it."""
         args = [
-            *["controller", "--trust-domain=cluster.local", "--lease-duration=2s"],
+            *["controller", "--lease-duration=2s"],
+            *["--trust-domain=cluster.local"] * mesh,
             *["--listen=:0", "--advertise=127.0.0.1", "--admin=127.0.0.1:0"],
             *[f"--kubernetes=https://{api}", "--kubernetes-token", self._own_token],
             *["--kubernetes-ca", self.cluster.directory / "tls.crt", *flags],
         ]
         return self._watch(Controller(args, self.new_directory()))
 
-    def enlist(self, controller):
-        """Waits until it is ready, and puts it behind `service`."""
+    @staticmethod
+    def why_unready(controller):
+        wait_until(lambda: controller.log(msg="listening", service="admin"), "the admin port")
+        response = controller.ask_admin("/readyz")
+        assert response.status == 503
+        return response.body.decode()
+
+    @staticmethod
+    def wait_until_ready(controller):
         controller.wait_until_started()
         wait_until(lambda: controller.ask_admin("/readyz").status == 200, "the controller")
         controller.port = int(controller.address.rsplit(":", 1)[1])
         controller.address = f"127.0.0.1:{controller.port}"
+
+    def enlist(self, controller):
+        """Waits until it is ready, and puts it behind `service`."""
+        self.wait_until_ready(controller)
         self.service.backends.append(controller.address)
         return controller
 
@@ -250,6 +313,28 @@ class Site:
         sidecar = self._watch(Sidecar(self, pod, ip, holder, controller, flags))
         sidecar.wait_until_started()
         return sidecar
+
+    def start_ready_sidecars(self, *names):
+        """Each has an `application`, which answers every request."""
+        sidecars = [self.start_sidecar(name) for name in names]
+        for sidecar in sidecars:
+            with sidecar.as_application():
+                sidecar.application = Application(address=(sidecar.ip, 0))
+            self._cleanup.callback(sidecar.application.close)
+            sidecar.wait_until_ready()
+        return sidecars
+
+    def start_unmeshed_sidecar(self, controller, ca_file):
+        """With the flags that `inject --controller` gives."""
+        directory = self.new_directory()
+        (directory / "token").write_text(self.pod("unmeshed").token())
+        args = [
+            *["run", "--upstream=http://127.0.0.1:1", "--controller", controller.address],
+            *[f"--{port}=127.0.0.1:0" for port in ("listen", "admin", "control")],
+            *["--controller-token", directory / "token", "--controller-tls-ca", ca_file],
+            "--controller-tls-server-name=outrider-controller",
+        ]
+        return self._watch(Outrider(args, directory))
 
     @staticmethod
     def _ip(launcher, *commands):

@@ -9,11 +9,11 @@ import threading
 class Balancer:
     """Passes connections to `backends` in turn, as a Service does, and can be cut."""
 
-    def __init__(self, *backends, host="127.0.0.1"):
+    def __init__(self, *backends, host="127.0.0.1", port=0):
         self.backends = list(backends)
-        self._listener = socket.create_server((host, 0))
+        self._listener = socket.create_server((host, port))
         self.address = "%s:%d" % self._listener.getsockname()
-        self._sockets = []
+        self._sockets = {}  # Clients, and their backends.
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -25,16 +25,21 @@ class Balancer:
         with contextlib.suppress(OSError, IndexError), client:
             self.backends = backends = self.backends[1:] + self.backends[:1]
             with socket.create_connection(backends[0].split(":")) as server:
-                self._sockets.append(client)
+                self._sockets[client] = backends[0]
                 while True:
                     source = select.select([client, server], [], [])[0][0]
                     if not (data := source.recv(65536)):
                         return
                     (server if source is client else client).sendall(data)
 
+    def leads_to(self, backend):
+        """Whether a client is still connected to it."""
+        clients = self._sockets.copy()
+        return any(to == backend and each.fileno() >= 0 for each, to in clients.items())
+
     def cut(self):
         self.backends = []
-        for each in self._sockets:
+        for each in self._sockets.copy():
             with contextlib.suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
 

@@ -74,6 +74,7 @@ class Authority:
         key = ec.generate_private_key(ec.SECP256R1())
         self._identity = self._sign(parent, name, key, _IS_AUTHORITY, days)
         self.certificate = self._identity.certificate
+        self.key = self._identity.key
 
     def intermediate(self, days=30):
         return Authority(self._directory, parent=self, days=days)

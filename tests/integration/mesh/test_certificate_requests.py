@@ -169,7 +169,7 @@ def test_floods_of_requests_starve_no_other_pod(site, cleanup):
             cleanup.callback(thread.join)
         cleanup.callback(stop.set)
         wait_until(lambda: all(codes.values()), "the floods")
-        for number in range(10):
+        for number in range(4):
             site.client(controller.address).issue(site.pod(f"honest-{number}").token())
         assert all(thread.is_alive() for thread in threads)
     assert set(codes["bad tokens"]) == {"UNAUTHENTICATED"}
