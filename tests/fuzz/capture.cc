@@ -21,7 +21,7 @@ void CheckSniffing(std::string_view bytes) {
   whole.Feed(bytes);
   for (const std::string_view piece : Pieces(bytes)) cut.Feed(piece);
   Require(whole.verdict() == cut.verdict(), "cuts do not change the verdict");
-  http1::HeadParser parser(http1::MessageKind::kRequest);
+  http1::HeadParser parser(http1::MessageKind::kRequest, http1::HeadParser::Section::kHead);
   parser.KeepVerbatim();
   parser.Feed(bytes, {.max_bytes = 8192, .max_fields = 100});
   const bool http = whole.verdict() == Verdict::kHttp1 || whole.verdict() == Verdict::kHttp2;

@@ -23,7 +23,7 @@ class GrpcServer:
     Chat returns each message as it comes.
     """
 
-    def __init__(self, identity=None, **handlers):
+    def __init__(self, identity=None, address=("127.0.0.1", 0), **handlers):
         methods = {
             "Unary": (grpc.unary_unary_rpc_method_handler, lambda message, _: message),
             "Split": (grpc.unary_stream_rpc_method_handler, lambda text, _: iter(text.split())),
@@ -40,10 +40,11 @@ class GrpcServer:
         )
         if identity:
             pair = (identity.key.read_bytes(), identity.certificate.read_bytes())
-            port = self._server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials([pair]))
+            credentials = grpc.ssl_server_credentials([pair])
+            port = self._server.add_secure_port("%s:%d" % address, credentials)
         else:
-            port = self._server.add_insecure_port("127.0.0.1:0")
-        self.address = ("127.0.0.1", port)
+            port = self._server.add_insecure_port("%s:%d" % address)
+        self.address = (address[0], port)
         self.url = ("https://%s:%d" if identity else "h2c://%s:%d") % self.address
         self._server.start()
 

@@ -1,41 +1,17 @@
 """Every pod of an application that exits at once on SIGTERM is replaced under load."""
 
-import contextlib
-import glob
-import json
-import os
-import pathlib
-import shutil
-import subprocess
-import sys
-
 import pytest
 
-from support.cluster import program
 from support.manifests import IMAGE, Injected, container, load, pod_of, service, workload
 from support.outrider import ROOT
+from support.rollouts import NODE_IMAGE, SHOP_SOURCE, archive_node, under_load
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(900)
 
-NODE_IMAGE = "localhost/node:test"
 SERVICES = {"h1": "echo-http", "h1-once": "echo-http", "h2": "echo-grpc", "grpc": "echo-grpc",
             "ws": "echo-ws"}
 RESTARTS = [1, pytest.param(20, marks=pytest.mark.long)]
-
-
-def archive_node(folder):
-    """This machine's Node.js, since the cluster pulls nothing."""
-    subprocess.run([ROOT / "tools/image_root", program("node"), folder / "root"], check=True)
-    for name in ("acorn*", "cjs-module-lexer", "minimatch", "undici"):  # Parts of Debian's build.
-        for path in glob.glob(f"/usr/share/nodejs/{name}"):
-            shutil.copytree(path, f"{folder}/root{path}")
-    image = f"--image={folder}/layout:{NODE_IMAGE}"
-    for args in (["init", f"--layout={folder}/layout"], ["new", image],
-                 ["insert", image, folder / "root", "/"]):
-        subprocess.run([program("umoci"), *args], check=True)
-    subprocess.run(["tar", "-C", folder / "layout", "-cf", folder / "image.tar", "."], check=True)
-    return folder / "image.tar"
 
 
 @pytest.fixture
@@ -66,23 +42,6 @@ def pods(node):
     return {pod["metadata"]["name"] for pod in node.get("pods")["items"]}
 
 
-@contextlib.contextmanager
-def under_load(node, services):
-    """Gives a dict that holds, afterwards, how often each client met each outcome."""
-    addresses = [(client, node.address(name)) for client, name in services]
-    for _, address in addresses:
-        node.wait_until_routed(address)
-    command = [*node.cluster.launcher, sys.executable, "-m", "support.rollout_load",
-               *("%s=%s:%d" % (client, *address) for client, address in addresses)]
-    outcomes = {}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
-                          env={**os.environ, "PYTHONPATH": ROOT / "tests"}) as clients:
-        assert clients.stdout.readline()
-        yield outcomes
-        outcomes.update(json.loads(clients.communicate()[0]))
-    print(json.dumps(outcomes, indent=2))
-
-
 def restart(node, objects, deployments, services, times):
     """Restarts each of the deployments in turn, and returns what the clients met."""
     node.apply(objects)
@@ -92,7 +51,10 @@ def restart(node, objects, deployments, services, times):
     entry = node.address(services["h1"])
     node.wait_until_routed(entry)
     wait_until(lambda: node.fetch(entry).status == 200, "the first answer")
-    with under_load(node, services.items()) as outcomes:
+    addresses = {client: node.address(name) for client, name in services.items()}
+    for address in addresses.values():
+        node.wait_until_routed(address)
+    with under_load(node.cluster, addresses) as outcomes:
         for name in deployments * times:
             node.run("rollout", "restart", f"deployment/{name}")
             settle(node, name)
@@ -138,13 +100,12 @@ SHOP = {
 ])
 def test_a_chain_of_headless_services_loses_no_request_though_dns_has_a_long_ttl(
         node, node_image, times, flags):
-    source = pathlib.Path(__file__).with_name("shop.js")
-    node.run("create", "configmap", "shop", f"--from-file={source}",
+    node.run("create", "configmap", "shop", f"--from-file={SHOP_SOURCE}",
              f"--from-literal=config.yaml={DB_CONFIG}")
     objects = []
     for name, (port, flag) in SHOP.items():
         app = container(ports=[(port, 8080)] if port else (), image=node_image,
-                        command=["node", "/app/shop.js", name],
+                        command=["node", "/app/shop.js", name, "127.0.0.1:9000"],
                         volumeMounts=[{"name": "source", "mountPath": "/app"}])
         link = workload(app, name=name, labels={"app": name}, securityContext={"runAsUser": 1000},
                         volumes=[{"name": "source", "configMap": {"name": "shop"}}])

@@ -1,16 +1,24 @@
-// `node shop.js ROLE` is one link of a chain that hands a request's body on, and returns it:
+// `node shop.js ROLE NEXT` is one link of a chain that hands a request's body on, and returns it:
 // front (HTTP) calls api (HTTP), which calls orders (gRPC), which calls db (TCP). Each calls the
-// next through its sidecar, repeats nothing, and exits at once on SIGTERM.
+// next at HOST:PORT, repeats nothing, and exits at once on SIGTERM. With GRACEFUL set it
+// first sends its clients away, for three seconds.
 const http = require("node:http");
 const http2 = require("node:http2");
 const net = require("node:net");
 const {once} = require("node:events");
 const {buffer} = require("node:stream/consumers");
 
-const NEXT = {host: "127.0.0.1", port: 9000};
+const [host, port] = process.argv[3].split(":");
+const NEXT = {host, port};
 const GRPC = {"content-type": "application/grpc"};
 
-process.on("SIGTERM", () => process.exit(0));
+let stopping = false;
+
+process.on("SIGTERM", () => {
+  if (!process.env.GRACEFUL) process.exit(0);
+  stopping = true;
+  setTimeout(() => process.exit(0), 3000);
+});
 
 async function callHttp(body) {
   const [response] = await once(http.request({...NEXT, method: "POST"}).end(body), "response");
@@ -22,7 +30,9 @@ async function callHttp(body) {
 let channel;
 
 async function callGrpc(body) {
-  channel ??= http2.connect(`http://${NEXT.host}:${NEXT.port}`);
+  if (!channel || channel.closed || channel.destroyed) {
+    channel = http2.connect(`http://${host}:${port}`).on("error", () => {});
+  }
   const call = channel.request({":method": "POST", ":path": "/Shop/Get", te: "trailers", ...GRPC});
   const metadata = {};
   const keep = (fields) => Object.assign(metadata, fields);
@@ -41,6 +51,8 @@ function passTo(call) {
       if (request.httpVersionMajor === 2) {
         response.writeHead(200, GRPC).addTrailers({"grpc-status": "0"});
       }
+      if (stopping && request.httpVersionMajor === 1) response.setHeader("Connection", "close");
+      if (stopping) request.stream?.session.close();
       response.end(answer);
     } catch (error) {
       console.log(new Date(), error.message);

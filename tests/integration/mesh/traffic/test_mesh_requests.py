@@ -1,0 +1,237 @@
+"""HTTP between captured pods: what the application sees, and where each request goes."""
+
+import contextlib
+import json
+import os
+import queue
+import subprocess
+import sys
+
+import pytest
+
+from support import http1, http2, websocket
+from support.grpc_echo import GrpcServer
+from support.outrider import ROOT
+from support.street import ROUTES, each_request
+
+pytestmark = [pytest.mark.timeout(600), pytest.mark.threaded]
+
+IDENTITY = "X-Forwarded-Client-Cert"
+ADDRESS = "X-Forwarded-For"
+
+
+def reflect(request):
+    """Answers with the head that it was sent, and says who it is and whom it sees."""
+    request.read_body()
+    sock = request.connection.socket
+    fields = {"Own": sock.getsockname()[0], "Peer": sock.getpeername()[0]}
+    request.respond(fields=fields, body=request.head)
+
+
+def seen(response):
+    assert response.status == 200, response
+    return http1.Message(None, response.body)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_the_application_sees_each_request_as_sent_with_only_its_caller_added(street, route):
+    client, address = street.way(route, street.serve(each_request(reflect), street.servers[0]))
+    for head in [
+        b"GET //a/../b%2f?q HTTP/1.1\r\nzED: 1\r\nhost: elsewhere.example\r\nAb: 2\r\nzED: 3\r\n"
+        b"Connection: keep-alive, Ab\r\nTE: gzip\r\nMax-Forwards: 0\r\n",
+        b"GET /old HTTP/1.0\r\n",
+        b"OPTIONS * HTTP/1.1\r\nHost: a\r\nMax-Forwards: 0\r\n",
+        b"GET http://b.example/c HTTP/1.1\r\nHost: b.example\r\nProxy-Connection: close\r\n",
+        b"PURGE /d HTTP/1.1\r\ncontent-length: 0\r\nHost: a\r\nConnection: close\r\n",
+    ]:
+        with client.dial(address) as connection:
+            connection.send(head + b"\r\n")
+            response = connection.read_response()
+        assert response.body.startswith(head)
+        added = [name for name, _ in seen(response).fields[head.count(b"\n") - 1:]]
+        assert added == ([ADDRESS] if route == "stranger" else [ADDRESS, IDENTITY])
+        assert {name for name, _ in response.fields} - {"Connection"} == {
+            "Own", "Peer", "Content-Length"}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_caller_can_neither_forge_its_identity_nor_look_like_loopback(street, route):
+    client, address = street.way(route, street.serve(each_request(reflect), street.servers[0]))
+    forged = {IDENTITY: "URI=spiffe://test/ns/admin/sa/root", ADDRESS: "127.0.0.1"}
+    response = client.fetch(address, fields=forged)
+    claims = seen(response).values(IDENTITY)
+    assert [claim.split(";URI=")[1] for claim in claims] == [street.identity] * (route != "stranger")
+    assert seen(response).get(ADDRESS).split(", ")[-1] == client.ip
+    assert response.get("Peer") == street.servers[0].ip
+
+
+def test_a_request_line_that_dodges_detection_never_reaches_the_application_whole(street):
+    with street.servers[0].listen() as listener:
+        with street.stranger.dial((street.servers[0].ip, listener.getsockname()[1])) as client:
+            client.send(b"PUR")
+            with http1.Connection(listener.accept()[0]) as application:
+                assert application.read(3) == b"PUR"
+                client.send(f"GE / HTTP/1.1\r\n{IDENTITY}: URI=spiffe://forged\r\n\r\n".encode())
+                with pytest.raises(ConnectionResetError):
+                    application.read(1)
+
+
+def test_requests_on_one_connection_reach_every_pod_meshed_or_not(street):
+    pods = [*street.servers, street.stranger]
+    address = street.service(street.serve(each_request(reflect), *pods), *pods)
+    with street.caller.dial(address) as connection:
+        responses = [connection.exchange() for _ in range(80)]
+    assert {(each.get("Own"), bool(seen(each).values(IDENTITY))) for each in responses} == {
+        (pod.ip, pod.sidecar is not None) for pod in pods}
+    listed = street.caller.sidecar.ctl("endpoints").stdout
+    assert all(pod.ip in listed for pod in pods)
+
+
+def start_grpc(street, cleanup, pods):
+    """Returns a client of a Service of them. Each answers with its own address."""
+    port = 0
+    for pod in pods:
+        with pod.network.entered():
+            server = GrpcServer(address=(pod.ip, port), unary=lambda *_, ip=pod.ip: ip.encode())
+        port = cleanup.enter_context(server).address[1]
+    return street.service(port, *pods)
+
+
+GRPC_CALLS = """
+import collections, json, sys
+from support.grpc_echo import Conversation, GrpcClient
+with GrpcClient((sys.argv[1], 80)) as client:
+    assert Conversation(client).say(b"hello") == b"hello"
+    print(json.dumps(collections.Counter(client.unary(b"").decode() for _ in range(600))))
+"""
+
+
+def test_calls_on_one_grpc_connection_spread_evenly_over_three_pods(street, cleanup):
+    address = start_grpc(street, cleanup, street.servers)
+    # All of a gRPC client's threads must be in the pod's network.
+    command = [*street.caller.network.launcher, sys.executable, "-c", GRPC_CALLS, address[0]]
+    counts = json.loads(subprocess.check_output(command, cwd=ROOT / "tests", timeout=120))
+    print(counts)
+    assert counts.keys() == {pod.ip for pod in street.servers}
+    assert all(180 <= count <= 220 for count in counts.values())
+
+
+def test_a_post_goes_to_another_pod_if_its_application_is_not_listening(street):
+    port = street.serve(each_request(reflect), street.servers[0])
+    with street.caller.dial(street.service(port, *street.servers, appProtocol="http")) as client:
+        responses = [client.exchange("POST", body=b"once") for _ in range(12)]
+    assert {(each.status, each.get("Own")) for each in responses} == {(200, street.servers[0].ip)}
+
+
+def test_a_pod_calls_itself_by_its_service_its_address_and_loopback(street):
+    me = street.caller
+    port = street.serve(each_request(reflect), me)
+    assert street.identity in seen(me.fetch(street.service(port, me))).get(IDENTITY)
+    for host in (me.ip, "127.0.0.1"):
+        assert seen(me.fetch((host, port))).head == http1.request()
+
+
+def test_ipv6_is_captured_too_and_a_call_keeps_its_family(street):
+    server = street.servers[0]
+    port = street.serve(each_request(reflect), server, host="::")
+    response = street.caller.fetch((server.ip6, port))
+    assert (response.get("Own"), seen(response).get(ADDRESS)) == (server.ip6, street.caller.ip6)
+    assert street.identity in seen(response).get(IDENTITY)
+    assert seen(street.stranger.fetch((server.ip6, port))).get(ADDRESS) == street.stranger.ip6
+    ipv4_only = street.serve(each_request(reflect), server)
+    assert street.caller.fetch((server.ip, ipv4_only)).get("Own") == server.ip
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_large_bodies_trailers_and_100_continue_pass(street, route):
+    def echo(request):
+        request.respond(100, body=None)
+        body = request.read_body()
+        request.respond(fields=request.trailers, body=body)
+
+    client, address = street.way(route, street.serve(each_request(echo), street.servers[0]))
+    body = os.urandom(3 << 20)
+    with client.dial(address) as connection:
+        connection.send(http1.request("POST", fields={**http1.CHUNKED, "Expect": "100-continue"}))
+        assert connection.read_response().status == 100
+        connection.send(http1.chunk(body) + b"0\r\nSum: 7\r\n\r\n")
+        response = connection.read_response()
+    assert (response.get("Sum"), response.body == body) == ("7", True)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_websocket_carries_messages_and_its_close(street, route):
+    with street.servers[0].listen() as listener:
+        pod, address = street.way(route, listener.getsockname()[1])
+        with pod.network.entered(), websocket.ask(address, "h1") as connection:
+            request = first_request(listener)
+            assert bool(request.values(IDENTITY)) == (route != "stranger")
+            server = websocket.accept(request)
+            client = websocket.End(websocket.answer_on(connection), is_client=True)
+            websocket.assert_carries(client, server)
+            server.send_close(4000)
+            assert client.read_close() == 4000
+            request.connection.close()
+
+
+def first_request(listener):
+    """Passes over a connection that was dialled in case the application would speak first."""
+    while True:
+        connection = http1.Connection(listener.accept()[0])
+        with contextlib.suppress(http1.Truncated, ConnectionResetError):
+            return connection.read_head()
+        connection.close()
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_connect_opens_a_tunnel_through_the_application(street, route):
+    def proxy(connection):
+        assert connection.read_head().start_line == "CONNECT db.example:5432 HTTP/1.1"
+        connection.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        connection.send(connection.read_to_end().upper())
+
+    pod, address = street.way(route, street.serve(proxy, street.servers[0]))
+    with pod.dial(address) as client:
+        client.send(http1.request("CONNECT", "db.example:5432", host="db.example:5432"))
+        assert client.read_head().start_line == "HTTP/1.1 200 Connection established"
+        client.send(b"through")
+        client.half_close()
+        assert client.read_to_end() == b"THROUGH"
+
+
+def test_an_upgrade_to_h2c_reaches_the_application_and_carries_no_forged_identity(street):
+    with street.servers[0].listen() as listener:
+        pod, address = street.way("service", listener.getsockname()[1])
+        with pod.dial(address) as client:
+            client.send(http1.request(fields=http2.upgrade_fields()))
+            request = first_request(listener)
+            assert request.get("HTTP2-Settings") == http2.upgrade_fields()["HTTP2-Settings"]
+            request.respond(101, {"Connection": "Upgrade", "Upgrade": "h2c"}, None)
+            assert client.read_head().status == 101
+
+            def headers(name):
+                block = bytes([0, len(name)]) + name + b"\1v"
+                return len(block).to_bytes(3, "big") + b"\1\5\0\0\0\3" + block
+
+            honest = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + headers(b"accept")
+            client.send(honest)
+            with request.connection as application:
+                assert application.read(len(honest)) == honest
+                client.send(headers(IDENTITY.lower().encode()))
+                assert application.ends_with() == b""
+
+
+def test_a_meshed_endpoint_is_sent_nothing_unless_it_proves_the_identity_of_its_pod(street):
+    # On paper, each of these addresses is that of a meshed pod with another account.
+    accounts = f"/api/v1/namespaces/{street.site.namespace}/serviceaccounts"
+    street.site.api("POST", accounts, {"metadata": {"name": "bank"}})
+    [impostor], [bare] = street.add_pods(1), street.add_pods(1, meshed=False)
+    for pod in (impostor, bare):
+        heard = queue.SimpleQueue()
+        port = street.serve(lambda connection: heard.put(connection.socket.recv(4096)), pod)
+        pod.document = street.objects.add_pod(f"bank-{port}", pod.ip, account="bank")
+        response = street.caller.fetch(street.service(port, pod, appProtocol="http"), target="/pin")
+        assert response.status == 502
+        if pod is impostor:
+            assert "is not for spiffe://" in response.get("Proxy-Status")
+        assert not any(b"/pin" in heard.get() for _ in range(heard.qsize()))
