@@ -352,10 +352,16 @@ def authority_cluster(tmp_path_factory):
     yield from shared_cluster(tmp_path_factory, "authority-cluster", "--api-only")
 
 
+@contextlib.contextmanager
+def open_site(cluster, directory):
+    """A cluster has one authority, so its users take turns."""
+    with open(cluster.directory / "site.lock", "w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        with cluster.network(), contextlib.ExitStack() as cleanup:
+            yield Site(cluster, directory, cleanup)
+
+
 @pytest.fixture
 def site(authority_cluster, tmp_path):
-    """A cluster has one authority, so these tests take turns."""
-    with open(authority_cluster.directory / "site.lock", "w") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
-        with authority_cluster.network(), contextlib.ExitStack() as cleanup:
-            yield Site(authority_cluster, tmp_path, cleanup)
+    with open_site(authority_cluster, tmp_path) as opened:
+        yield opened

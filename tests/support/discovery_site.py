@@ -109,13 +109,13 @@ class Objects:
         binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": node}}
         self._site.api("POST", f"{self._core}/pods/{name}/binding", binding)
 
-    def add_service(self, name, endpoints=(), **spec):
+    def add_service(self, name, endpoints=(), target_port=None, **spec):
         """Returns its (address, port). It has one port, `main`, and one slice."""
         labels = {"kubernetes.io/service-name": name}
         self._site.api("POST", self._slices, {
             "metadata": {"name": name, "labels": labels},
             "addressType": "IPv4",
-            "ports": [{"name": "main", "port": self.port}],
+            "ports": [{"name": "main", "port": target_port or self.port}],
             "endpoints": list(endpoints),
         })
         spec = {"ports": [{"name": "main", "port": 80}], **spec}
