@@ -11,16 +11,24 @@ using Candidate = Balancer::Candidate;
 // A request at an endpoint that lags counts for this many.
 constexpr int64_t kLagWeight = 8;
 
+// An answer that streams may be idle for hours, so it takes this many to weigh as one request.
+constexpr int64_t kStreamsPerRequest = 8;
+
+int64_t LoadOf(const Candidate& candidate) {
+  return candidate.load.active.value() - candidate.open_ended +
+         candidate.open_ended / kStreamsPerRequest;
+}
+
 // `first` is the one whose turn it is, and so wins a tie.
 Candidate* LessLoaded(Candidate* first, Candidate* second, MonotonicTime now) {
   // An endpoint that fails at once looks idle, and must not draw requests for that.
   if (second->pace.ErrsMoreThan(first->pace)) return first;
   const auto cost = [](const Candidate* one, const Candidate* rival) {
-    return (one->load.active.value() + 1) * (one->pace.Lags(rival->pace) ? kLagWeight : 1);
+    return (LoadOf(*one) + 1) * (one->pace.Lags(rival->pace) ? kLagWeight : 1);
   };
   if (cost(second, first) < cost(first, second)) std::swap(first, second);
   // A slow endpoint gets a request now and then, to find out whether it still is.
-  const bool idle_laggard = second->load.active.value() == 0 && second->pace.Lags(first->pace);
+  const bool idle_laggard = LoadOf(*second) == 0 && second->pace.Lags(first->pace);
   return idle_laggard && second->pace.IsDueATrial(now) ? second : first;
 }
 

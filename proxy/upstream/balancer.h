@@ -28,6 +28,7 @@ class Balancer {
     discovery::Endpoint& endpoint;
     discovery::Endpoint::Load& load;
     Pace pace;
+    int64_t open_ended = 0;  // Active requests whose answer has begun, and has no stated length.
   };
   using Candidates = std::span<Candidate* const>;
 

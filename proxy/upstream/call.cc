@@ -193,6 +193,7 @@ void Call::OnHead(HeadPtr head, bool end) {
     if (RetryAfter(*head, end)) return;
     answered_ = true;
     StopTiming();
+    if (!end && !head->control().content_length) NoteOpenEnded();
   }
   ForgetBody();
   handler_.OnHead(std::move(head), end);

@@ -106,6 +106,7 @@ void Dispatcher::Leave() {
   if (member_ == nullptr) return;
   pool_->Cancel(*this);
   private_pool_.reset();
+  if (std::exchange(open_ended_, false)) --member_->open_ended;
   std::exchange(member_, nullptr)->load.active.Add(-1);
 }
 

@@ -61,6 +61,12 @@ class Dispatcher : private Pool::Waiter {
   void AcquireFrom(Pool& pool);
   void OpenStream(ClientConnection& connection, Stream::Handler& handler);
 
+  // The answer has begun, and may go on for any time.
+  void NoteOpenEnded() {
+    open_ended_ = true;
+    ++member_->open_ended;
+  }
+
   // From now on each try is held to `timeouts.backend_request`; and from now on none is.
   void StartTiming();
   void StopTiming() { timer_.Cancel(); }
@@ -117,6 +123,7 @@ class Dispatcher : private Pool::Waiter {
 
   Wait wait_ = Wait::kResponse;
   bool times_tries_ = false;
+  bool open_ended_ = false;
   std::vector<FailedTry> failed_tries_;
   Timer timer_;
   MonotonicTime try_deadline_ = kNever;
