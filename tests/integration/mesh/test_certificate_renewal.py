@@ -67,15 +67,16 @@ def test_with_no_controller_running_pods_go_on_and_a_new_one_waits_and_says_why(
 
 
 def test_a_sidecar_says_when_its_roots_are_out_of_time_by_its_clock(site, tmp_path):
-    site.start_controller()
-    site.service.backends, backends = [], site.service.backends
+    expired = {"ca.crt": Authority(tmp_path, days=-1).certificate.read_text()}
+    config_map = {"metadata": {"name": "outrider-trust"}, "data": expired}
+    site.api("POST", f"/api/v1/namespaces/{site.namespace}/configmaps", config_map)
     sidecar = site.start_sidecar("web")
-    Authority(tmp_path, days=-1).certificate.rename(sidecar.directory / "ca.crt")
-    site.service.backends = backends
-    both = r"expired at (\S+)Z, and the clock here says (\S+)Z"
+    site.start_controller()
+    both = r"verify failed.* expired at (\S+)Z, and the clock here says (\S+)Z"
     times = wait_until(lambda: re.search(both, sidecar.why_waiting()), "the reason")
     expiry, clock = map(datetime.datetime.fromisoformat, times.groups())
     assert round((clock - expiry) / datetime.timedelta(hours=1)) == 24
+    wait_until(lambda: site.trust(site.namespace) == site.trust(), "the ConfigMap's repair")
     sidecar.sync_trust()
     sidecar.wait_until_ready()
 

@@ -169,4 +169,6 @@ def test_no_request_fails_through_roots_a_killed_controller_and_a_frozen_sidecar
             return json.loads(fleet("list", "--json", "--namespace", site.namespace))["sidecars"]
 
         wait_until(lambda: len(listed()) == 3, "every sidecar, through either replica")
+    for controller in replicas.running:
+        controller.signal()  # Each takes seconds to drain its webhook.
     assert all(sidecar.is_running() for sidecar in (web, api, sleeper))
