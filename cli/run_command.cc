@@ -10,6 +10,7 @@
 #include "cli/environment.h"
 #include "cli/fleet_flags.h"
 #include "cli/kubelet_flags.h"
+#include "control/capture/meeting.h"
 #include "control/capture/proof.h"
 #include "control/config/config_file.h"
 #include "control/config/quantity.h"
@@ -28,6 +29,7 @@ struct RunFlags {
   KubeletFlags kubelet;
   std::string workers;
   std::string mesh;
+  bool awaits_capture = false;
   sidecar::ServeSettings settings = {.server = {.admin_address = ":7690"},
                                      .control = {.address = ControlAddressFromEnvironment()}};
 };
@@ -78,8 +80,8 @@ absl::Status ReadMeshFlag(const std::string& text, sidecar::ServeSettings& setti
 }
 
 // The controller knows an uncaptured pod by its sidecar's exit status, and replaces it.
-absl::Status RequireCapture(const capture::Plan& plan) {
-  absl::Status status = capture::ProveCapture(plan);
+absl::Status RequireCapture(const capture::Plan& plan, bool awaits) {
+  absl::Status status = awaits ? capture::AwaitCapture(plan) : capture::ProveCapture(plan);
   if (!absl::IsNotFound(status)) return status;
   std::fprintf(stderr, "outrider: %s\n", std::string(status.message()).c_str());
   std::_Exit(capture::kUncapturedStatus);
@@ -92,6 +94,8 @@ absl::Status Run(RunFlags& flags) {
   if (!subscription.ok()) return subscription.status();
   settings.fleet = *std::move(subscription);
   if (absl::Status status = ReadMeshFlag(flags.mesh, settings); !status.ok()) return status;
+  if (flags.awaits_capture && !settings.mesh)
+    return config::Invalid("--await-capture needs --mesh");
   absl::StatusOr<KubeletCalls> calls = flags.kubelet.ToCalls();
   if (!calls.ok()) return calls.status();
   settings.server.kubelet = *std::move(calls);
@@ -111,7 +115,8 @@ absl::Status Run(RunFlags& flags) {
   settings.layers.file = file->config();
   settings.layers.flags = *std::move(layer);
   if (settings.mesh) {
-    if (absl::Status status = RequireCapture(*settings.mesh); !status.ok()) return status;
+    if (absl::Status status = RequireCapture(*settings.mesh, flags.awaits_capture); !status.ok())
+      return status;
   }
   return file->Locate(
       sidecar::Serve(settings, [](const server::ServerStatus&, const std::string&) {}));
@@ -139,6 +144,8 @@ void AddRunCommand(Command& root) {
   flags->subscription.AddTo(run);
   run.AddFlag("--mesh PLAN", "Carry a pod's captured connections; the webhook sets this",
               flags->mesh);
+  run.AddSwitch("--await-capture", "The rules come from a container that starts later",
+                flags->awaits_capture);
   flags->kubelet.AddTo(run);
 }
 

@@ -13,14 +13,6 @@
 namespace outrider::capture {
 namespace {
 
-std::optional<uint16_t> ParsePort(absl::string_view text) {
-  uint32_t port = 0;
-  if (!absl::SimpleAtoi(text, &port) || port == 0 || port > std::numeric_limits<uint16_t>::max()) {
-    return std::nullopt;
-  }
-  return port;
-}
-
 std::optional<PortRange> ParseRange(absl::string_view text) {
   const size_t dash = text.find('-');
   const std::optional<uint16_t> first = ParsePort(text.substr(0, dash));
@@ -78,6 +70,14 @@ std::string FormatPorts(const std::vector<PortRange>& ranges) {
 }
 
 }  // namespace
+
+std::optional<uint16_t> ParsePort(absl::string_view text) {
+  uint32_t port = 0;
+  if (!absl::SimpleAtoi(text, &port) || port == 0 || port > std::numeric_limits<uint16_t>::max()) {
+    return std::nullopt;
+  }
+  return port;
+}
 
 absl::StatusOr<std::vector<PortRange>> ParsePorts(absl::string_view text) {
   return ParseList<PortRange>(text, ParseRange, "a port, or a range such as 8000-8010");

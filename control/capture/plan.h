@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct PortRange {
 
   bool operator==(const PortRange&) const = default;
 };
+
+std::optional<uint16_t> ParsePort(absl::string_view text);
 
 // Each reads a list whose items are parted by commas or blanks, such as `25, 8000-8010`.
 absl::StatusOr<std::vector<PortRange>> ParsePorts(absl::string_view text);

@@ -66,7 +66,8 @@ constexpr auto kOurVolumes =
 // Beginnings of the arguments that follow from the settings alone.
 constexpr auto kOurArguments = std::to_array<absl::string_view>(
     {"--inbound", "--admin=", "--config=", "--tls-", "--allow-peer=", "--outbound", "--controller",
-     "--labels-file=", "--set=drain.", "--mesh=", "--kubelet-", "--pod-ip=", "--hook-folder="});
+     "--labels-file=", "--set=drain.", "--mesh=", "--await-capture", "--kubelet-",
+     "--pod-ip=", "--hook-folder="});
 
 constexpr auto kScrapeAnnotations = std::to_array<const char*>(
     {"prometheus.io/scrape", "prometheus.io/port", "prometheus.io/path"});
@@ -152,6 +153,10 @@ void SidecarBuilder::AddVerbatim(const char* flag, const std::string& value) {
   container_.Ensure("args").Append(yaml::Node::String(absl::StrCat("--", flag, "=", value)));
 }
 
+void SidecarBuilder::AddSwitch(const char* flag) {
+  container_.Ensure("args").Append(yaml::Node::String(absl::StrCat("--", flag)));
+}
+
 void SidecarBuilder::DeclarePort(int64_t number) {
   container_.Ensure("ports").Append(
       yaml::Node::Literal(absl::StrCat("{containerPort: ", number, ", protocol: TCP}")));
@@ -199,7 +204,10 @@ yaml::Node& SidecarBuilder::Insert(const std::string& image, const yaml::Node& f
         "or as the sidecar's user can reach the control socket");
   }
   // First, so that other init containers can call out through it, and other sidecars stop before.
-  return PutInitContainerFirst(std::move(container_), spec_);
+  yaml::Node& init = spec_.Ensure("initContainers");
+  init.Append(std::move(container_));
+  std::rotate(init.children.begin(), init.children.end() - 1, init.children.end());
+  return *init.children.begin();
 }
 
 yaml::Node TakeInitContainer(absl::string_view name, yaml::Node& spec) {
@@ -211,13 +219,6 @@ yaml::Node TakeInitContainer(absl::string_view name, yaml::Node& spec) {
   if (yaml::Node* list = spec.Find("initContainers")) std::erase_if(list->children.all(), is_it);
   spec.EraseIfEmpty("initContainers");
   return container;
-}
-
-yaml::Node& PutInitContainerFirst(yaml::Node container, yaml::Node& spec) {
-  yaml::Node& init = spec.Ensure("initContainers");
-  init.Append(std::move(container));
-  std::rotate(init.children.begin(), init.children.end() - 1, init.children.end());
-  return *init.children.begin();
 }
 
 void RemoveVolumes(yaml::Node& spec) {

@@ -32,6 +32,7 @@ class SidecarBuilder {
   // Each adds an argument. The kubelet expands $(NAME) only in one that is added verbatim.
   void Add(const char* flag, const std::string& value);
   void AddVerbatim(const char* flag, const std::string& value);
+  void AddSwitch(const char* flag);
 
   void DeclarePort(int64_t number);
 
@@ -56,7 +57,6 @@ class SidecarBuilder {
 
 // Takes the init container of that name out of `spec`, and returns it, or null.
 yaml::Node TakeInitContainer(absl::string_view name, yaml::Node& spec);
-yaml::Node& PutInitContainerFirst(yaml::Node container, yaml::Node& spec);
 
 // Removes the sidecar's volumes.
 void RemoveVolumes(yaml::Node& spec);

@@ -150,16 +150,23 @@ const std::string& ControllerFor(const yaml::Node& spec, const MeshSettings& set
   return settings.controller;
 }
 
-// Resources like the sidecar's add nothing to the pod's, and keep its QoS class.
-yaml::Node CaptureContainer(const capture::Plan& plan, const yaml::Node& sidecar,
-                            yaml::Node former) {
-  if (former.is_null()) {
-    former = yaml::Node::Literal(kCaptureContainer);
-    former.Set("image", sidecar["image"]);
-    former.Set("resources", sidecar["resources"]);
+// It follows the sidecar, in place of that one's startup probe: see capture/meeting.h. Resources
+// like the sidecar's keep the pod's QoS class, and pass the same LimitRange.
+void AddCaptureContainer(const PodPlan& plan, yaml::Node container, yaml::Node& spec) {
+  std::vector<yaml::Node>& init = spec.Ensure("initContainers").children.all();
+  yaml::Node& sidecar = init.front();
+  sidecar.Erase("startupProbe");
+  // An earlier probe would fail, and leave a warning among the pod's events.
+  sidecar.Ensure("readinessProbe").Set("initialDelaySeconds", yaml::Node::Number(2));
+  if (container.is_null()) {
+    container = yaml::Node::Literal(kCaptureContainer);
+    container.Set("image", sidecar["image"]);
+    container.Set("resources", sidecar["resources"]);
   }
-  former.Set("args", yaml::Node::Literal("[capture]")).Append(yaml::Node::String(plan.ToString()));
-  return former;
+  yaml::Node& arguments = container.Set("args", yaml::Node::Literal("[capture]"));
+  arguments.Append(yaml::Node::String(plan.capture.ToString()));
+  arguments.Append(yaml::Node::String(absl::StrCat("--await-sidecar=", plan.admin_port)));
+  init.insert(init.begin() + 1, std::move(container));
 }
 
 absl::Status AddContainers(const MeshSettings& settings, const PodPlan& plan,
@@ -168,6 +175,7 @@ absl::Status AddContainers(const MeshSettings& settings, const PodPlan& plan,
   yaml::Node& spec = pod.Ensure("spec");
   SidecarBuilder builder(plan.admin_port, spec);
   builder.Add("mesh", plan.capture.ToString());
+  if (!settings.has_cni_plugin) builder.AddSwitch("await-capture");
   builder.Subscribe(ControllerFor(spec, settings, notes), "controller.outrider.internal",
                     builder.Mount("fleet", yaml::Node::Literal(kMeshVolume)));
   builder.Add("admin", absl::StrCat(":", plan.admin_port));
@@ -196,9 +204,7 @@ absl::Status AddContainers(const MeshSettings& settings, const PodPlan& plan,
     sidecar.Ensure("securityContext").Set(id, yaml::Node::Number(plan.capture.user));
   }
   absl::Status status = SetAnnotatedResources(pod["metadata"]["annotations"], sidecar);
-  if (!settings.has_cni_plugin) {
-    PutInitContainerFirst(CaptureContainer(plan.capture, sidecar, former.capture), spec);
-  }
+  if (!settings.has_cni_plugin) AddCaptureContainer(plan, former.capture, spec);
   return status;
 }
 

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from support.capture import arrival
-from support.outrider import BINARY, run
-from support.waiting import PATIENCE
+from support.outrider import BINARY, Outrider, run
+from support.waiting import PATIENCE, wait_until
 
 families = pytest.mark.parametrize("family", [4, 6])
 
@@ -126,6 +126,28 @@ def test_a_sidecar_does_not_start_uncaptured_or_as_another_user(link, ca, plan, 
     files = ["--controller-tls-ca", ca.certificate, "--controller-token", ca.certificate]
     result = inside(link[0], BINARY, "run", "--mesh", plan, "--controller=127.0.0.1:1", *files)
     assert result.returncode == status and words in result.stderr
+
+
+def test_the_init_container_holds_the_pod_while_the_sidecar_is_not_ready(
+    link, ca, tmp_path_factory, cleanup
+):
+    def start(*args):
+        process = Outrider(args, tmp_path_factory.mktemp("container"), launcher=link[0].launcher)
+        cleanup.callback(process.stop)
+        return process
+
+    files = ["--controller-tls-ca", ca.certificate, "--controller-token", ca.certificate]
+    sidecar = start("run", "--mesh=user=0", "--await-capture", "--controller=127.0.0.1:1", *files)
+    with pytest.raises(subprocess.TimeoutExpired):
+        sidecar.wait(0.3)
+    assert not sidecar.log(msg="started")
+    init = start("capture", "user=0", "--await-sidecar=7690")
+    sidecar.wait_until_started()
+    wait_until(lambda: "not ready" in init.stderr(), "the cause")
+    sidecar.kill()
+    wait_until(lambda: "does not answer" in init.stderr(), "the next cause")
+    start("run", "--upstream=http://127.0.0.1:7690")  # It is its own application, and so is ready.
+    assert init.wait() == 0
 
 
 def test_a_bad_plan_is_refused_by_its_key(link):

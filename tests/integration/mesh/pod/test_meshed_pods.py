@@ -63,7 +63,7 @@ def test_a_job_has_the_network_from_its_first_container_and_ends_with_its_last(m
     space.wait("condition=Complete", "job/good")
     space.wait("condition=Failed", "job/bad")
     pods = {each["metadata"]["labels"]["job"]: each for each in space.pods()}
-    assert list(containers_of(pods["good"])) == ["outrider-capture", "outrider", "migrate", "app"]
+    assert list(containers_of(pods["good"])) == ["outrider", "outrider-capture", "migrate", "app"]
     assert pods["bad"]["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] == 3
 
 

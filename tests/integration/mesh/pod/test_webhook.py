@@ -60,13 +60,12 @@ def test_a_pod_needs_no_list_of_ports_and_keeps_what_it_had(webhook, site):
     plain = pod(container(ports=(), env=[{"name": "A", "value": "yes\x01\u2028\U0001f600"}]),
                 initContainers=[container("migrate", (), args=["1", "true", "null", ""])])
     alone, meshed = webhook.admit(plain, site.namespace), webhook.admit(plain)
-    assert list(containers_of(meshed)) == ["outrider-capture", "outrider", "migrate", "app"]
+    assert list(containers_of(meshed)) == ["outrider", "outrider-capture", "migrate", "app"]
     assert pre_stop(meshed) == DRAINED and webhook.warnings == ""
     for name in ("app", "migrate"):
         ignored = {"lifecycle": None, "volumeMounts": None}  # The token's volume has a random name.
         assert containers_of(meshed)[name] | ignored == containers_of(alone)[name] | ignored
-    sidecar = containers_of(meshed)["outrider"]
-    assert (sidecar["image"], sidecar["startupProbe"]["httpGet"]["path"]) == (IMAGE, "/readyz")
+    assert containers_of(meshed)["outrider"]["image"] == IMAGE
     assert sidecar_values(meshed, "--controller") == [f"outrider-controller.{SYSTEM}.svc:7692"]
     assert webhook.controller.metric("outrider_controller_admissions_total", result="meshed") >= 2
 
@@ -139,14 +138,15 @@ def test_what_a_later_webhook_adds_is_meshed_too_and_its_changes_stay(webhook, c
         for each in containers_of(pod).values():
             each["image"] = "mirror.example/" + each["image"]
             each["env"] = [*each.get("env", []), {"name": "ROLE", "value": "a"}]
-        spec["initContainers"].insert(0, container("vault", (), securityContext={"runAsUser": 57690}))
+        vault = container("vault", (), securityContext={"runAsUser": 57690})
+        spec["initContainers"].insert(0, vault)
         spec["containers"].append(stopping({"exec": {"command": ["flush"]}}, "agent", ports=[
             ("status", 7690)], readinessProbe={"tcpSocket": {"port": "status"}}))
 
     webhook.add_later_webhook(ca, change)
     meshed = webhook.admit_with_later_webhook(pod(container(livenessProbe={"grpc": {"port": 1}})))
     containers = containers_of(meshed)
-    assert list(containers) == ["outrider-capture", "outrider", "vault", "app", "agent"]
+    assert list(containers) == ["outrider", "outrider-capture", "vault", "app", "agent"]
     for name in ("outrider-capture", "outrider"):
         assert containers[name]["image"] == f"mirror.example/{IMAGE}"
         assert containers[name]["env"][-1]["name"] == "ROLE"
@@ -155,7 +155,8 @@ def test_what_a_later_webhook_adds_is_meshed_too_and_its_changes_stay(webhook, c
     assert pre_stop(meshed)["httpGet"]["port"] == 7691
     assert pre_stop(meshed, "agent")["exec"]["command"][1:] == ["7691", "flush"]
     assert (plan_of(meshed)["user"], meshed["spec"][GRACE]) == ("57691", 60)
-    assert containers["outrider-capture"]["args"][1:] == sidecar_values(meshed, "--mesh")
+    assert containers["outrider-capture"]["args"][1:] == [
+        *sidecar_values(meshed, "--mesh"), "--await-sidecar=7691"]
 
 
 def test_a_pod_that_a_later_webhook_puts_on_the_nodes_network_loses_the_mesh(webhook, ca):
@@ -231,7 +232,9 @@ def test_pod_security_draws_the_fix_and_the_plugin_meets_it(webhook, site):
     site.kill(webhook.controller)
     webhook.start("--capture=cni")
     declared = pod(stopping({"exec": {"command": ["stop"]}}, livenessProbe={"grpc": {"port": 1}}))
-    assert list(containers_of(webhook.admit(declared, spaces[1]))) == ["outrider", "app"]
+    containers = containers_of(webhook.admit(declared, spaces[1]))
+    assert list(containers) == ["outrider", "app"]
+    assert containers["outrider"]["startupProbe"]["httpGet"]["path"] == "/readyz"
 
 
 def test_while_it_is_down_only_labelled_namespaces_refuse_pods(webhook, site, cleanup):
