@@ -21,23 +21,26 @@ rules:
   resourceNames: [extension-apiserver-authentication]
   verbs: [get]
 # Discovery.
-- {apiGroups: [""], resources: [pods, services, namespaces, nodes], verbs: [get, list, watch]}
-- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
-- {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [pods, services, namespaces, nodes], verbs: [list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+- {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list, watch]}
+# A certificate is issued only to a pod that still exists.
+- {apiGroups: [""], resources: [pods], verbs: [get]}
 # The roots that the mesh trusts. A name limits `create` only in a server-side apply.
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [outrider-trust]
-  verbs: [get, list, watch, create, patch]
+  verbs: [list, watch, create, patch]
 # They name this role as their owner, and so go when it does.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterroles]
   resourceNames: [outrider-controller]
   verbs: [get]
+# For the webhook's caBundle.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]
   resourceNames: [outrider]
-  verbs: [get, list, watch, patch]
+  verbs: [list, watch, patch]
 {{- if eq .Values.capture "cni" }}
 # It replaces pods that started before the plugin was in place.
 - {apiGroups: [""], resources: [pods], verbs: [delete]}

@@ -12,6 +12,8 @@ kind: PodDisruptionBudget
 metadata: {name: outrider-controller, namespace: "{{ .Release.Namespace }}"}
 spec:
   maxUnavailable: 1
+  # Or replicas that cannot become ready would keep their nodes from being drained.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector: {matchLabels: {app.kubernetes.io/name: outrider-controller}}
 ---
 apiVersion: apps/v1
@@ -25,6 +27,7 @@ spec:
       labels: {app.kubernetes.io/name: outrider-controller}
     spec:
       serviceAccountName: outrider-controller
+      nodeSelector: {kubernetes.io/os: linux}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -55,8 +58,10 @@ spec:
         - "--sidecar-image={{ .Values.image }}"
         - --capture={{ .Values.capture }}
         env:
-        - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-        - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+        # Without its default apiVersion, a fieldRef conflicts with what a client-side apply stored.
+        - {name: POD_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}}
+        - name: POD_NAMESPACE
+          valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
         ports:
         - {name: fleet, containerPort: 7692}
         - {name: admin, containerPort: 7693}
