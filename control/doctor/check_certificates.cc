@@ -11,8 +11,10 @@
 namespace outrider::doctor {
 namespace {
 
-// The authority and cert-manager have both replaced a certificate long before so little is left.
-constexpr double kOverdueShare = 0.1;
+// As for the alert OutriderAuthorityExpiring.
+bool IsOverdue(absl::Duration left, absl::Duration lifetime) {
+  return left < std::min(lifetime / 4, absl::Hours(24 * 30));
+}
 
 std::string SeeLogs(const Survey& survey) {
   return "see `kubectl -n " + survey.settings.its_namespace +
@@ -69,7 +71,7 @@ std::string CheckAuthority(const Survey& survey, const Replica& replica, absl::T
     const absl::Time end = absl::UnixEpoch() + absl::Seconds(*expiry);
     const std::string fact = absl::StrCat("the ", name, end > now ? " expires at " : " expired at ",
                                           x509::Timestamp(end));
-    if (end - now < absl::Seconds(*lifetime * kOverdueShare)) {
+    if (IsOverdue(end - now, absl::Seconds(*lifetime))) {
       report.Fail(fact + ", and has not been replaced", advice);
     }
     absl::StrAppend(&expiries, expiries.empty() ? "" : ", and ", fact);

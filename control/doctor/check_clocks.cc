@@ -58,7 +58,7 @@ void CheckClocks(const Survey& survey, Report& report) {
     report.Fail("beside the API server's clock, node " + SomeOf(wrong),
                 "set the nodes' clocks by NTP, or their pods may refuse each other's certificates");
   }
-  report.Pass(absl::StrCat("this machine and ", Counted(count, "node"), " are within ",
+  report.Pass(absl::StrCat("this machine and ", Counted(count, "node"), " keep within ",
                            absl::FormatDuration(kMaxSkew), " of the API server"));
 }
 

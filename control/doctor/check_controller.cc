@@ -94,8 +94,10 @@ void CheckPlugin(const Survey& survey, Report& report) {
 
 void CheckController(const Survey& survey, Report& report) {
   if (!survey.is_installed) {
-    // Every user may read the webhook of an install.
-    if (absl::IsUnavailable(survey.webhook.status())) {
+    if (absl::IsFailedPrecondition(survey.webhook.status())) {
+      return report.Skip("the mesh is not installed, or you may not read its webhook");
+    }
+    if (!absl::IsNotFound(survey.webhook.status())) {
       return report.CouldNot("look for an install", survey.webhook.status());
     }
     return report.Skip("the mesh is not installed; `outrider install` prints its manifests");

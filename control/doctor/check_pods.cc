@@ -5,7 +5,7 @@
 #include "control/capture/plan.h"
 #include "control/config/wording.h"
 #include "control/doctor/checks.h"
-#include "control/inject/injection.h"
+#include "control/inject/mesh.h"
 #include "control/kube/pages.h"
 
 namespace outrider::doctor {
@@ -16,6 +16,7 @@ using PodsByNamespace = std::map<std::string, std::vector<std::string>>;
 struct Census {
   size_t meshed = 0;
   PodsByNamespace unmeshed;
+  PodsByNamespace orphaned;
   PodsByNamespace uncaptured;
   PodsByNamespace waiting;
   PodsByNamespace outdated;
@@ -30,10 +31,8 @@ const kube::Json& SidecarIn(const kube::Json& pod, kube::FieldPath list) {
 }
 
 bool IsLeftAlone(const kube::Json& pod) {
-  const kube::Json& annotations = kube::FieldAt(pod, {"metadata", "annotations"});
-  return kube::IsTrueAt(pod, {"spec", "hostNetwork"}) ||
-         kube::TextAt(annotations, {inject::kOptOutAnnotation}) == "false" ||
-         !kube::TextAt(annotations, {"outrider.internal/injection"}).empty();
+  const absl::StatusOr<yaml::Node> tree = yaml::Node::Parse(kube::FormatJson(pod));
+  return tree.ok() && inject::ReasonToLeaveOut(*tree) != nullptr;
 }
 
 // Without its registry, which some clusters rewrite at admission.
@@ -51,6 +50,8 @@ void Count(const Survey& survey, const kube::Json& pod, Census& census) {
     if (survey.IsMeshed(its_namespace) && !IsLeftAlone(pod)) add_to(census.unmeshed);
     return;
   }
+  if (!survey.is_installed && absl::IsNotFound(survey.webhook.status()))
+    return add_to(census.orphaned);
   ++census.meshed;
   const std::string& image = kube::TextAt(SidecarIn(pod, {"spec", "initContainers"}), {"image"});
   if (NameAndTag(image) != NameAndTag(survey.settings.image)) add_to(census.outdated);
@@ -102,6 +103,10 @@ void ReportPods(const Survey& survey, const Census& census, Report& report) {
   for (const auto& pods : census.unmeshed) {
     report.Fail(DescribePods("should be meshed", pods),
                 (survey.is_installed ? "" : "install the mesh, and then ") + Restart(pods.first));
+  }
+  for (const auto& pods : census.orphaned) {
+    report.Fail(DescribePods("with a sidecar but no controller", pods),
+                "install the mesh again, or " + Restart(pods.first));
   }
   for (const auto& pods : census.uncaptured) {
     report.Fail(DescribePods("started uncaptured", pods),

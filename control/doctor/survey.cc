@@ -95,14 +95,24 @@ absl::StatusOr<std::vector<Replica>> ReadReplicas(const Survey& survey) {
 }
 
 absl::StatusOr<v1::ListSidecarsResponse> ReadSidecars(const std::shared_ptr<remote::Login>& login,
-                                                      const std::string& its_namespace) {
+                                                      const Survey& survey) {
   const absl::StatusOr<rpc::ControlTarget> target = remote::RouteToController(login);
   if (!target.ok()) return target.status();
   const auto client = rpc::FleetClient::Create({.target = *target});
   if (!client.ok()) return client.status();
   v1::ListSidecarsRequest request;
-  request.set_namespace_(its_namespace);
-  return (*client)->Call(request);
+  request.set_namespace_(survey.scope.its_namespace);
+  // Just after an upgrade, the replicas may still be choosing a leader.
+  constexpr absl::Duration kElectionPatience = absl::Seconds(15);
+  const bool has_none_ready =
+      survey.replicas.ok() && std::ranges::none_of(*survey.replicas, &Replica::is_ready);
+  const absl::Time deadline = absl::Now() + kElectionPatience;
+  while (true) {
+    absl::StatusOr<v1::ListSidecarsResponse> list = (*client)->Call(request);
+    if (!absl::IsUnavailable(list.status()) || has_none_ready || absl::Now() > deadline)
+      return list;
+    absl::SleepFor(absl::Milliseconds(500));
+  }
 }
 
 }  // namespace
@@ -162,7 +172,7 @@ Survey Survey::Take(const std::shared_ptr<remote::Login>& login, const Scope& sc
   if (survey.deployment.ok()) ReadSettings(*survey.deployment, survey.settings);
   survey.replicas = ReadReplicas(survey);
   survey.roots = remote::ReadRoots(survey.api, system);
-  survey.sidecars = ReadSidecars(login, survey.scope.its_namespace);
+  survey.sidecars = ReadSidecars(login, survey);
   return survey;
 }
 

@@ -48,7 +48,7 @@ struct Survey {
 
   kube::Client& api;
   absl::StatusOr<absl::Time> now = NotAsked();  // By the API server's clock.
-  absl::Duration own_clock_ahead;  // At least so far; negative if it is behind.
+  absl::Duration own_clock_ahead;               // At least so far; negative if it is behind.
 
   Scope scope;  // With exactly one of its fields.
   // The value of kInjectLabel by namespace, for those in `scope` that have it.

@@ -101,19 +101,6 @@ void RemoveMeshVolumes(yaml::Node& spec) {
   }
 }
 
-// Null if it is to be meshed.
-const char* ReasonToLeaveOut(const yaml::Node& pod) {
-  const yaml::Node& annotations = pod["metadata"]["annotations"];
-  if (annotations[kOptOutAnnotation].is_false()) {
-    return "it is annotated outrider.internal/inject: \"false\"";
-  }
-  if (pod["spec"]["hostNetwork"].is_true()) return "it has hostNetwork";
-  if (RunsOnWindows(pod["spec"])) return "the sidecar runs only on Linux";
-  if (!annotations["kubernetes.io/config.mirror"].is_null()) return "it is a static pod";
-  if (annotations[kInjectionAnnotation].is_null()) return nullptr;
-  return "`outrider inject` gave it a sidecar, which `inject --remove` takes out";
-}
-
 void NoteStrayAnnotations(const yaml::Node& annotations, Notes& notes) {
   std::vector<std::string> known = {kOptOutAnnotation};
   known.insert(known.end(), kSkipAnnotations.begin(), kSkipAnnotations.end());
@@ -209,6 +196,18 @@ absl::Status AddContainers(const MeshSettings& settings, const PodPlan& plan,
 }
 
 }  // namespace
+
+const char* ReasonToLeaveOut(const yaml::Node& pod) {
+  const yaml::Node& annotations = pod["metadata"]["annotations"];
+  if (annotations[kOptOutAnnotation].is_false()) {
+    return "it is annotated outrider.internal/inject: \"false\"";
+  }
+  if (pod["spec"]["hostNetwork"].is_true()) return "it has hostNetwork";
+  if (RunsOnWindows(pod["spec"])) return "the sidecar runs only on Linux";
+  if (!annotations["kubernetes.io/config.mirror"].is_null()) return "it is a static pod";
+  if (annotations[kInjectionAnnotation].is_null()) return nullptr;
+  return "`outrider inject` gave it a sidecar, which `inject --remove` takes out";
+}
 
 absl::Status MeshPod(const MeshRequest& request, yaml::Node& pod, Notes& notes) {
   if (absl::Status status = PodOf(pod).status(); !status.ok()) return status;

@@ -23,6 +23,9 @@ struct MeshRequest {
   std::string key;             // Random. See KubeletCalls.
 };
 
+// Why a pod of a labelled namespace is not meshed, or null if it is to be.
+const char* ReasonToLeaveOut(const yaml::Node& pod);
+
 // Gives `pod` capture, the sidecar, and probes and hooks that go through it, or notes why it is
 // left out. A second call changes only what others have added since. An error is a cause to refuse
 // the pod, which is then half changed.

@@ -54,7 +54,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers["Content-Length"]))
         self.server.calls.append((self.path, self.headers, self.connection.getpeercert(True)))
         answer = self.server.answers.get(self.path.split("?")[0])
-        body = json.dumps(answer or {}).encode()
+        body = answer if isinstance(answer, bytes) else json.dumps(answer or {}).encode()
         self.send_response(404 if answer is None else 200)
         self.send_header("Content-Length", len(body))
         self.end_headers()

@@ -38,6 +38,16 @@ class MeshCluster(Cluster):
     def wait_for_controller(self):
         self.kubectl("--namespace", SYSTEM, "rollout", "status", CONTROLLER, "--timeout=120s")
 
+    def wait_until_settled(self):
+        """Until the replicas of an earlier install have gone, and there is a leader."""
+        def is_settled():
+            pods = self.get("--namespace", SYSTEM, "pods")["items"]
+            if any("deletionTimestamp" in pod["metadata"] for pod in pods):
+                return False
+            return self.outrider("fleet", "list", check=False).returncode == 0
+
+        wait_until(is_settled, "the controller to settle", timeout=90)
+
     def outrider(self, *args, **kwargs):
         """Runs the binary on the node, with the admin's kubeconfig. As for `run`."""
         return self.run(BINARY, *args, **kwargs)
@@ -77,15 +87,20 @@ class Mesh(MeshCluster):
         self._namespaces.append(name)
         if meshed:
             self.wait_for_webhook(name)
+            self.kubectl("-n", name, "wait", "--for=create", "configmap/outrider-trust")
         return name
 
     def wait_for_webhook(self, namespace):
+        """Until the API server calls it for that namespace, and it answers."""
         command = ["kubectl", "-n", namespace, "run", "probe", "--image=x", "--dry-run=server"]
-        wait_until(
-            lambda: "failed calling webhook" not in self.run(*command, check=False).stderr,
-            "the webhook",
-            timeout=60,
-        )
+
+        def answers():
+            result = self.run(*command, "--output=json", check=False)
+            if result.returncode != 0:
+                return "failed calling webhook" not in result.stderr
+            return "outrider.internal/capture" in result.stdout
+
+        wait_until(answers, "the webhook", timeout=60)
 
     def close(self):
         """Prints what explains a failure; pytest shows it only then."""
@@ -107,6 +122,7 @@ def mesh_cluster(release_binary, tmp_path_factory, request):
             fcntl.flock(installed, fcntl.LOCK_EX)
             if installed.seek(0, 2) == 0:
                 cluster.install()
+                cluster.wait_until_settled()
                 installed.write("yes")
         yield cluster
 
@@ -126,3 +142,4 @@ def own_mesh(mesh_cluster):
         with contextlib.closing(Mesh(mesh_cluster.directory)) as used:
             yield used
         mesh_cluster.install(force=True)
+        mesh_cluster.wait_until_settled()

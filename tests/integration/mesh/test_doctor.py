@@ -44,7 +44,7 @@ def test_a_sound_mesh_passes_every_check(mesh):
     assert {(each["check"], each["result"]) for each in found.all} == {(c, "ok") for c in CHECKS}
     text = mesh.outrider("doctor", "-n", here).stdout
     assert f"ok       pods          1 meshed pod in {here}," in text
-    assert "1 node are within" in text and "the issuer expires at" in text
+    assert "1 node keep within" in text and "the issuer expires at" in text
 
 
 def test_pods_that_should_be_meshed_are_named_and_no_others(mesh):
@@ -97,7 +97,7 @@ def test_what_a_user_may_not_read_is_skipped(mesh, tmp_path):
     assert "pods" in mesh.doctor("--kubeconfig", tmp_path / "config", "-A").having("skipped")
 
 
-def test_a_lost_right_a_wrong_clock_and_a_broken_webhook_are_found(own_mesh, cleanup):
+def test_a_lost_right_a_wrong_clock_and_a_broken_webhook_are_found(own_mesh):
     mesh, here = own_mesh, own_mesh.namespace()
 
     def finds(**faults):
@@ -149,6 +149,7 @@ def test_a_stopped_controller_and_its_expired_roots_are_found(own_mesh, tmp_path
 @pytest.mark.long
 def test_an_issuer_that_is_missing_or_overdue_is_found(own_mesh, tmp_path, cleanup):
     mesh = own_mesh
+    cleanup.callback(mesh.uninstall)
     manifests = run("install", "--image", IMAGE, "--issuer-secret=ours").stdout
     mesh.kubectl("apply", "--server-side", "-f-", input=manifests)
 
@@ -160,9 +161,7 @@ def test_an_issuer_that_is_missing_or_overdue_is_found(own_mesh, tmp_path, clean
     ca = Authority(tmp_path, days=2)
     files = [f"--from-file=tls.crt={ca.certificate}", f"--from-file=ca.crt={ca.certificate}",
              f"--from-file=tls.key={ca.certificate.with_suffix('.key')}"]
-    mesh.kubectl("-n", SYSTEM, "delete", "secret", "outrider-ca")
     mesh.kubectl("-n", SYSTEM, "create", "secret", "generic", "ours", *files)
-    cleanup.callback(mesh.uninstall)
     mesh.kubectl("-n", SYSTEM, "scale", CONTROLLER, "--replicas=0")
     wait_until(lambda: not mesh.get("-n", SYSTEM, "pods")["items"], "no replica", timeout=60)
     mesh.kubectl("-n", SYSTEM, "delete", "--ignore-not-found", "secret", "outrider-ca")
@@ -198,9 +197,24 @@ def test_an_old_kubernetes_a_wrong_clock_here_and_a_lost_server_are_found(fake):
     fake.doctor().expect(version="Connection refused")
 
 
-def test_it_writes_nothing(fake):
+def test_its_trial_of_an_install_is_a_dry_run(fake):
     fake.doctor()
-    reads = [path for path, _, _ in fake.calls if "dryRun=All" not in path]
-    assert len(reads) < len(fake.calls)
-    assert [path for path, fields, _ in fake.calls if path in reads and fields["Content-Length"] != "0"
-            ] == ["/apis/authentication.k8s.io/v1/selfsubjectreviews"]
+    review, *trials = [path for path, fields, _ in fake.calls if fields["Content-Length"] != "0"]
+    assert review.endswith("/selfsubjectreviews")
+    assert trials and all("dryRun=All" in path for path in trials)
+
+
+def test_a_replica_of_another_release_or_with_a_stale_store_is_found(fake):
+    pods = f"/api/v1/namespaces/{SYSTEM}/pods"
+    ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+    fake.answers.update({
+        "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/outrider": {
+            "webhooks": [{"clientConfig": {"service": {"namespace": SYSTEM}}}]},
+        pods: {"items": [{"metadata": {"name": "one"}, "status": ready}]},
+        f"{pods}/one:7693/proxy/metrics":
+            b'#\noutrider_build_info{version="0.0.1"} 1\noutrider_controller_store_synced 0\n',
+    })
+    found = fake.doctor().failures
+    for fault in ("no Deployment", "not of this program's release", "cannot follow"):
+        assert fault in found["controller"]
+    assert "no caBundle" in found["webhook"] and "no roots" in found["certificates"]

@@ -98,7 +98,8 @@ def test_a_server_may_have_a_path_and_another_name(start_api, fleet):
     api = start_api("api.test")
     cluster = {**api.cluster, "server": api.url + "/k8s/one/"}
     assert "certificate" in fleet(kubeconfig(cluster, TOKEN)).stderr and not api.calls
-    path, _, _ = only_call(api, fleet(kubeconfig({**cluster, "tls-server-name": "api.test"}, TOKEN)))
+    cluster["tls-server-name"] = "api.test"
+    path, _, _ = only_call(api, fleet(kubeconfig(cluster, TOKEN)))
     assert path.startswith("/k8s/one/apis/")
 
 
@@ -122,7 +123,8 @@ def test_a_plugin_runs_once_with_its_arguments_variables_and_cluster(api, fleet,
     _, fields, _ = only_call(api, fleet(kubeconfig(api.cluster, user), ROLE="other"))
     assert fields["Authorization"] == "Bearer issued"
     argument, role, info = (tmp_path / "seen").read_text().split("|")
-    assert (argument, role, json.loads(info)["spec"]["cluster"]["server"]) == ("a $b", "ops", api.url)
+    assert (argument, role) == ("a $b", "ops")
+    assert json.loads(info)["spec"]["cluster"]["server"] == api.url
 
 
 @pytest.mark.parametrize("script, settings, words", [

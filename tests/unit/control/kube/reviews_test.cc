@@ -28,14 +28,14 @@ TEST(ReviewsTest, AccessIsReviewedForTheWholeUserThatTheTokenNamed) {
   api.Reply(ParseJson(R"({"status":{"allowed":true}})"));
   api.Reply(ParseJson(R"({"status":{}})"));
   const User user = **ReviewToken(api, "token", "");
-  const Access access = {.verb = "get", .resource = "pods", .its_namespace = "shop"};
+  const Access access = {.verb = "get", .resource = "pods", .its_namespace = "shop", .name = "a"};
   EXPECT_TRUE(*ReviewAccess(api, user, access));
   EXPECT_FALSE(*ReviewAccess(api, user, access));
   EXPECT_EQ(api.requests()[0].body, R"({"spec":{"token":"token"}})");
   EXPECT_EQ(api.requests()[1].body,
             R"({"spec":{"extra":{"scope":["z"]},"groups":["x","y"],"resourceAttributes":)"
-            R"({"group":"","namespace":"shop","resource":"pods","subresource":"","verb":"get"},)"
-            R"("uid":"1","user":"a\"b"}})");
+            R"({"group":"","name":"a","namespace":"shop","resource":"pods","subresource":"",)"
+            R"("verb":"get"},"uid":"1","user":"a\"b"}})");
 }
 
 }  // namespace
