@@ -1,3 +1,4 @@
+import fcntl
 import socket
 
 import pytest
@@ -57,3 +58,11 @@ def node(release_binary, node_cluster, request):  # noqa: F811
     yield namespace
     print(namespace.run("get", "pods,events").stdout)  # pytest shows it if the test failed.
     namespace.run("delete", "deployments,jobs,pods", "--all", "--wait=false")
+
+
+@pytest.fixture
+def sole_installer(node):
+    """`node`, for a test that installs the controller. A cluster has room for one."""
+    with open(node.cluster.directory / "install.lock", "w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        yield node

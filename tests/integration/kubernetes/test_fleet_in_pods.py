@@ -11,8 +11,10 @@ from support.outrider import run
 from support.waiting import wait_until
 
 
-@pytest.mark.timeout(300)
-def test_installed_replicas_bring_a_policy_to_an_injected_pod(node, cleanup, tmp_path):
+@pytest.mark.timeout(900)
+def test_installed_replicas_bring_a_policy_to_an_injected_pod(sole_installer, cleanup, tmp_path):
+    node = sole_installer
+
     def succeed(*args, **kwargs):
         return node.run(*args, **kwargs).stdout
 
