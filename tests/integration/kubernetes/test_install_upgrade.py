@@ -63,7 +63,8 @@ def whatever_is_ours(cluster):
     kinds = cluster.kubectl("api-resources", "--namespaced=false", "--verbs=list", "--output=name")
     names = cluster.kubectl("get", ",".join(kinds.split()), "--output=name").split()
     names += cluster.kubectl("get", "configmaps", "--all-namespaces", "--output=name").split()
-    return [name for name in names if "outrider" in name]
+    ours = {name for name in names if "outrider" in name}
+    return ours - {"configmap/outrider-controller-ca"}  # The user made that one.
 
 
 @pytest.mark.timeout(900)
