@@ -35,7 +35,11 @@ class CertificateCall final : public grpc::ServerGenericBidiReactor {
   }
 
   void Admit() {
-    absl::StatusOr<Gate::SidecarIdentity> pod = desk_.certifier->Admit(desk_.CallerOf(context_));
+    Controller& controller = desk_.controller;
+    absl::StatusOr<Gate::SidecarIdentity> pod = controller.gate().AdmitPod(
+        desk_.CallerOf(context_), [&](const Gate::SidecarIdentity& sidecar) {
+          return controller.discovery()->labels().IsLive(PodOf(sidecar));
+        });
     if (!pod.ok()) return End(pod.status());
     pod_ = *std::move(pod);
     StartRead(&bytes_);

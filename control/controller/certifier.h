@@ -13,20 +13,14 @@
 
 namespace outrider::controller {
 
-// The steps of a call of api/identity.proto, in their order. Any thread may call.
+// Limits, answers and counts the calls of api/identity.proto. Any thread may call.
 class Certifier {
  public:
-  // Both outlive this.
-  Certifier(Gate& gate, const identity::Authority& authority)
-      : gate_(gate), authority_(authority) {}
+  // `authority` outlives this.
+  explicit Certifier(const identity::Authority& authority) : authority_(authority) {}
 
   // It does not block, so a flood is refused before it takes a thread.
   absl::Status Limit(const Caller& caller);
-
-  // May wait for Kubernetes.
-  absl::StatusOr<Gate::SidecarIdentity> Admit(const Caller& caller) {
-    return gate_.AdmitPod(caller);
-  }
 
   absl::StatusOr<v1::IssueCertificateResponse> Issue(
       const Gate::SidecarIdentity& pod, const v1::IssueCertificateRequest& request) const;
@@ -39,7 +33,6 @@ class Certifier {
  private:
   enum Outcome : uint8_t { kIssued, kDenied, kMalformed, kLimited, kFailed, kOutcomes };
 
-  Gate& gate_;
   const identity::Authority& authority_;
   identity::CallLimiter limiter_;
   std::array<std::atomic<uint64_t>, kOutcomes> counts_ = {};

@@ -82,7 +82,8 @@ absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitSidecar(const Caller& caller) {
   return SidecarIdentity{parts[2], PodFieldOf(*user, "name"), PodFieldOf(*user, "uid"), parts[3]};
 }
 
-absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitPod(const Caller& caller) {
+absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitPod(
+    const Caller& caller, absl::FunctionRef<bool(const SidecarIdentity&)> is_known_live) {
   if (caller.token.empty()) {
     return Deny(caller,
                 absl::UnauthenticatedError("the call has no token; pass --controller-token"));
@@ -94,6 +95,7 @@ absl::StatusOr<Gate::SidecarIdentity> Gate::AdmitPod(const Caller& caller) {
                             "the token is bound to no pod; use one from a projected volume"));
   }
   // The API server goes on taking a token for ten seconds after its pod has gone.
+  if (is_known_live(*sidecar)) return sidecar;
   const absl::StatusOr<kube::Json> pod =
       api_->Call({.target = absl::StrCat("/api/v1/namespaces/", sidecar->its_namespace, "/pods/",
                                          sidecar->name)});

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "control/kube/reviews.h"
 #include "control/rpc/author.h"
@@ -63,8 +64,10 @@ class Gate {
 
   absl::StatusOr<SidecarIdentity> AdmitSidecar(const Caller& caller);
 
-  // The same for a caller whose token must be bound to a pod that has neither gone nor ended.
-  absl::StatusOr<SidecarIdentity> AdmitPod(const Caller& caller);
+  // The same for a caller whose token must be bound to a pod that has neither gone nor ended. The
+  // API server is asked for the pod unless `is_known_live`.
+  absl::StatusOr<SidecarIdentity> AdmitPod(
+      const Caller& caller, absl::FunctionRef<bool(const SidecarIdentity&)> is_known_live);
 
   // Whether the caller may be an operator, as far as can be told without its request.
   absl::Status AdmitOperator(const Caller& caller);

@@ -44,10 +44,10 @@ std::string Bracketed(const std::string& host) {
 
 // What a replica has only if it runs a mesh.
 struct Mesh {
-  Mesh(kube::Api& api, Gate& gate, const ControllerSettings& settings)
+  Mesh(kube::Api& api, const ControllerSettings& settings)
       : authority(api, *settings.authority),
         given(settings.port.certificate),
-        certifier(gate, authority) {}
+        certifier(authority) {}
 
   std::vector<x509::KeyAndChain> FleetCertificates() {
     std::vector<x509::KeyAndChain> all = {authority.Serving()};
@@ -180,7 +180,7 @@ absl::Status RunReplica(const ControllerSettings& settings) {
   const std::string id = process::NewRandomId();
   Gate gate({.is_open = !uses_tls, .operators = settings.operators}, api.get());
   if (settings.authority) {
-    mesh = std::make_unique<Mesh>(*api, gate, settings);
+    mesh = std::make_unique<Mesh>(*api, settings);
     replicas.target.known_roots = [&mesh] { return mesh->authority.Roots(); };
     if (absl::Status status = StartWebhook(settings, *api, *mesh); !status.ok()) return status;
   }

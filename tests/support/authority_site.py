@@ -47,15 +47,14 @@ def lifetimes(seconds):
 class Pod:
     """A pod's object, in the site's namespace."""
 
-    def __init__(self, site, name, account, container):
+    def __init__(self, site, name, account):
         self._site = site
         self.name = name
         self.account = account
         self.path = f"/api/v1/namespaces/{site.namespace}/pods/{name}"
         self.identity = f"spiffe://cluster.local/ns/{site.namespace}/sa/{account}"
         metadata = {"name": name, "annotations": {"outrider.internal/capture": PLAN}}
-        containers = [{"name": "app", "image": "none", **container}]
-        spec = {"serviceAccountName": account, "containers": containers}
+        spec = {"serviceAccountName": account, "containers": [{"name": "app", "image": "none"}]}
         site.api("POST", self.path.rsplit("/", 1)[0], {"metadata": metadata, "spec": spec})
 
     def token(self, audience=AUDIENCE):
@@ -208,10 +207,10 @@ class Site:
         path = f"/api/v1/namespaces/{namespace or self.namespace}/serviceaccounts/{account}/token"
         return self.api("POST", path, {"spec": spec})["status"]["token"]
 
-    def pod(self, name, account="default", **container):
+    def pod(self, name, account="default"):
         accounts = f"/api/v1/namespaces/{self.namespace}/serviceaccounts"
         self.api("POST", accounts, {"metadata": {"name": account}}, check=False)
-        return Pod(self, name, account, container)
+        return Pod(self, name, account)
 
     def put_secret(self, name, files):
         data = {key: base64.b64encode(text).decode() for key, text in files.items()}

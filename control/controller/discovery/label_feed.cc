@@ -32,6 +32,12 @@ absl::StatusOr<std::optional<Labels>> LabelFeed::LabelsOf(const PodReference& po
   return known->plan ? std::optional(known->labels) : std::nullopt;
 }
 
+bool LabelFeed::IsLive(const PodReference& pod) const {
+  const std::lock_guard lock(mutex_);
+  const Pod* known = Find(pod);
+  return known != nullptr && !known->has_finished;
+}
+
 LabelFeed::Following::Following(LabelFeed& feed, const PodReference& pod, Listener listener)
     : feed_(feed) {
   const std::lock_guard lock(feed_.mutex_);

@@ -36,6 +36,9 @@ class LabelFeed {
   // Nothing if the pod is not meshed. Unavailable if this replica has not seen it.
   absl::StatusOr<std::optional<Labels>> LabelsOf(const PodReference& pod) const;
 
+  // Whether this replica has seen the pod, and has not seen it finish or go.
+  bool IsLive(const PodReference& pod) const;
+
  private:
   const Pod* Find(const PodReference& pod) const;
 

@@ -99,11 +99,11 @@ def test_only_the_token_of_a_live_pod_gets_a_certificate(site):
     client.issue(token)
     pod.set_status(phase="Succeeded")
     its_pod = f"PERMISSION_DENIED: the token's pod {site.namespace}/web"
-    assert client.refusal(token) == f"{its_pod} has ended"
+    wait_until(lambda: client.refusal(token) == f"{its_pod} has ended", "the refusal")
     site.api("DELETE", pod.path)
-    assert "has been deleted" in client.refusal(token)
+    wait_until(lambda: "has been deleted" in client.refusal(token), "the refusal")
     site.pod("web")
-    assert "has been deleted" in client.refusal(token)
+    wait_until(lambda: "has been deleted" in client.refusal(token), "the refusal")
     assert controller.metric(REQUESTS, outcome="denied") == 10
     assert token not in controller.stderr()
 
