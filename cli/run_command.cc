@@ -74,8 +74,8 @@ absl::Status ReadMeshFlag(const std::string& text, sidecar::ServeSettings& setti
   if (!settings.fleet || settings.fleet->controller.token_file.empty()) {
     return config::Invalid("--mesh needs --controller ADDR and --controller-token FILE");
   }
-  absl::StatusOr<capture::Plan> plan = capture::Plan::Parse(text);
-  if (plan.ok()) settings.mesh = *std::move(plan);
+  const absl::StatusOr<capture::Plan> plan = capture::Plan::Parse(text);
+  if (plan.ok()) settings.mesh = *plan;
   return config::About("--mesh", plan.status());
 }
 

@@ -37,6 +37,7 @@ std::string AskIfReady(uint16_t port) {
   const sockaddr_in address = {
       .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   const Fd client(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!client.valid()) return "";
   for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) {
     setsockopt(client.get(), SOL_SOCKET, option, &kAnswerPatience, sizeof(kAnswerPatience));
   }

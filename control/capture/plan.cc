@@ -38,8 +38,8 @@ absl::StatusOr<std::vector<Item>> ParseList(absl::string_view text, Parser parse
 }
 
 template <typename Value>
-absl::Status Take(absl::StatusOr<Value> value, Value& field) {
-  if (value.ok()) field = *std::move(value);
+absl::Status Take(const absl::StatusOr<Value>& value, Value& field) {
+  if (value.ok()) field = *value;
   return value.status();
 }
 

@@ -1,7 +1,6 @@
 #include "control/inject/capture_plan.h"
 
 #include <set>
-#include <utility>
 
 #include "control/config/wording.h"
 #include "control/inject/objects.h"
@@ -12,8 +11,8 @@ namespace {
 template <typename List>
 absl::Status ReadSkips(const yaml::Node& annotation,
                        absl::StatusOr<List> (*parse)(absl::string_view), List& list) {
-  absl::StatusOr<List> parsed = parse(annotation.text);
-  if (parsed.ok()) list = *std::move(parsed);
+  const absl::StatusOr<List> parsed = parse(annotation.text);
+  if (parsed.ok()) list = *parsed;
   return config::About("the annotation " + annotation.key, parsed.status());
 }
 

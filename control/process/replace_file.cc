@@ -34,7 +34,8 @@ absl::Status ReplaceFile(const std::string& path, std::string_view bytes, mode_t
   }
   const int error = errno;
   unlink(draft.c_str());
-  return absl::FailedPreconditionError(absl::StrCat("cannot write ", path, ": ", std::strerror(error)));
+  return absl::FailedPreconditionError(
+      absl::StrCat("cannot write ", path, ": ", std::strerror(error)));
 }
 
 }  // namespace outrider::process

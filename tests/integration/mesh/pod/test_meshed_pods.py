@@ -173,6 +173,12 @@ def test_with_the_plugin_pods_are_restricted_and_an_uncaptured_one_is_replaced(o
     called = "until [ -e /dev/shm/called ]; do sleep 0.1; done"
     space.execute(second["metadata"]["name"], "app", called, timeout=PATIENCE)
 
+    written = config.stat().st_mtime_ns
+    copy = (node / "cni-bin/outrider-cni").resolve()
+    own_mesh.kubectl("--namespace", SYSTEM, "rollout", "restart", "daemonset/outrider-cni")
+    wait_until(lambda: not copy.exists(), "the next installer to take over", timeout=60)
+    assert config.stat().st_mtime_ns == written
+
     config.write_text(before[0])
     wait_until(lambda: "outrider-cni" in config.read_text(), "the overwritten entry")
     own_mesh.kubectl(*remove, "--cascade=foreground")
