@@ -6,7 +6,6 @@
 
 #include "absl/time/clock.h"
 #include "control/config/wording.h"
-#include "control/rpc/token_file.h"
 
 namespace outrider::remote {
 namespace {
@@ -22,6 +21,11 @@ Login::Login(Context context) : context_(std::move(context)) {}
 
 absl::StatusOr<std::shared_ptr<Login>> Login::Create(Context context) {
   std::shared_ptr<Login> login(new Login(std::move(context)));
+  if (const std::string& path = login->context_.token_file; !path.empty()) {
+    absl::StatusOr<rpc::TokenSource> source = rpc::FollowToken(path);
+    if (!source.ok()) return source.status();
+    login->read_token_ = *std::move(source);
+  }
   const absl::StatusOr<Credentials> first = login->CurrentCredentials();
   if (!first.ok()) return first.status();
   kube::Client::Settings settings = {
@@ -56,8 +60,8 @@ absl::StatusOr<Credentials> Login::CurrentCredentials() {
     return issued_->credentials;
   }
   Credentials credentials = context_.credentials;
-  if (context_.token_file.empty()) return credentials;
-  absl::StatusOr<std::string> token = rpc::ReadToken(context_.token_file);
+  if (!read_token_) return credentials;
+  absl::StatusOr<std::string> token = read_token_();
   if (!token.ok()) return token.status();
   credentials.token = *std::move(token);
   return credentials;

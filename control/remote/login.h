@@ -9,6 +9,7 @@
 #include "control/kube/client.h"
 #include "control/remote/context.h"
 #include "control/remote/exec_plugin.h"
+#include "control/rpc/token_file.h"
 
 namespace outrider::remote {
 
@@ -30,7 +31,8 @@ class Login {
   explicit Login(Context context);
 
   const Context context_;
-  std::mutex mutex_;
+  rpc::TokenSource read_token_;  // Null without a token file.
+  std::mutex mutex_;             // Held while the plugin runs, so that it asks the user only once.
   std::optional<IssuedCredentials> issued_;
   std::unique_ptr<kube::Client> api_;
 };

@@ -85,8 +85,8 @@ struct FleetClient::Channel {
 
   absl::Status Prepare(grpc::ClientContext& context) const {
     context.AddMetadata(kUserMetadataKey, settings.target.user);
-    if (settings.token_file.empty()) return absl::OkStatus();
-    const absl::StatusOr<std::string> token = ReadToken(settings.token_file);
+    if (!read_token) return absl::OkStatus();
+    const absl::StatusOr<std::string> token = read_token();
     if (token.ok()) context.AddMetadata("authorization", "Bearer " + *token);
     return token.status();
   }
@@ -121,15 +121,16 @@ struct FleetClient::Channel {
   }
 
   const FleetTarget settings;
+  const TokenSource read_token;  // Null without a token file.
   FleetStub stub;
   v1::DiscoveryService::Stub discovery;
   v1::IdentityService::Stub identity;
 };
 
 absl::StatusOr<std::unique_ptr<FleetClient>> FleetClient::Create(const FleetTarget& target) {
-  if (!target.token_file.empty()) {
-    if (absl::Status status = ReadToken(target.token_file).status(); !status.ok()) return status;
-  }
+  absl::StatusOr<TokenSource> read_token = TokenSource();
+  if (!target.token_file.empty()) read_token = FollowToken(target.token_file);
+  if (!read_token.ok()) return read_token.status();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMilliseconds);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMilliseconds);
@@ -143,8 +144,8 @@ absl::StatusOr<std::unique_ptr<FleetClient>> FleetClient::Create(const FleetTarg
   const auto channel = OpenChannel(target.target, arguments);
   if (!channel.ok()) return channel.status();
   return std::unique_ptr<FleetClient>(new FleetClient(std::unique_ptr<Channel>(
-      new Channel{target, FleetStub(*channel), v1::DiscoveryService::Stub(*channel),
-                  v1::IdentityService::Stub(*channel)})));
+      new Channel{target, *std::move(read_token), FleetStub(*channel),
+                  v1::DiscoveryService::Stub(*channel), v1::IdentityService::Stub(*channel)})));
 }
 
 FleetClient::FleetClient(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}

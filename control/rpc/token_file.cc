@@ -1,6 +1,8 @@
 #include "control/rpc/token_file.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <system_error>
 
 #include "absl/strings/ascii.h"
 #include "control/config/config_file.h"
@@ -17,6 +19,14 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
                            " does not hold a token, which is one line of ASCII with no spaces");
   }
   return token;
+}
+
+absl::StatusOr<TokenSource> FollowToken(const std::string& path) {
+  const absl::StatusOr<std::string> first = ReadToken(path);
+  if (!first.ok()) return first.status();
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return [first] { return first; };
+  return [path] { return ReadToken(path); };
 }
 
 }  // namespace outrider::rpc

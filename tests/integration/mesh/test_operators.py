@@ -141,6 +141,16 @@ def test_a_certificate_from_another_ca_proves_nothing(
     assert not any("spiffe:" in line["by"] for line in controller.log(msg="call denied"))
 
 
+def test_a_token_from_a_pipe_serves_for_every_call(site, controller, tmp_path):
+    bind(site.cluster, site.namespace, f"--serviceaccount={site.namespace}:default")
+    (tmp_path / "roots").write_text(site.trust())
+    flags = ["--controller", controller.address, "--controller-tls-ca", tmp_path / "roots",
+             "--controller-tls-server-name=controller.outrider.internal", "-n", site.namespace,
+             "--controller-token=/dev/stdin"]
+    token = site.token("default")
+    wait_until(lambda: run("fleet", "list", *flags, input=token).returncode == 0, "an answer")
+
+
 def subscribe(site, controller, cleanup, **state):
     """Plays a sidecar that has that state and says no more."""
     roots = grpc.ssl_channel_credentials(site.trust().encode())
