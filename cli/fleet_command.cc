@@ -55,7 +55,7 @@ absl::Status ChooseController(FleetFlags& flags, bool changes_things) {
   }
   if (target.address.empty()) target.address = Environment("OUTRIDER_CONTROLLER");
   if (!is_direct && target.address.empty() && !HasLocalController()) {
-    const absl::Status status = UseContext(flags, changes_things);
+    absl::Status status = UseContext(flags, changes_things);
     if (!absl::IsNotFound(status)) return status;
     return absl::UnavailableError(absl::StrCat(
         "nothing listens on ", rpc::kDefaultControllerAddress, ", and ", status.message()));

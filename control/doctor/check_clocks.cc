@@ -58,6 +58,7 @@ void CheckClocks(const Survey& survey, Report& report) {
     report.Fail("beside the API server's clock, node " + SomeOf(wrong),
                 "set the nodes' clocks by NTP, or their pods may refuse each other's certificates");
   }
+  if (count == 0) return report.Skip("no node has reported its time yet");
   report.Pass(absl::StrCat("this machine and ", Counted(count, "node"), " keep within ",
                            absl::FormatDuration(kMaxSkew), " of the API server"));
 }

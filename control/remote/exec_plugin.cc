@@ -96,6 +96,7 @@ absl::StatusOr<std::string> AwaitOutput(const ExecPlugin& plugin, pid_t pid, Fd 
     pollfd entry = {.fd = pipe.get(), .events = POLLIN};
     if (poll(&entry, 1, has_ended ? 0 : kExitCheckMilliseconds) > 0) {
       std::array<char, 4096> block;
+      // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): it has been polled.
       const ssize_t count = read(pipe.get(), block.data(), block.size());
       if (count <= 0) pipe.Close();
       output.append(block.data(), std::max<ssize_t>(count, 0));

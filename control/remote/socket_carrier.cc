@@ -30,7 +30,7 @@ absl::StatusOr<std::unique_ptr<SocketCarrier>> SocketCarrier::Start(OpenTunnel o
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
   // Bound to no name, it is given an abstract one of five hexadecimal digits (unix(7)).
-  if (bind(listener.get(), generic, sizeof address.sun_family) != 0 ||
+  if (!listener.valid() || bind(listener.get(), generic, sizeof address.sun_family) != 0 ||
       listen(listener.get(), SOMAXCONN) != 0 || getsockname(listener.get(), generic, &size) != 0) {
     return absl::UnavailableError("cannot open a local socket: " +
                                   std::generic_category().message(errno));

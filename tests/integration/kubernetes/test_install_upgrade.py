@@ -74,7 +74,7 @@ def test_an_upgrade_keeps_policies_and_sidecars_and_removal_is_whole(sole_instal
     shop = cluster.namespace(meshed=False)
     before = cluster.doctor("-n", shop)
     assert before.match() and "rbac" in before.having("ok")
-    assert before.having("skipped") == {"controller"}
+    assert "controller" in before.having("skipped")
     config = load((cluster.directory / "kubeconfig").read_text())[0]
     config["users"][0]["user"]["token"] = cluster.kubectl("-n", shop, "create", "token", "default")
     (tmp_path / "config").write_text(json.dumps(config))

@@ -40,6 +40,7 @@ def replace(mesh, target, path, value, *flags):
 def test_a_sound_mesh_passes_every_check(mesh):
     here = mesh.namespace()
     mesh.kubectl("-n", here, "create", "-f-", input=parked_pod("web"))
+    wait_until(lambda: "clocks" in mesh.doctor("-n", here).having("ok"), "the node's first Lease")
     found = mesh.doctor("-n", here)
     assert {(each["check"], each["result"]) for each in found.all} == {(c, "ok") for c in CHECKS}
     text = mesh.outrider("doctor", "-n", here).stdout
