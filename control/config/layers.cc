@@ -85,6 +85,12 @@ v1::Config DefaultConfig() {
   return config;
 }
 
+void LoosenForMesh(v1::Config& defaults) {
+  constexpr int64_t kSecondsPerDay = 86'400;
+  defaults.mutable_options()->mutable_http()->mutable_stall_timeout()->set_seconds(kSecondsPerDay);
+  defaults.mutable_options()->mutable_http2()->set_max_concurrent_streams(10'000);
+}
+
 std::vector<std::pair<v1::Layer, const v1::Config*>> Layers::LowestFirst() const {
   std::vector<std::pair<v1::Layer, const v1::Config*>> all = {
       {v1::LAYER_DEFAULT, &defaults}, {v1::LAYER_FILE, &file}, {v1::LAYER_FLAGS, &flags}};

@@ -16,6 +16,9 @@ namespace outrider::config {
 // Every option at its default.
 v1::Config DefaultConfig();
 
+// Changes the defaults that would stop an application from doing what it does without a sidecar.
+void LoosenForMesh(v1::Config& defaults);
+
 // The sources of a config. Each must have passed ValidateLayer.
 struct Layers {
   std::vector<std::pair<v1::Layer, const v1::Config*>> LowestFirst() const;

@@ -50,10 +50,10 @@ class Head {
     HttpVersion version = HttpVersion::k11;
     bool accepts_trailers = false;
     // An HTTP/1 request that is to go on as it was sent. It keeps its hop-by-hop fields and its
-    // version, and the last two members are for it alone.
+    // version.
     bool verbatim = false;
-    bool closes = false;  // It tells its server to close the connection.
-    Span origin;          // The scheme and authority that its target began with, if any.
+    bool closes = false;   // It came by HTTP/1, and is the last of its kind on that connection.
+    Span absolute_target;  // Of a verbatim request whose target was a URL: that URL.
   };
 
   // An empty head from this thread's free list.

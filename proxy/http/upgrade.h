@@ -19,7 +19,8 @@ bool MayOfferUpgrade(std::string_view protocols);
 bool IsWebSocket(const Head& head);
 
 // A verbatim CONNECT takes the same form. It offers this, and the 200 that opens its tunnel is a
-// 101.
+// 101. That has a `content_length` if it was framed, as by a server that takes CONNECT for any
+// other method.
 inline constexpr std::string_view kConnectUpgrade = "CONNECT";
 
 // The Sec-WebSocket-Accept that answers a Sec-WebSocket-Key (RFC 6455 §4.2.2).

@@ -39,8 +39,9 @@ class ClientConnection::Call final : public MessageStream, public FreeListed<Cal
     if (!head.upgrade().empty()) {
       head.method() == kConnectUpgrade ? reader_.AllowTunnel() : reader_.AllowSwitch();
     }
+    const bool closes = head.control().verbatim && head.control().closes;
     keep_alive_ = connection_.peer_ == Peer::kSidecar ||
-                  (connection_.IdleTimeout() > Duration::zero() && !head.control().closes);
+                  (connection_.IdleTimeout() > Duration::zero() && !closes);
     has_body_ = !end;
     writer_.WriteRequest(head, end, keep_alive_, transport_.output());
     Flush();

@@ -117,7 +117,6 @@ void HeadParser::ParseRequestLine(std::string_view line) {
   if (!ParseVersion(line.substr(last + 1))) return;
   if (method != "CONNECT") return ParseTarget(target);
   if (!head_->control().verbatim) return Fail("CONNECT is not supported", 501);
-  if (!IsAuthority(target)) return Fail("the target of CONNECT is not a host and a port");
   head_->control().target = head_->SpanOf(target);
   head_->control().upgrade = head_->control().method;
 }
@@ -131,14 +130,16 @@ void HeadParser::ParseTarget(std::string_view target) {
   }
   const std::string_view whole = target;
   if (!TakePrefix(target, "http://") && !TakePrefix(target, "https://")) {
-    return Fail("the target is neither a path nor an http URL");
+    if (!control.verbatim) return Fail("the target is neither a path nor an http URL");
+    control.target = head_->SpanOf(whole);
+    return;
   }
   const std::string_view authority = target.substr(0, target.find_first_of("/?"));
   if (authority.empty() || !IsAuthority(authority)) return Fail("the target's host is not valid");
   absolute_target_ = true;
   control.authority = head_->SpanOf(authority);
   const Head::Span rest = head_->SpanOf(target.substr(authority.size()));
-  if (control.verbatim) control.origin = head_->SpanOf(whole.substr(0, whole.size() - rest.size));
+  if (control.verbatim) control.absolute_target = head_->SpanOf(whole);
   if (head_->View(rest).starts_with('/')) {
     control.target = rest;
     return;
@@ -288,10 +289,8 @@ void HeadParser::ReadConnectionFields() {
   });
   head_->control().accepts_trailers = HasElement(head, FieldId::kTe, "trailers");
 
-  if (head.control().verbatim) {
-    head_->control().closes = !envelope_.keep_alive;
-    return;
-  }
+  head_->control().closes = !envelope_.keep_alive;
+  if (head.control().verbatim) return;
   head_->RemoveIf([&](const Head::Field& field) {
     if (IsHopByHop(field.id)) return true;
     // Naming these must not change how the next hop frames or routes the message.

@@ -43,9 +43,9 @@ MessageReader::Event MessageReader::ReadSection(Chain& input, HeadLimits limits)
 MessageReader::Event MessageReader::BeginBody() {
   envelope_ = parser_.envelope();
   const std::optional<uint64_t> length = head_->control().content_length;
-  // A server that frames its 200 has taken CONNECT for any other method, and would read what came
-  // through the tunnel as requests that nobody has checked (RFC 9110 §9.3.6).
-  if (may_tunnel_ && head_->status() == 200 && !length && !envelope_.chunked) {
+  // RFC 9110 §9.3.6.
+  if (may_tunnel_ && head_->status() == 200) {
+    if (envelope_.chunked) head_->control().content_length = 0;
     head_->control().status = 101;
     head_->control().upgrade = head_->Store(kConnectUpgrade);
     return Finish(Type::kHead);

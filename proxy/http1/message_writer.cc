@@ -90,7 +90,8 @@ void WriteFields(const Head& head, bool with_length, Cursor& cursor) {
 // that the application cannot read it otherwise than we have.
 void WriteVerbatimRequest(const Head& head, Cursor& cursor) {
   const Head::Control& control = head.control();
-  cursor << head.method() << " " << head.View(control.origin) << head.target()
+  cursor << head.method() << " "
+         << head.View(control.absolute_target.size > 0 ? control.absolute_target : control.target)
          << (control.version == HttpVersion::k10 ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n");
   bool framed = false;
   for (const Head::Field& field : head.fields()) {

@@ -45,7 +45,9 @@ class ServerConnection::Request final : public MessageStream, public FreeListed<
     if (head.status() == 100) awaits_continue_ = false;
     // A client may never send the rest of a body that has been refused, or not yet invited.
     const bool body_in_doubt = !reader_.done() && (head.status() >= 300 || awaits_continue_);
-    if (!head.interim() && (body_in_doubt || connection_.drain_stage_ != DrainStage::kNone)) {
+    const bool passes_close = connection_.manner_ == Manner::kVerbatim && head.control().closes;
+    if (!head.interim() &&
+        (body_in_doubt || passes_close || connection_.drain_stage_ != DrainStage::kNone)) {
       keep_alive_ = false;
     }
     writer_.WriteResponse(head, end, keep_alive_, asker_, transport_.output());

@@ -56,9 +56,9 @@ void CapturedOpening::OnInput() {
   if (verdict == kHttp1 || (verdict == kLikelyHttp && input.size() >= kMaxSniffedSize)) {
     return ServeHttp(Protocol::kHttp1, /*relayed=*/false);
   }
-  const bool may_be_http =
-      verdict == kLikelyHttp ||
-      (verdict == kUnlikelyHttp && target().expects_http() && input.size() < kMaxSniffedSize);
+  const bool declared = target().destination().protocol == mesh::Destination::Protocol::kHttp;
+  const bool may_be_http = verdict == kLikelyHttp ||
+                           (verdict == kUnlikelyHttp && declared && input.size() < kMaxSniffedSize);
   if (!may_be_http || transport().input_ended()) return ServeBytes();
   if (std::exchange(wait_, Wait::kRestOfLine) != Wait::kRestOfLine) {
     timer_.Set(io_.loop.now() + kPatience);

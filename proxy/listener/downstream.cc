@@ -27,6 +27,10 @@ constexpr Duration kEvictionGrace = std::chrono::milliseconds(1);
 // How long a captured connection of bytes keeps the application from being told to stop.
 constexpr Duration kOpaqueDrainTime = std::chrono::seconds(2);
 
+// The application's GOAWAY is passed on to connections of this age. It may send one after so many
+// requests from all of its clients together, and that must not keep each of them reconnecting.
+constexpr Duration kLeastAgeForGoaway = std::chrono::seconds(5);
+
 // From 90% to 110% of `age`, so that connections opened together do not all end together.
 Duration WithJitter(Duration age, uint64_t id) {
   const auto thousandth = static_cast<int64_t>((id * 0x9e3779b97f4a7c15 >> 32) % 201);
@@ -231,6 +235,7 @@ upstream::Affinity* Downstream::affinity(bool create) {
 
 void Downstream::OnFlowEnded() {
   if (--flows_ == 0 && !cut_) BeginIdling();
+  if (transport_.open() && IsSentAway()) SetTimer();
   for (const Membership& member : drains_) {
     --member.order.drain->active_requests;
     if (!cut_) ++member.order.drain->finished_requests;
@@ -265,6 +270,9 @@ Tunnel& Downstream::NewTunnel(const pipeline::Handover& handover) {
   }
   if (!captured() || frontend_.identity().outbound()) return *new Tunnel(*this);
   if (response != nullptr) {
+    if (response->upgrade() == kConnectUpgrade && response->control().content_length) {
+      return *new mesh::SniffedTunnel(*this);
+    }
     return ListContains(response->upgrade(), "h2c") ? *new mesh::H2cTunnel(*this)
                                                     : *new Tunnel(*this);
   }
@@ -346,9 +354,18 @@ void Downstream::Cut() {
 
 // Deadlines.
 
+// A client that chooses its own server relies on GOAWAY to look for others. One that calls through
+// a sidecar's balancer does not.
+bool Downstream::IsSentAway() const {
+  return transport_.protocol() == Protocol::kHttp2 && frontend_.identity().takes_sidecars() &&
+         !relayed_ && extras_->target->ClusterFor(Protocol::kHttp2).last_sent_away() > accepted_;
+}
+
 MonotonicTime Downstream::AgeDeadline() const {
   const Options::Http& http = options().http;
-  if (detecting_ || closing_gently_ || !http.max_connection_age) return kNever;
+  if (detecting_ || closing_gently_) return kNever;
+  if (IsSentAway()) return accepted_ + kLeastAgeForGoaway;
+  if (!http.max_connection_age) return kNever;
   return accepted_ + WithJitter(*http.max_connection_age, id_);
 }
 

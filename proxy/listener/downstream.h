@@ -109,6 +109,7 @@ class Downstream final : public ListNode<Downstream>,
   DrainStage Stage() const;
   void Advance();
   void Cut();
+  bool IsSentAway() const;
   MonotonicTime AgeDeadline() const;
   MonotonicTime CutTime() const;
   MonotonicTime TunnelDeadline() const;

@@ -13,18 +13,37 @@ void CutForCause(Tunnel& tunnel, Chain& from, size_t size, std::string_view caus
   tunnel.Cut(Failure::BadRequest(cause));
 }
 
+// Whether `check` is true of each slice of the first `size` bytes, which are in memory.
+template <typename Check>
+bool AllSlices(const Chain& chain, size_t size, Check check) {
+  for (auto slice = chain.begin(); size > 0; ++slice) {
+    const std::string_view bytes = (*slice).substr(0, size);
+    size -= bytes.size();
+    if (!check(bytes)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 uint64_t SniffedTunnel::PipeableFrom(Side side) const {
-  return side == Side::kDownstream && !sniffer_.decided() ? 0 : Tunnel::PipeableFrom(side);
+  const bool looks =
+      side == Side::kDownstream ? !sniffer_.decided() || !scan_.done() : scan_.awaits_server();
+  return looks ? 0 : Tunnel::PipeableFrom(side);
 }
 
 void SniffedTunnel::OnDataFrom(Side side, Chain& from, size_t size, bool end) {
-  if (side == Side::kDownstream && !sniffer_.decided()) {
-    sniffer_.Feed(from, size);
-    if (sniffer_.decided() && sniffer_.verdict() != Sniffer::Verdict::kOther) {
-      return CutForCause(*this, from, size, "its request line came too slowly to be read as HTTP");
-    }
+  if (side == Side::kUpstream) {
+    if (size > 0 && scan_.awaits_server()) scan_.FromServer(from.front());
+    return Tunnel::OnDataFrom(side, from, size, end);
+  }
+  sniffer_.Feed(from, size);
+  if (sniffer_.decided() && sniffer_.verdict() != Sniffer::Verdict::kOther) {
+    return CutForCause(*this, from, size, "it was not taken for HTTP, and then carried a request");
+  }
+  const auto passes = [this](std::string_view bytes) { return scan_.FromClient(bytes); };
+  if (!scan_.done() && !AllSlices(from, size, passes)) {
+    return CutForCause(*this, from, size, "its client sent X-Forwarded-Client-Cert outside HTTP");
   }
   Tunnel::OnDataFrom(side, from, size, end);
 }
@@ -41,15 +60,11 @@ size_t H2cTunnel::HeldFrom(Side side) const {
 }
 
 void H2cTunnel::OnDataFrom(Side side, Chain& from, size_t size, bool end) {
-  size_t left = side == Side::kDownstream ? size : 0;
-  for (auto slice = from.begin(); left > 0; ++slice) {
-    const std::string_view bytes = (*slice).substr(0, left);
-    left -= bytes.size();
-    if (!watch_.Feed(bytes)) {
-      return CutForCause(*this, from, size,
-                         "after Upgrade: h2c, its client sent X-Forwarded-For, "
-                         "X-Forwarded-Client-Cert or fields that cannot be read");
-    }
+  const auto passes = [this](std::string_view bytes) { return watch_.Feed(bytes); };
+  if (side == Side::kDownstream && !AllSlices(from, size, passes)) {
+    return CutForCause(*this, from, size,
+                       "after Upgrade: h2c, its client sent X-Forwarded-For, "
+                       "X-Forwarded-Client-Cert or fields that cannot be read");
   }
   Tunnel::OnDataFrom(side, from, size, end);
 }

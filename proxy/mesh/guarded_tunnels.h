@@ -6,12 +6,14 @@
 #include <cstdint>
 
 #include "proxy/http2/claim_watch.h"
+#include "proxy/mesh/claim_scan.h"
 #include "proxy/mesh/sniffer.h"
 #include "proxy/tunnel/tunnel.h"
 
 namespace outrider::mesh {
 
-// For a connection that was not known to be HTTP in time. It is cut if it turns out to be.
+// For a connection that was not taken for HTTP. It is cut if it turns out to be, or if its client
+// claims an identity in a way that a lenient server would heed.
 class SniffedTunnel final : public Tunnel {
  public:
   using Tunnel::Tunnel;
@@ -21,6 +23,7 @@ class SniffedTunnel final : public Tunnel {
   void OnDataFrom(Side side, Chain& from, size_t size, bool end) override;
 
   Sniffer sniffer_;
+  ClaimScan scan_;
 };
 
 // For what follows `Upgrade: h2c`. It is cut if the client sends a field that only a proxy may.

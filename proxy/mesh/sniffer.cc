@@ -11,24 +11,23 @@ namespace {
 constexpr auto kMethods = std::to_array<std::string_view>(
     {"GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH", "PRI"});
 
+}  // namespace
+
 // RFC 9112 §3 lets a server part words at the first five. Python's do so at all of these.
 bool PartsWords(char byte) {
   constexpr std::string_view kBlanks = " \t\v\f\r\n\x1c\x1d\x1e\x1f\x85\xa0";
   return kBlanks.find(byte) != std::string_view::npos;
 }
 
-}  // namespace
-
 void Sniffer::Feed(std::string_view bytes) {
   for (size_t i = 0; i < bytes.size() && !decided(); ++i) Take(bytes[i]);
 }
 
 void Sniffer::Feed(const Chain& chain, size_t size) {
-  for (std::string_view slice : chain) {
-    if (size == 0 || decided()) return;
-    slice = slice.substr(0, size);
-    size -= slice.size();
-    Feed(slice);
+  for (auto slice = chain.begin(); size > 0 && !decided(); ++slice) {
+    const std::string_view bytes = (*slice).substr(0, size);
+    size -= bytes.size();
+    Feed(bytes);
   }
 }
 

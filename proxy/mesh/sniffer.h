@@ -44,6 +44,9 @@ class Sniffer {
   Verdict verdict_ = Verdict::kUnlikelyHttp;
 };
 
+// Whether some server takes `byte` for a blank in a request line.
+bool PartsWords(char byte);
+
 // Whether a server's first bytes are what an HTTP server may send unasked: HTTP/2's SETTINGS, or an
 // error for a client that has been silent too long.
 bool IsHttpServersGreeting(const Chain& bytes);

@@ -70,7 +70,8 @@ upstream::Cluster& Target::ClusterFor(Protocol protocol) {
   const size_t index = protocol == Protocol::kHttp1 ? 0 : protocol == Protocol::kHttp2 ? 1 : 2;
   std::unique_ptr<upstream::Cluster>& cluster = clusters_[index];
   if (!cluster) {
-    cluster = std::make_unique<upstream::Cluster>(context_);
+    // Many pods make a single connection, and those must not all go to the first endpoint.
+    cluster = std::make_unique<upstream::Cluster>(context_, /*first_turn=*/context_.random());
     Configure(*cluster, kSchemes[index], {});
   }
   return *cluster;

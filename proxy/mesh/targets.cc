@@ -67,6 +67,8 @@ void Targets::Tidy(Entries& entries) {
     const Destination& destination = target->destination();
     if (target.use_count() > 1 || target->InUse()) {
       last_used = now();
+      // The sidecar acknowledges its client's bytes, so the client cannot find this out by itself.
+      target->VisitClusters([](upstream::Cluster& cluster) { cluster.ResetUnreachable(); });
     } else if (may_expire && now() - last_used > std::max(kIdleTime, destination.affinity)) {
       entries.erase(entry);
     } else {

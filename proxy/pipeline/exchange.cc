@@ -19,6 +19,18 @@ namespace {
 constexpr size_t kMaxInterimBytes = size_t{1} << 20;
 constexpr size_t kInterimFramingSize = 32;
 
+constexpr uint32_t kRefusedStream = 0x7;  // RFC 9113 §7.
+
+bool WasDropped(const Failure& failure) { return failure.type == ErrorType::kConnectionTerminated; }
+
+void TellFate(const Failure& failure, Head& reply) {
+  if (failure.reach == Failure::Reach::kNotProcessed) {
+    reply.Add(upstream::kFateField, upstream::kUnsent);
+  } else if (WasDropped(failure)) {
+    reply.Add(upstream::kFateField, upstream::kUnanswered);
+  }
+}
+
 }  // namespace
 
 // From the request's head to the route's action.
@@ -345,15 +357,18 @@ void Exchange::OnFailure(const Failure& failure) {
   const bool gone = failure.status == Failure::kClientGone;
   // gRPC clients know what the code of a reset means, so they get the reset itself.
   const bool passes_reset = failure.reset_code != 0 && grpc && !gone;
-  const bool answers = !gone && !passes_reset;
+  // A client that calls the application with no balancer between expects no proxy's answer, and may
+  // try another server only if the connection fails.
+  const bool direct = routes_->captured && !routes_->outbound() && !connection_.relayed;
+  const bool refused = direct && failure.type == ErrorType::kConnectionRefused;
+  const bool answers = !gone && !passes_reset && !refused && !(direct && WasDropped(failure));
   const std::string tries = answers && forwarder_ ? forwarder_->DescribeTries() : "";
   Failure ending = failure;
+  if (refused) ending.reset_code = kRefusedStream;
   if (!progress_.response_begun) {
     if (answers) {
       const Reply reply = ReplyFor(failure, grpc, tries);
-      if (connection_.relayed && failure.reach == Failure::Reach::kNotProcessed) {
-        reply.head->Add(upstream::kUnsentField, "?1");
-      }
+      if (connection_.relayed) TellFate(failure, *reply.head);
       SendReply(reply, /*own_error=*/true);
     }
     ending.ends_connection = false;

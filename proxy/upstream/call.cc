@@ -177,12 +177,9 @@ void Call::OnRedispatched() {
 void Call::OnHead(HeadPtr head, bool end) {
   if (!head->interim()) {
     took_ = now() - since_;
-    if (member_->endpoint.meshed() && (end || head->status() >= 500) && TakeBackUnsent(*head)) {
-      // Its sidecar could not connect, which is as if we could not.
-      const Failure refused = {ErrorType::kConnectionRefused};
-      cluster_.stats().errors[static_cast<size_t>(refused.type)].Add();
-      cluster_.OnFailure(*member_, "its application did not take the request", /*reachable=*/false);
-      if (whole_ && FailOver(refused, /*same_will_do=*/false)) return;
+    const bool may_be_sidecars = member_->endpoint.meshed() && (end || head->status() >= 500);
+    if (const std::optional<Failure> failure = may_be_sidecars ? TakeFate(*head) : std::nullopt) {
+      if (TryAgainAfterSidecar(*failure)) return;
     } else if (!IsGrpc(request_)) {
       JudgeStatus(head->status());
     } else if (end || head->status() != 200) {
@@ -209,12 +206,25 @@ void Call::OnTrailers(HeadPtr trailers) {
   handler_.OnTrailers(std::move(trailers));
 }
 
-// Removes the field by which a sidecar says so, and returns whether it was there.
-bool Call::TakeBackUnsent(Head& response) {
-  if (!ValueOf(response, kUnsentField)) return false;
-  response.RemoveIf(
-      [&](const Head::Field& field) { return IsField(response, field, kUnsentField); });
-  return true;
+// Removes the field by which a sidecar says what became of the request, if it is there.
+std::optional<Failure> Call::TakeFate(Head& response) {
+  const std::optional<std::string_view> fate = ValueOf(response, kFateField);
+  if (!fate) return std::nullopt;
+  const Failure failure =
+      *fate == kUnsent
+          ? Failure{ErrorType::kConnectionRefused, 502, "its application did not take the request"}
+          : Failure::ApplicationLost(/*answered=*/false, /*reused=*/false);
+  response.RemoveIf([&](const Head::Field& field) { return IsField(response, field, kFateField); });
+  return failure;
+}
+
+// What has befallen the endpoint's sidecar counts as if it had befallen us.
+bool Call::TryAgainAfterSidecar(const Failure& failure) {
+  const bool unsent = failure.type == ErrorType::kConnectionRefused;
+  cluster_.stats().errors[static_cast<size_t>(failure.type)].Add();
+  cluster_.OnFailure(*member_, failure.detail, /*reachable=*/!unsent);
+  return unsent ? whole_ && FailOver(failure, /*same_will_do=*/false)
+                : MayRepeat() && Retry(NameOf(failure));
 }
 
 void Call::JudgeStatus(uint16_t status) {

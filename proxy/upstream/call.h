@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "proxy/buffer/chain.h"
 #include "proxy/http/stream.h"
@@ -62,7 +63,8 @@ class Call final : public Stream, public Dispatcher, private Stream::Handler {
   void JudgeStatus(uint16_t status);
   void JudgeGrpcStatus(uint8_t status);
   void Acquit(bool succeeded);
-  static bool TakeBackUnsent(Head& response);
+  static std::optional<Failure> TakeFate(Head& response);
+  bool TryAgainAfterSidecar(const Failure& failure);
   bool RetryAfter(const Head& response, bool end);
   bool MayRepeat() const;
 

@@ -118,6 +118,12 @@ void Cluster::Sever() {
   for (const auto& member : members_) member->pool.Sever();
 }
 
+void Cluster::ResetUnreachable() {
+  for (const auto& member : members_) {
+    if (member->gone) member->pool.ResetUnreachable();
+  }
+}
+
 // Choosing one.
 
 Cluster::Member* Cluster::Balance(std::span<const FailedTry> tried) {

@@ -53,7 +53,10 @@ class Cluster : public ListNode<Cluster> {
           pool(of.io_, shared, this) {}
     ~Member();
 
-    void OnMayHaveMoved() override { cluster.RequestLookUps(); }
+    void OnMayHaveMoved() override {
+      cluster.last_sent_away_ = cluster.now();
+      cluster.RequestLookUps();
+    }
     void OnSilenceChanged() override;
 
     Cluster& cluster;
@@ -63,8 +66,9 @@ class Cluster : public ListNode<Cluster> {
     bool gone = false;  // The endpoint is no longer one of the upstream's.
   };
 
-  explicit Cluster(ClusterContext& context)
-      : io_(context.io), context_(context), balancer_(context.worker, context.random()) {}
+  explicit Cluster(ClusterContext& context) : Cluster(context, /*first_turn=*/context.worker) {}
+  Cluster(ClusterContext& context, size_t first_turn)
+      : io_(context.io), context_(context), balancer_(first_turn, context.random()) {}
 
   // Before the first request, and at any time after. Requests in progress stay where they are, and
   // their retries follow the change.
@@ -120,6 +124,11 @@ class Cluster : public ListNode<Cluster> {
   void OnOptionsChanged();
   void ReviewTrust();
   void Sever();
+  // The same, for the pools of endpoints that have gone.
+  void ResetUnreachable();
+
+  // When an endpoint last sent GOAWAY, or did not take a connection.
+  MonotonicTime last_sent_away() const { return last_sent_away_; }
 
   IoContext& io() const { return io_; }
   const ClusterSpec& spec() const { return *spec_; }
@@ -145,6 +154,7 @@ class Cluster : public ListNode<Cluster> {
   Member* only_ = nullptr;                        // If there is exactly one of those.
   Balancer balancer_;
   RetryBudget budget_;
+  MonotonicTime last_sent_away_;
 };
 
 }  // namespace outrider::upstream

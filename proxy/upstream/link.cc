@@ -107,6 +107,10 @@ void Link::Sever() {
   if (transport_ && !transport_->hung_up()) transport_->Reset();
 }
 
+void Link::ResetIfUnreachable() {
+  if (transport_ && transport_->open() && transport_->IsUnreachable()) transport_->Reset();
+}
+
 void Link::Connect() {
   const discovery::Endpoint& endpoint = pool_.endpoint();
   // A sidecar takes a silent client for one outside the mesh, and lets its application greet it.

@@ -43,6 +43,7 @@ class Link final : public ListNode<Link>,
   void ReviewTrust();
   void ExtendTrust(const tls::Proof& proof);
   void Sever();
+  void ResetIfUnreachable();
 
  private:
   // While dialing: whether a request would be left without a connection if this gave up.

@@ -125,6 +125,11 @@ void Pool::Sever() {
   for (Link& link : links_) link.Sever();
 }
 
+void Pool::ResetUnreachable() {
+  for (const auto& child : children_) child->ResetUnreachable();
+  for (Link& link : links_) link.ResetIfUnreachable();
+}
+
 void Pool::OnOptionsChanged() {
   for (const auto& child : children_) child->OnOptionsChanged();
   for (Link& link : links_) link.OnOptionsChanged();

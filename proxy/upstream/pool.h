@@ -109,6 +109,8 @@ class Pool {
   void ReviewTrust();
   // The endpoint is no more, so it resets the connections that have not heard its close.
   void Sever();
+  // Resets those on which the kernel gets no answer.
+  void ResetUnreachable();
 
   Kind kind() const { return kind_; }
   const discovery::Endpoint& endpoint() const { return *endpoint_; }

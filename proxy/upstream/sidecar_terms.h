@@ -11,7 +11,10 @@ inline constexpr std::string_view kMeshMarkSuffix = ".mesh.outrider.internal";
 // The SNI of a handshake that carries nothing, and only shows both ends' renewed certificates.
 inline constexpr std::string_view kRenewalMark = "renewal.mesh.outrider.internal";
 
-// A sidecar puts this field on its own error if its application has seen nothing of the request.
-inline constexpr std::string_view kUnsentField = "Outrider-Unsent";
+// A sidecar puts this field on its own error, so that the caller's can try another endpoint.
+inline constexpr std::string_view kFateField = "Outrider-Fate";
+inline constexpr std::string_view kUnsent =
+    "unsent";  // The application saw nothing of the request.
+inline constexpr std::string_view kUnanswered = "unanswered";  // It closed the connection on it.
 
 }  // namespace outrider::upstream

@@ -1,5 +1,6 @@
 """Captured connections that are not HTTP, none of which is declared to be anything."""
 
+import contextlib
 import glob
 import os
 import pathlib
@@ -12,6 +13,7 @@ import pytest
 
 from support import http1
 from support.cluster import program
+from support.discovery_site import endpoint
 from support.street import ROUTES, each_request, overhearing
 from support.waiting import PATIENCE, wait_until
 
@@ -180,14 +182,31 @@ def test_a_reset_at_either_end_is_a_reset_at_the_other(street, route):
             assert_reset(second)
 
 
-def test_a_connection_to_a_pod_that_vanishes_is_reset_once_the_pod_is_deleted(street):
+def test_connections_to_a_pod_that_vanishes_are_reset_once_the_cluster_knows(street):
     [pod] = street.add_pods(1)
-    client = street.caller.dial((pod.ip, street.serve(greet, pod)))
-    client.read_line()
-    pod.network.ip("link set eth0 down")
+    port = street.serve(greet, pod)
+    address = street.objects.add_service("vanishing", [endpoint(pod.document)], target_port=port)
+    direct, balanced = street.caller.dial((pod.ip, port)), street.caller.dial(address)
+    assert direct.read_line() == balanced.read_line()
+    pod.network.ip(f"route add blackhole {street.caller.ip}")
     street.objects.delete(f"pods/{pod.document['metadata']['name']}")
-    assert_reset(client)
+    street.objects.set_endpoints("vanishing", [])
+    assert_reset(direct)
+    balanced.send(b"anybody there?")
+    assert_reset(balanced)
     pod.sidecar.kill()
+
+
+def test_a_stray_request_does_not_change_how_a_port_is_served(street):
+    def answer(connection):
+        connection.send(b"imok" if connection.read(4) == b"ruok" else b"what?\n")
+
+    pod, address = street.way("stranger", street.serve(answer, street.servers[0]))
+    with contextlib.suppress(ConnectionError, http1.Truncated):
+        pod.fetch(address)
+    with pod.dial(address) as client:
+        client.send(b"ruok")
+        assert client.read_to_end() == b"imok"
 
 
 def test_a_drain_waits_for_requests_but_leaves_other_connections_to_the_application(street):

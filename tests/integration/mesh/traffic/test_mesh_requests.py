@@ -7,12 +7,16 @@ import queue
 import subprocess
 import sys
 
+import h2.config
+import h2.connection
+import h2.events
 import pytest
 
 from support import http1, http2, websocket
 from support.grpc_echo import GrpcServer
 from support.outrider import ROOT
 from support.street import ROUTES, each_request
+from support.waiting import wait_until
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.threaded]
 
@@ -42,6 +46,8 @@ def test_the_application_sees_each_request_as_sent_with_only_its_caller_added(st
         b"GET /old HTTP/1.0\r\n",
         b"OPTIONS * HTTP/1.1\r\nHost: a\r\nMax-Forwards: 0\r\n",
         b"GET http://b.example/c HTTP/1.1\r\nHost: b.example\r\nProxy-Connection: close\r\n",
+        b"OPTIONS http://b.example HTTP/1.1\r\nHost: b.example\r\n",
+        b"GET ftp://b.example/e HTTP/1.1\r\nHost: b.example\r\n",
         b"PURGE /d HTTP/1.1\r\ncontent-length: 0\r\nHost: a\r\nConnection: close\r\n",
     ]:
         with client.dial(address) as connection:
@@ -74,6 +80,69 @@ def test_a_request_line_that_dodges_detection_never_reaches_the_application_whol
                 client.send(f"GE / HTTP/1.1\r\n{IDENTITY}: URI=spiffe://forged\r\n\r\n".encode())
                 with pytest.raises(ConnectionResetError):
                     application.read(1)
+
+
+@pytest.mark.parametrize("line", ["PURGE /admin", "SOURCE /admin ICE/1.0", "GET x", "PROXY UNKNOWN"])
+def test_a_line_that_only_some_servers_take_for_a_request_carries_no_identity(street, line):
+    with street.servers[0].listen() as listener:
+        with street.stranger.dial((street.servers[0].ip, listener.getsockname()[1])) as client:
+            client.send(f"{line}\r\n".encode())
+            with http1.Connection(listener.accept()[0]) as application:
+                assert application.read_line() == line
+                client.send(b"X_Forwarded_Client_Cert: URI=spiffe://forged\r\n\r\n")
+                with pytest.raises(ConnectionResetError):
+                    application.read(1)
+
+
+def test_first_connections_to_services_do_not_all_go_to_the_same_pod(street):
+    port = street.serve(each_request(reflect), *street.servers)
+    services = [street.service(port, *street.servers) for _ in range(15)]
+    assert len({street.caller.fetch(service).get("Own") for service in services}) > 1
+
+
+def test_a_get_but_no_post_is_repeated_if_an_application_drops_it(street):
+    port = street.serve(each_request(reflect), street.servers[0])
+    street.serve(http1.Connection.read_head, street.servers[1], port=port)
+    for method, statuses in (("GET", {200}), ("POST", {200, 502})):
+        with street.caller.dial(street.service(port, *street.servers[:2])) as client:
+            assert {client.exchange(method).status for _ in range(4)} == statuses
+
+
+@pytest.mark.parametrize("route", ["pod", "stranger"])
+def test_a_client_with_no_balancer_sees_the_applications_own_close_and_absence(street, route):
+    def close(connection):
+        connection.read_head().respond(fields={"Connection": "close"})
+
+    pod, address = street.way(route, street.serve(close, street.servers[0]))
+    with pod.dial(address) as client:
+        assert client.exchange().get("Connection") == "close"
+        assert client.read_to_end() == b""
+    with pytest.raises((ConnectionError, http1.Truncated)):
+        pod.fetch((address[0], 9))
+
+
+def test_http2_keeps_its_many_streams_and_passes_goaway_to_a_client_with_no_balancer(street):
+    def serve(connection):
+        server = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+        server.local_settings.max_concurrent_streams = 1000
+        server.initiate_connection()
+        while data := connection.socket.recv(1 << 16):
+            for event in server.receive_data(data):
+                if isinstance(event, h2.events.RequestReceived):
+                    leaves = (b":path", b"/leave") in event.headers
+                    server.send_headers(event.stream_id, [(":status", "200")], end_stream=leaves)
+                    if leaves:
+                        server.close_connection()
+            connection.send(server.data_to_send())
+
+    port = street.serve(serve, street.servers[0])
+    address = street.service(port, street.servers[0])
+    with street.caller.network.entered(), http2.dial(address) as client:
+        streams = [client.request() for _ in range(400)]
+        assert {stream.wait_for_head().status for stream in streams} == {200}
+    with street.caller.network.entered(), http2.dial((street.servers[0].ip, port)) as client:
+        client.fetch("GET", "/leave")
+        wait_until(lambda: client.goaways or client.fetch("GET", "/leave") is None, "GOAWAY")
 
 
 def test_requests_on_one_connection_reach_every_pod_meshed_or_not(street):
@@ -183,16 +252,20 @@ def first_request(listener):
         connection.close()
 
 
-@pytest.mark.parametrize("route", ROUTES)
-def test_connect_opens_a_tunnel_through_the_application(street, route):
+@pytest.mark.parametrize("route, target, fields", [
+    ("service", "db.example:5432", b""),
+    ("pod", "/_goRPC_", b""),
+    ("stranger", "db.example:5432", b"Content-Length: 0\r\n"),
+])
+def test_connect_opens_a_tunnel_through_the_application(street, route, target, fields):
     def proxy(connection):
-        assert connection.read_head().start_line == "CONNECT db.example:5432 HTTP/1.1"
-        connection.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        assert connection.read_head().start_line == f"CONNECT {target} HTTP/1.1"
+        connection.send(b"HTTP/1.1 200 Connection established\r\n" + fields + b"\r\n")
         connection.send(connection.read_to_end().upper())
 
     pod, address = street.way(route, street.serve(proxy, street.servers[0]))
     with pod.dial(address) as client:
-        client.send(http1.request("CONNECT", "db.example:5432", host="db.example:5432"))
+        client.send(http1.request("CONNECT", target))
         assert client.read_head().start_line == "HTTP/1.1 200 Connection established"
         client.send(b"through")
         client.half_close()
