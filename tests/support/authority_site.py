@@ -78,7 +78,7 @@ class Sidecar(Outrider):
         (self.directory / "token").write_text(pod.token())
         self.sync_trust()
         args = [
-            *["run", "--mesh", PLAN, "--workers=1", f"--admin={ip}:7690"],
+            *["run", "--mesh", PLAN, f"--admin={ip}:7690"],
             *["--controller", controller, "--controller-token", self.directory / "token"],
             *["--controller-tls-ca", self.directory / "ca.crt"],
             *["--controller-tls-server-name", SERVER_NAME, *flags],
@@ -280,7 +280,7 @@ class Site:
         client = IdentityClient(address or self.service.address, roots or self.trust(), **kwargs)
         return self._cleanup.enter_context(contextlib.closing(client))
 
-    def start_sidecar(self, name, controller=None, account=None, flags=()):
+    def start_sidecar(self, name, controller=None, account=None, flags=("--workers=1",)):
         """Of a new pod, whose service account is by default its name. It may not be ready yet."""
         number = next(self._numbers)
         ip, link = f"10.77.1.{number}", f"pod{number}"

@@ -161,7 +161,7 @@ def measure(
         figures["Controller with no subscriber (MiB)"] = mebibytes(controller, "VmRSS")
         direct = f"{HOST}:{controller.port}"
         far = site.start_sidecar(f"far-{size}", direct, account="far")
-        sidecar = site.start_sidecar(f"caller-{size}", direct)
+        sidecar = site.start_sidecar(f"caller-{size}", direct, flags=())  # Workers as in a pod.
         for each in (far, sidecar):
             stack.callback(each.kill)
             each.wait_until_ready()

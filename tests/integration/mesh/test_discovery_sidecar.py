@@ -26,12 +26,6 @@ def start_ready(site, name):
     return sidecar
 
 
-def reason_to_wait(sidecar):
-    assert sidecar.ask_admin("/readyz").status == 503
-    with network_of(sidecar.process.pid):
-        return sidecar.ctl("status").stdout
-
-
 def reached(sidecar, address, calls=12):
     """Who answers so many requests on one connection."""
     with dial(sidecar, address) as connection:
@@ -89,7 +83,7 @@ def test_without_a_controller_calls_go_on_and_a_new_pod_waits_and_both_catch_up(
     assert reached(running, ("198.18.0.1", objects.port)) == {"198.18.0.1"}
     new = site.start_sidecar("new")
     new.pod.set_status(podIP=None, podIPs=None)
-    wait_until(lambda: site.service.address in reason_to_wait(new), "the reason")
+    wait_until(lambda: site.service.address in new.why_waiting(), "the reason")
 
     # A first call to a Service waits, and is not handed to the node.
     with dial(running, unused) as waiting:
@@ -97,7 +91,7 @@ def test_without_a_controller_calls_go_on_and_a_new_pod_waits_and_both_catch_up(
         assert waiting.exchange().body.decode() == C
     wait_to_reach(running, web, {B})
     assert running.metric(AGE) == 0
-    wait_until(lambda: "this pod's address" in reason_to_wait(new), "the reason")
+    wait_until(lambda: "this pod's address" in new.why_waiting(), "the reason")
     objects.give_address("new", new.ip)
     new.wait_until_ready()
     assert reached(new, web) == {B}
