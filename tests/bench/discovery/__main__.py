@@ -111,16 +111,24 @@ def call(sidecar: Any, address: Address, requests: int = 1) -> float:
 
 
 def measure_calls(sidecar: Any, services: list[Service]) -> Figures:
-    first = [call(sidecar, service.address) for service in services[:FOLLOWED]]
-    for service in services[:FOLLOWED]:
-        call(sidecar, service.address, requests=10 * PODS_PER_SERVICE)
-    figures = {SIDECAR: mebibytes(sidecar, "RssAnon")}
-    first += [call(sidecar, service.address) for service in services[FOLLOWED:FIRST_CALLS]]
-    return figures | percentiles("A first call to a Service", first)
+    """A second call goes to another endpoint, so it has a handshake too, but no question."""
+    figures, first, second = {}, [], []
+    for count, service in enumerate(services[:FIRST_CALLS], 1):
+        first.append(call(sidecar, service.address))
+        second.append(call(sidecar, service.address))
+        if count == FOLLOWED:
+            for each in services[:FOLLOWED]:
+                call(sidecar, each.address, requests=10 * PODS_PER_SERVICE)
+            figures[SIDECAR] = mebibytes(sidecar, "RssAnon")
+    figures |= percentiles("A first call to a Service", first)
+    return figures | percentiles("A second call to it", second)
 
 
 def measure_sweeps(controller: Any, sidecar: Any, port: int, dials: int) -> Figures:
-    """The node answers both kinds, so their times differ only by the wait for discovery."""
+    """The node answers both kinds, so their times differ only by the wait for discovery.
+
+    Only the first calls show that wait, since the controller slows a sidecar that goes on asking.
+    """
     figures: Figures = {}
     for kind, start, count in [
         ("outside", "198.18.0.1", dials),
@@ -128,7 +136,8 @@ def measure_sweeps(controller: Any, sidecar: Any, port: int, dials: int) -> Figu
     ]:
         before = controller.metric(QUESTIONS)
         seconds = [call(sidecar, (nth_address(start, index), port)) for index in range(count)]
-        figures |= percentiles(f"A call to an {kind} address", seconds)
+        figures |= percentiles(f"A call to an {kind} address", seconds[:FIRST_CALLS])
+        figures[f"Calls a second to {kind} addresses"] = count / sum(seconds)
         figures[f"Sidecar after {count:,} {kind} addresses (MiB)"] = mebibytes(sidecar, "RssAnon")
         figures[f"Questions about {kind} addresses"] = controller.metric(QUESTIONS) - before
     return figures
