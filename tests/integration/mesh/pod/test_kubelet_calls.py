@@ -110,7 +110,8 @@ def test_an_https_probe_takes_any_certificate(sidecar_with, ca, cleanup):
     server = cleanup.enter_context(http.server.HTTPServer(("127.0.0.1", 0), Handler))
     context = ca.issue("other.example", days=-1).server_context()
     server.socket = context.wrap_socket(server.socket, server_side=True)
-    threading.Thread(target=server.handle_request, daemon=True).start()
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    cleanup.callback(server.shutdown)
     assert sidecar_with("https", server.server_port).ask_admin(PATH).status == 418
 
 
