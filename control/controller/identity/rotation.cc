@@ -37,8 +37,9 @@ absl::Status RenewIssuer(Signer& signer, const AuthoritySettings& settings, absl
     return absl::OkStatus();
   }
   absl::StatusOr<Signer> renewed = WithNewIssuer(signer, settings.trust_domain, now, lifetime);
-  if (renewed.ok()) signer = *std::move(renewed);
-  return renewed.status();
+  if (!renewed.ok()) return renewed.status();
+  signer = *std::move(renewed);
+  return absl::OkStatus();
 }
 
 absl::Status ChooseSuccessor(AuthorityState& state, const AuthoritySettings& settings,
@@ -57,8 +58,9 @@ absl::Status ChooseSuccessor(AuthorityState& state, const AuthoritySettings& set
     return absl::OkStatus();
   }
   absl::StatusOr<Signer> made = NewOwnSigner(settings, now);
-  if (made.ok()) successor = *std::move(made);
-  return made.status();
+  if (!made.ok()) return made.status();
+  successor = *std::move(made);
+  return absl::OkStatus();
 }
 
 // The roots that the signer and its successor call for.

@@ -79,7 +79,7 @@ absl::Status SecretKeeper::ReadAndWrite(absl::Time now, const std::stop_token& s
       {"apiVersion", "v1"}, {"kind", "Secret"}, {"metadata", {{"name", kAuthoritySecret}}}});
 
   const std::string text = DataAt(secret, kStateKey);
-  const absl::Status loaded = text.empty() ? absl::NotFoundError("it is missing") : Load(text);
+  absl::Status loaded = text.empty() ? absl::NotFoundError("it is missing") : Load(text);
   if (absl::IsFailedPrecondition(loaded)) return loaded;
   if (loaded.ok()) confirmed_at_ = now;
   const bool is_damaged = absl::IsInvalidArgument(loaded);
