@@ -1,6 +1,7 @@
 """A chain of four unchanged services, whose applications exit at once on SIGTERM, under load."""
 
 import contextlib
+import socket
 
 import pytest
 
@@ -74,7 +75,7 @@ class Shop:
 
     def overheard(self):
         """The services that are sent the marker in clear by another pod."""
-        roles = {bytes(map(int, pod["status"]["podIP"].split("."))): pod["metadata"]["labels"]["app"]
+        roles = {socket.inet_aton(pod["status"]["podIP"]): pod["metadata"]["labels"]["app"]
                  for pod in self.pods()}
         with self.mesh.network(), overhearing() as packets:
             assert self.order() == MARKER
