@@ -1,4 +1,4 @@
-"""A few running pods of a Site, on one bridge, meshed and not, whose applications the test plays."""
+"""Running pods of a Site, on one bridge, meshed and not, whose applications the test plays."""
 
 import contextlib
 import itertools

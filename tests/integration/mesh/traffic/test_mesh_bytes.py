@@ -92,10 +92,10 @@ def test_an_applications_own_tls_passes_untouched(street, route, ca):
             secured.sendall(secured.recv(100))
 
     pod, address = street.way(route, street.serve(serve, street.servers[0]))
-    with pod.dial(address) as client:
-        with ca.client_context(["own"]).wrap_socket(client.socket, server_hostname="localhost") as s:
-            s.sendall(b"inside")
-            assert (s.selected_alpn_protocol(), s.recv(100)) == ("own", b"inside")
+    trust = ca.client_context(["own"])
+    with trust.wrap_socket(pod.dial(address).socket, server_hostname="localhost") as client:
+        client.sendall(b"inside")
+        assert (client.selected_alpn_protocol(), client.recv(100)) == ("own", b"inside")
 
 
 def start(cleanup, pod, port, *command, **kwargs):

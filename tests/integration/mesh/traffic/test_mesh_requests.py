@@ -65,8 +65,8 @@ def test_a_caller_can_neither_forge_its_identity_nor_look_like_loopback(street, 
     client, address = street.way(route, street.serve(each_request(reflect), street.servers[0]))
     forged = {IDENTITY: "URI=spiffe://test/ns/admin/sa/root", ADDRESS: "127.0.0.1"}
     response = client.fetch(address, fields=forged)
-    claims = seen(response).values(IDENTITY)
-    assert [claim.split(";URI=")[1] for claim in claims] == [street.identity] * (route != "stranger")
+    claims = [claim.split(";URI=")[1] for claim in seen(response).values(IDENTITY)]
+    assert claims == [street.identity] * (route != "stranger")
     assert seen(response).get(ADDRESS).split(", ")[-1] == client.ip
     assert response.get("Peer") == street.servers[0].ip
 
@@ -82,7 +82,7 @@ def test_a_request_line_that_dodges_detection_never_reaches_the_application_whol
                     application.read(1)
 
 
-@pytest.mark.parametrize("line", ["PURGE /admin", "SOURCE /admin ICE/1.0", "GET x", "PROXY UNKNOWN"])
+@pytest.mark.parametrize("line", ["PURGE /a", "SOURCE /a ICE/1.0", "GET x", "PROXY UNKNOWN"])
 def test_a_line_that_only_some_servers_take_for_a_request_carries_no_identity(street, line):
     with street.servers[0].listen() as listener:
         with street.stranger.dial((street.servers[0].ip, listener.getsockname()[1])) as client:
