@@ -108,7 +108,8 @@ absl::StatusOr<AuthorityState> FirstState(const AuthoritySettings& settings,
   if (settings.issuer_secret.empty()) signer = NewOwnSigner(settings, now);
   if (users) signer = *users;
   if (!signer.ok()) return signer.status();
-  AuthorityState state = {.signer = *std::move(signer),
+  AuthorityState state = {.trust_domain = settings.trust_domain,
+                          .signer = *std::move(signer),
                           .leaf_lifetime = settings.lifetimes.leaf,
                           .earlier_leaves_until = now};
   for (const x509::Certificate& root : WantedRoots(state, now)) FindOrList(state, root, now, now);

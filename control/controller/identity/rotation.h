@@ -36,6 +36,8 @@ struct AuthorityState {
 
   bool operator==(const AuthorityState&) const = default;
 
+  std::string trust_domain;  // That of the first start. It never changes.
+
   Signer signer;
   std::optional<Signer> successor;
   std::vector<TrustedRoot> roots;

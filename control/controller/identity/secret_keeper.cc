@@ -66,6 +66,13 @@ absl::Status SecretKeeper::Load(const std::string& text) {
   if (state_ && text == text_) return absl::OkStatus();
   absl::StatusOr<AuthorityState> state = ParseState(text);
   if (!state.ok()) return state.status();
+  if (state->trust_domain != settings_.trust_domain) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "it is for the trust domain ", config::Quoted(state->trust_domain),
+        ", and this replica was given ", config::Quoted(settings_.trust_domain),
+        "; install again with the former as --trust-domain (trustDomain in Helm). To change the "
+        "domain, which breaks meshed calls for a while, stop every replica and delete the Secret"));
+  }
   state_ = *std::move(state);
   text_ = text;
   return absl::OkStatus();

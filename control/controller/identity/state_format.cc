@@ -54,6 +54,7 @@ absl::Time TimeAt(const kube::Json& json, const char* field) {
 
 std::string FormatState(const AuthorityState& state) {
   kube::Json json = {{"format", kStateFormat},
+                     {"trustDomain", state.trust_domain},
                      {"signer", SignerToJson(state.signer)},
                      {"leafLifetimeSeconds", absl::ToInt64Seconds(state.leaf_lifetime)},
                      {"earlierLeavesUntil", absl::ToUnixSeconds(state.earlier_leaves_until)}};
@@ -79,12 +80,14 @@ absl::StatusOr<AuthorityState> ParseState(absl::string_view text) {
   }
   const absl::Duration leaf_lifetime =
       absl::Seconds(kube::IntegerAt(*json, {"leafLifetimeSeconds"}));
-  if (format < 1 || leaf_lifetime <= absl::ZeroDuration()) {
-    return config::Invalid("it lacks format or leafLifetimeSeconds");
+  const std::string& trust_domain = kube::TextAt(*json, {"trustDomain"});
+  if (format < 1 || trust_domain.empty() || leaf_lifetime <= absl::ZeroDuration()) {
+    return config::Invalid("it lacks format, trustDomain or leafLifetimeSeconds");
   }
   absl::StatusOr<Signer> signer = SignerFromJson(kube::FieldAt(*json, {"signer"}));
   if (!signer.ok()) return config::About("signer", signer.status());
-  AuthorityState state = {.signer = *std::move(signer),
+  AuthorityState state = {.trust_domain = trust_domain,
+                          .signer = *std::move(signer),
                           .leaf_lifetime = leaf_lifetime,
                           .earlier_leaves_until = TimeAt(*json, "earlierLeavesUntil")};
   if (json->contains("successor")) {

@@ -36,7 +36,7 @@ def test_replicas_that_start_together_make_one_authority(site):
     assert sum(len(each.log(msg="made the authority's Secret")) for each in replicas) == 1
 
 
-def test_a_secret_that_is_deleted_or_damaged_is_restored(site):
+def test_the_secret_is_restored_and_keeps_its_trust_domain(site):
     site.start_controller(BRISK)
     path = f"{SECRETS}/outrider-ca"
     state = site.api("GET", path)["data"]["state.json"]
@@ -50,6 +50,11 @@ def test_a_secret_that_is_deleted_or_damaged_is_restored(site):
     kept = {"state.json": state, "damaged.json": base64.b64encode(b"{").decode()}
     wait_until(lambda: stored() == kept, "the Secret's repair")
 
+    # As after an upgrade that forgets a flag. Its other lifetime would be stored if it wrote.
+    stray = site.launch_controller("--trust-domain=example.org", mesh=False)
+    wait_until(lambda: 'for the trust domain "cluster.local"' in site.why_unready(stray), "why")
+    assert stored() == kept and not stray.log(msg="started")
+
 
 def test_a_controller_that_finds_everything_expired_starts_anew(site, tmp_path):
     root = Authority(tmp_path, days=-1)
@@ -61,6 +66,7 @@ def test_a_controller_that_finds_everything_expired_starts_anew(site, tmp_path):
         "rootKey": root.key.read_text(),
     }
     state = {"format": 1, "signer": signer, "leafLifetimeSeconds": 86400}
+    state["trustDomain"] = "cluster.local"
     state["roots"] = [{"certificate": pem, "listedAt": 1, "knownAt": 1, "neededUntil": 1}]
     site.put_secret("outrider-ca", {"state.json": json.dumps(state).encode()})
     site.start_controller()
