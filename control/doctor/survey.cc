@@ -9,31 +9,19 @@
 #include "absl/time/clock.h"
 #include "control/config/fleet/policy.h"
 #include "control/kube/pages.h"
+#include "control/kube/reviews.h"
 #include "control/remote/controller_route.h"
 #include "control/rpc/fleet_client.h"
 
 namespace outrider::doctor {
 namespace {
 
-// A review, which any user may make and which is not stored, is stamped with the server's time.
 void ReadClocks(Survey& survey) {
   const absl::Time sent = absl::Now();
-  const absl::StatusOr<kube::Json> review =
-      survey.api.Call({.method = "POST",
-                       .target = "/apis/authentication.k8s.io/v1/selfsubjectreviews",
-                       .body = "{}"});
-  absl::Time now;
-  if (!review.ok()) {
-    survey.now = review.status();
-  } else if (absl::ParseTime(absl::RFC3339_full,
-                             kube::TextAt(*review, {"metadata", "creationTimestamp"}), &now,
-                             nullptr)) {
-    survey.now = now;
-    survey.own_clock_ahead =
-        std::clamp(absl::ZeroDuration(), sent - now, std::max(sent, absl::Now()) - now);
-  } else {
-    survey.now = absl::UnavailableError("its review has no creationTimestamp");
-  }
+  survey.now = kube::ReadServerTime(survey.api);
+  if (!survey.now.ok()) return;
+  survey.own_clock_ahead = std::clamp(absl::ZeroDuration(), sent - *survey.now,
+                                      std::max(sent, absl::Now()) - *survey.now);
 }
 
 absl::StatusOr<std::map<std::string, std::string>> ReadLabels(kube::Api& api,

@@ -56,4 +56,19 @@ absl::StatusOr<bool> ReviewAccess(Api& api, const User& user, const Access& acce
   return IsTrueAt(*review, {"status", "allowed"});
 }
 
+absl::StatusOr<absl::Time> ReadServerTime(Api& api, const std::stop_token& stop) {
+  const absl::StatusOr<Json> review =
+      api.Call({.method = "POST",
+                .target = "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+                .body = "{}",
+                .stop = stop});
+  if (!review.ok()) return review.status();
+  absl::Time time;
+  if (!absl::ParseTime(absl::RFC3339_full, TextAt(*review, {"metadata", "creationTimestamp"}),
+                       &time, nullptr)) {
+    return absl::UnavailableError("its review has no creationTimestamp");
+  }
+  return time;
+}
+
 }  // namespace outrider::kube

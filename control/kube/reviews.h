@@ -4,10 +4,12 @@
 #include <compare>
 #include <map>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "control/kube/api.h"
 
 namespace outrider::kube {
@@ -39,5 +41,9 @@ absl::StatusOr<std::optional<User>> ReviewToken(Api& api, const std::string& tok
 
 // Makes a SubjectAccessReview, and returns whether the access is allowed.
 absl::StatusOr<bool> ReviewAccess(Api& api, const User& user, const Access& access);
+
+// The API server's time, in whole seconds. It is the stamp on a SelfSubjectReview, which any user
+// may make and which is not stored.
+absl::StatusOr<absl::Time> ReadServerTime(Api& api, const std::stop_token& stop = {});
 
 }  // namespace outrider::kube

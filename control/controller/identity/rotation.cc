@@ -128,7 +128,11 @@ absl::StatusOr<AuthorityState> Advance(const std::optional<AuthorityState>& stat
                                        const AuthoritySettings& settings,
                                        const std::optional<Signer>& users, absl::Time now) {
   now = absl::FromTimeT(absl::ToTimeT(now));
-  if (!state) return FirstState(settings, users, now);
+  // A root that is not valid yet was made by a clock far ahead, as were the state's times. Nobody
+  // can use what rests on it, so there is nothing to hand over.
+  if (!state || (state->signer.root_key && now < state->signer.root().not_before())) {
+    return FirstState(settings, users, now);
+  }
   AuthorityState next = *state;
 
   // When every leaf that any replica may issue under `state` has expired.

@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "control/config/wording.h"
 #include "control/controller/identity/state_format.h"
+#include "control/kube/reviews.h"
 #include "proxy/log/log.h"
 
 namespace outrider::identity {
@@ -17,6 +18,20 @@ constexpr char kDamagedKey[] = "damaged.json";
 std::string DataAt(const kube::Json& secret, const char* key) {
   std::string bytes;
   return absl::Base64Unescape(kube::TextAt(secret, {"data", key}), &bytes) ? bytes : "";
+}
+
+// Under half of kBackdate, so that replicas within it find each other's new certificates valid.
+constexpr absl::Duration kMaxClockError = absl::Minutes(2);
+
+// To a wrong clock the root has expired, or is not valid yet, and it would replace a good one.
+absl::Status CheckClock(kube::Api& api, absl::Time now, const std::stop_token& stop) {
+  const absl::StatusOr<absl::Time> theirs = kube::ReadServerTime(api, stop);
+  if (!theirs.ok()) return config::About("cannot read the API server's clock", theirs.status());
+  if (absl::AbsDuration(now - *theirs) <= kMaxClockError) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "this replica will not change it while its clock is over ",
+      absl::FormatDuration(kMaxClockError), " from the API server's", x509::kClockPhrase,
+      x509::Timestamp(now), " against ", x509::Timestamp(*theirs)));
 }
 
 }  // namespace
@@ -98,6 +113,9 @@ absl::Status SecretKeeper::ReadAndWrite(absl::Time now, const std::stop_token& s
 
   absl::StatusOr<AuthorityState> next = Advance(state_, settings_, users_issuer_, now);
   if (!next.ok() || (loaded.ok() && *next == state_)) return next.status();
+  if (state_ && *next != *state_) {
+    if (absl::Status status = CheckClock(api_, now, stop); !status.ok()) return status;
+  }
   std::string next_text = FormatState(*next);
   kube::MakeField(secret, {"data", kStateKey}) = absl::Base64Escape(next_text);
   if (is_damaged) kube::MakeField(secret, {"data", kDamagedKey}) = absl::Base64Escape(text);

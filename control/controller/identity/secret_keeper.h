@@ -16,7 +16,7 @@ namespace outrider::identity {
 
 // Keeps the authority's state in its Secret, and moves it on. Each step is one conditional write,
 // and takes effect only once it is stored, so all replicas may do this and any may be killed at any
-// moment. For one thread.
+// moment. One whose clock differs from the API server's takes no step. For one thread.
 class SecretKeeper {
  public:
   // A replica that finds the Secret damaged, and has never read it whole, leaves this long for one

@@ -15,6 +15,8 @@ rules:
 - {apiGroups: [outrider.internal], resources: [proxypolicies/drain], verbs: [create]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+# To check its clock before it changes the CA.
+- {apiGroups: [authentication.k8s.io], resources: [selfsubjectreviews], verbs: [create]}
 # The CA of the cluster's users, for those who run `outrider fleet` with a client certificate.
 - apiGroups: [""]
   resources: [configmaps]

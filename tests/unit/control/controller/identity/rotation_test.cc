@@ -136,6 +136,15 @@ TEST_F(Rotation, OneStepRecoversAfterAnyAbsence) {
   }
 }
 
+TEST_F(Rotation, RootFromAClockFarAheadIsReplacedOnceTheClockIsRight) {
+  Step(absl::ZeroDuration());
+  Step(absl::Hours(1000));
+  Step(-absl::Hours(1000));
+  EXPECT_TRUE(IssueServing(state_->signer, {"a"}, now_).ok());
+  EXPECT_EQ(state_->roots.size(), 1);
+  Simulate(24 * 4);
+}
+
 TEST_F(Rotation, UsersCaThatIsRenewedLateTakesOverBeforeTheLastExpires) {
   settings_.issuer_secret = "mine";
   users_ = UsersCa(absl::Hours(4));
