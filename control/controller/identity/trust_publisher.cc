@@ -77,7 +77,10 @@ TrustPublisher::Webhooks TrustPublisher::ReadWebhooks(const kube::Json& configur
     const kube::Json& client = kube::FieldAt(webhook, {"clientConfig"});
     // One that calls a controller in another namespace is that controller's.
     const std::string& target = kube::TextAt(client, {"service", "namespace"});
-    if (!target.empty() && target != its_namespace_) continue;
+    if (!target.empty() && target != its_namespace_) {
+      webhooks.rival = target;
+      continue;
+    }
     webhooks.bundles[kube::TextAt(webhook, {"name"})] = kube::TextAt(client, {"caBundle"});
   }
   return webhooks;
@@ -118,22 +121,25 @@ absl::Status TrustPublisher::PublishToWebhooks(const std::string& roots,
 
 // The controller's own comes first, since operators read it. Two installs would overwrite each
 // other's roots without end, so what another has written is left to it, and set in `rivalry`.
+// Any tenant can edit the label, so it counts only if the webhook calls that namespace too.
 std::vector<std::string> TrustPublisher::NamespacesLacking(const std::string& roots,
                                                            absl::Status& rivalry) {
   const size_t wanted = HashOf(roots);
   std::vector<std::string> lacking;
   const std::lock_guard lock(mutex_);
   if (!is_active_ || !published_) return lacking;
+  const std::string rival =
+      webhooks_ && !webhooks_->empty() ? webhooks_->begin()->second.rival : "";
   for (const auto& [key, is_active] : *is_active_) {
     const std::string& name = key.second;
     const auto found = published_->find({name, kTrustConfigMap});
     const Published has = found == published_->end() ? Published() : found->second;
     if (!is_active || has == Published{wanted, its_namespace_}) continue;
-    if (name != its_namespace_ && has.keeper != its_namespace_ &&
-        is_active_->contains({"", has.keeper})) {
+    if (name != its_namespace_ && has.keeper == rival && is_active_->contains({"", rival})) {
       rivalry = absl::FailedPreconditionError(absl::StrCat(
           "the ConfigMap ", name, "/", kTrustConfigMap, " is kept by the controller in namespace ",
-          has.keeper, "; remove that install, and then the ConfigMap"));
+          has.keeper,
+          ", which the webhook calls; a cluster can have one install, so remove the other"));
       continue;
     }
     lacking.insert(name == its_namespace_ ? lacking.begin() : lacking.end(), name);

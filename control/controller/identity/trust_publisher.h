@@ -35,6 +35,7 @@ class TrustPublisher {
 
     std::string version;
     std::map<std::string, std::string> bundles;  // In base64, by the webhook's name.
+    std::string rival;  // The namespace of another controller that they call, if there is one.
   };
 
   struct Published {

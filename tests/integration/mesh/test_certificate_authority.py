@@ -103,13 +103,27 @@ def test_the_roots_are_kept_in_every_namespace_and_in_the_webhook(site):
     wait_until(lambda: site.webhook_roots() == roots, "the caBundle's repair")
     assert controller.metric(FAILING) == 0
 
-    # As if a second install had written it.
     labels = {"outrider.internal/controller-namespace": "default"}
-    site.api("PATCH", path, {"metadata": {"labels": labels}, "data": {"ca.crt": "theirs"}})
-    controller.wait_for_metric(FAILING, 1, part="trust")
-    wait_until(lambda: "is kept by the controller in namespace default" in controller.stderr())
-    assert site.trust(name) == "theirs"
-    site.api("DELETE", path)
+    theirs = {"metadata": {"labels": labels}, "data": {"ca.crt": "theirs"}}
+    site.api("PATCH", path, theirs)
+    wait_until(lambda: site.trust(name) == roots, "the repair of a tenant's edit")
+
+    def point_webhook_at(namespace):
+        webhooks[0]["clientConfig"]["service"]["namespace"] = namespace
+        site.api("PATCH", WEBHOOKS, {"webhooks": webhooks})
+
+    def gives_way():
+        site.api("PATCH", path, theirs)
+        return controller.metric(FAILING, part="trust") == 1 and site.trust(name) == "theirs"
+
+    # A second install takes the webhook too.
+    point_webhook_at("default")
+    try:
+        wait_until(gives_way, "the first install to give way")
+        wait_until(lambda: "is kept by the controller in namespace default" in controller.stderr())
+    finally:
+        point_webhook_at(SYSTEM)
+    wait_until(lambda: site.trust(name) == roots, "the first install's roots")
     controller.wait_for_metric(FAILING, 0)
 
 
