@@ -16,6 +16,19 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector: {matchLabels: {app.kubernetes.io/name: outrider-controller}}
 ---
+# Some clusters, such as GKE's, admit critical pods only where a quota covers them. It is meant to
+# limit nothing: there is room for the CNI plugin on each node of the largest cluster.
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: outrider-critical-pods, namespace: "{{ .Release.Namespace }}"}
+spec:
+  hard: {pods: 100k}
+  scopeSelector:
+    matchExpressions:
+    - scopeName: PriorityClass
+      operator: In
+      values: [system-cluster-critical, system-node-critical]
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: outrider-controller, namespace: "{{ .Release.Namespace }}"}
@@ -27,6 +40,8 @@ spec:
       labels: {app.kubernetes.io/name: outrider-controller}
     spec:
       serviceAccountName: outrider-controller
+      # No meshed pod can start without it.
+      priorityClassName: system-cluster-critical
       nodeSelector: {kubernetes.io/os: linux}
       securityContext:
         runAsNonRoot: true

@@ -66,6 +66,15 @@ def test_the_chart_refuses_a_value_that_it_does_not_have():
     assert result.returncode != 0 and "trustdomain" in result.stderr
 
 
+def test_every_pod_is_critical_and_a_quota_covers_its_class():
+    specs = {key[0]: each.get("spec")
+             for key, each in by_name(install({"capture": "cni"}).stdout).items()}
+    classes = [specs[kind]["template"]["spec"]["priorityClassName"]
+               for kind in ("Deployment", "DaemonSet")]
+    (scope,) = specs["ResourceQuota"]["scopeSelector"]["matchExpressions"]
+    assert classes == scope["values"] == ["system-cluster-critical", "system-node-critical"]
+
+
 def test_the_chart_has_the_version_of_the_program():
     (chart,) = load((CHART / "Chart.yaml").read_text())
     assert chart["version"] == chart["appVersion"] == run("version").stdout.split()[1]
