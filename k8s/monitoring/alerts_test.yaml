@@ -118,6 +118,20 @@ tests:
     - {labels: '{alertname="OutriderControllerNotSynced", instance="bad"}', value: 1}
     - {labels: '{alertname="OutriderPolicyNotApplied"}', value: 1}
 
+- name: sidecars that lose the controller, one briefly and then two for good
+  interval: 1m
+  input_series:
+  - {series: 'outrider_mesh_endpoints_age_seconds{instance="good"}', values: 0 1+60x2 0x16}
+  - {series: 'outrider_mesh_endpoints_age_seconds{instance="bad"}', values: 0x10 1+60x9}
+  - {series: 'outrider_mesh_endpoints_age_seconds{instance="worse"}', values: 0x10 1+60x9}
+  promql_expr_test:
+  - {expr: *firing, eval_time: 4m, exp_samples: []}
+  - {expr: *firing, eval_time: 13m, exp_samples: []}
+  - expr: *firing
+    eval_time: 14m
+    exp_samples:
+    - {labels: '{alertname="OutriderEndpointsStale"}', value: 1}
+
 - name: the mesh's certificates, with an issuer of 30 days and a root of ten years
   interval: 1m
   input_series:

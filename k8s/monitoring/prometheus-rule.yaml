@@ -150,8 +150,19 @@ spec:
         summary: A policy was rolled back or is invalid
         description: '`outrider fleet status` says which, and why.'
 
-  - name: outrider-certificates
+  - name: outrider-mesh
     rules:
+    # Sidecars export this, so it fires even when no controller is left to scrape.
+    - alert: OutriderEndpointsStale
+      expr: count(outrider_mesh_endpoints_age_seconds > 60)
+      for: 2m
+      labels: {severity: critical}
+      annotations:
+        summary: Meshed pods hear nothing from the controller
+        description: >-
+          {{ $value }} of them may call pods that are gone, and find no new ones. The controller is
+          down, or cut off from them or from the API server. Run `outrider doctor`.
+
     - alert: OutriderCertificateNotRenewed
       expr: outrider_mesh_certificate_renewal_timestamp_seconds < time()
       for: 15m

@@ -35,7 +35,7 @@ def test_a_sidecar_gets_its_identity_over_its_one_connection(site):
     assert began + 0.5 * day - 60 < sidecar.metric(RENEWAL) <= time.time() + 0.6 * day
 
     groups = yaml.safe_load((ROOT / "k8s/monitoring/alerts.yaml").read_text())["groups"]
-    (rules,) = [group["rules"] for group in groups if group["name"] == "outrider-certificates"]
+    (rules,) = [group["rules"] for group in groups if group["name"] == "outrider-mesh"]
     for name in re.findall(r"outrider_\w+", " ".join(rule["expr"] for rule in rules)):
         assert sidecar.metrics().series(name) or controller.metrics().series(name), name
 

@@ -158,11 +158,11 @@ def test_every_panel_has_data_and_every_alert_evaluates(cleanup, tmp_path, busy_
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         assert [labels[label] for labels in prometheus.query(selector)] == [value]
 
-    # A rule on a misspelt name would be healthy too, and never fire. Only a mesh has the series for
-    # certificates, so the tests of a mesh check those names.
+    # A rule on a misspelt name would be healthy too, and never fire. Only a mesh has the series of
+    # its own group, so the tests of a mesh check those names.
     known = prometheus.ask("label/__name__/values")
     assert all(rule["health"] == "ok" for rule in prometheus.rules()), prometheus.rules()
-    for rule in prometheus.rules(but="outrider-certificates"):
+    for rule in prometheus.rules(but="outrider-mesh"):
         assert set(re.findall(r"\b(?:outrider|process)_\w+", rule["query"])) <= set(known), rule
     assert prometheus.query('ALERTS{alertname="OutriderServerErrors", pod="$pod"}')
 
