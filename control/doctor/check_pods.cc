@@ -5,6 +5,7 @@
 #include "control/capture/plan.h"
 #include "control/config/wording.h"
 #include "control/doctor/checks.h"
+#include "control/doctor/egress.h"
 #include "control/inject/mesh.h"
 #include "control/kube/pages.h"
 
@@ -38,7 +39,7 @@ bool IsLeftAlone(const kube::Json& pod) {
 // Without its registry, which some clusters rewrite at admission.
 absl::string_view NameAndTag(absl::string_view image) { return image.substr(image.rfind('/') + 1); }
 
-void Count(const Survey& survey, const kube::Json& pod, Census& census) {
+void Count(const Survey& survey, const kube::Json& pod, Census& census, EgressCheck& egress) {
   const std::string& phase = kube::TextAt(pod, {"status", "phase"});
   if (phase == "Succeeded" || phase == "Failed" ||
       !kube::TextAt(pod, {"metadata", "deletionTimestamp"}).empty()) {
@@ -46,14 +47,19 @@ void Count(const Survey& survey, const kube::Json& pod, Census& census) {
   }
   const std::string& its_namespace = kube::TextAt(pod, {"metadata", "namespace"});
   const auto add_to = [&](PodsByNamespace& pods) { pods[its_namespace].push_back(NameOf(pod)); };
+  const kube::Json& container = SidecarIn(pod, {"spec", "initContainers"});
   if (kube::TextAt(pod, {"metadata", "annotations", capture::kPlanAnnotation}).empty()) {
-    if (survey.IsMeshed(its_namespace) && !IsLeftAlone(pod)) add_to(census.unmeshed);
+    if (survey.IsMeshed(its_namespace) && !IsLeftAlone(pod)) {
+      add_to(census.unmeshed);
+      egress.Add(pod, container);
+    }
     return;
   }
   if (!survey.is_installed && absl::IsNotFound(survey.webhook.status()))
     return add_to(census.orphaned);
   ++census.meshed;
-  const std::string& image = kube::TextAt(SidecarIn(pod, {"spec", "initContainers"}), {"image"});
+  egress.Add(pod, container);
+  const std::string& image = kube::TextAt(container, {"image"});
   if (NameAndTag(image) != NameAndTag(survey.settings.image)) add_to(census.outdated);
   const kube::Json& sidecar = SidecarIn(pod, {"status", "initContainerStatuses"});
   if (sidecar.is_null() || kube::IsTrueAt(sidecar, {"ready"})) return;
@@ -158,10 +164,11 @@ void CheckPods(const Survey& survey, Report& pods, Report& sidecars) {
     return pods.Fail("there is no namespace " + survey.scope.its_namespace, "pass another with -n");
   }
   Census census;
+  EgressCheck egress(survey);
   absl::Status status = labels;
   if (status.ok()) {
     status = kube::ListPages(survey.api, survey.InScope("pods"), [&](const kube::Json& pod) {
-               Count(survey, pod, census);
+               Count(survey, pod, census, egress);
              }).status();
   }
   if (!status.ok()) {
@@ -171,6 +178,7 @@ void CheckPods(const Survey& survey, Report& pods, Report& sidecars) {
                              : "read namespace " + scope.its_namespace + " and its pods",
                          status);
   }
+  egress.ReportTo(pods);
   ReportPods(survey, census, pods);
   if (survey.is_installed) ReportSidecars(survey, census, sidecars);
 }

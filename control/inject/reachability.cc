@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_split.h"
@@ -139,35 +140,44 @@ absl::Status CheckNoWayAround(const Workload& workload, const NetworkPolicies& p
   return absl::OkStatus();
 }
 
+std::optional<EgressFault> FindEgressFault(std::vector<const yaml::Node*> covering,
+                                           const AddressText& controller, const std::string& own) {
+  const std::vector<const yaml::Node*> limiting = Limiting("Egress", std::move(covering));
+  if (limiting.empty() || !controller.unix_path.empty() || IsLocalhost(controller.host)) {
+    return std::nullopt;
+  }
+  const auto admits_controller = [&](const yaml::Node& rule) {
+    return MayAdmitController(rule, controller, own);
+  };
+  if (WithRule(limiting, "egress", admits_controller) == nullptr) {
+    return EgressFault{
+        limiting[0],
+        absl::StrCat("{to: [{namespaceSelector: {}, podSelector: {matchLabels: ", kControllerLabels,
+                     "}}], ports: [{port: ", controller.port, "}]}")};
+  }
+  if (!IsIpAddress(controller.host) && WithRule(limiting, "egress", MayAdmitDns) == nullptr) {
+    return EgressFault{
+        limiting[0],
+        "for DNS, {to: [{namespaceSelector: {}}], ports: [{port: 53, protocol: UDP}]}"};
+  }
+  return std::nullopt;
+}
+
 absl::Status CheckWayToController(const Workload& workload, const NetworkPolicies& policies,
                                   Notes& notes) {
   const std::string& controller = workload.after->settings.controller;
   if (controller.empty()) return absl::OkStatus();
   const absl::StatusOr<AddressText> address = AddressText::Parse(controller);
   if (!address.ok()) return config::About("--controller", address.status());
-  const std::vector<const yaml::Node*> limiting = Limiting("Egress", policies.Covering(workload));
-  if (limiting.empty() || !address->unix_path.empty() || IsLocalhost(address->host)) {
-    return absl::OkStatus();
-  }
-  const auto admits_controller = [&](const yaml::Node& rule) {
-    return MayAdmitController(rule, *address, NamespaceOf(*workload.object));
-  };
-  std::string missing;
-  if (WithRule(limiting, "egress", admits_controller) == nullptr) {
-    missing =
-        absl::StrCat("{to: [{namespaceSelector: {}, podSelector: {matchLabels: ", kControllerLabels,
-                     "}}], ports: [{port: ", address->port, "}]}");
-  } else if (!IsIpAddress(address->host) && WithRule(limiting, "egress", MayAdmitDns) == nullptr) {
-    missing = "for DNS, {to: [{namespaceSelector: {}}], ports: [{port: 53, protocol: UDP}]}";
-  } else {
-    return absl::OkStatus();
-  }
+  const std::optional<EgressFault> fault =
+      FindEgressFault(policies.Covering(workload), *address, NamespaceOf(*workload.object));
+  if (!fault) return absl::OkStatus();
   return RefuseOrWarn(
       !workload.before || workload.before->settings.controller != controller,
-      absl::StrCat(Describe(*limiting[0]),
+      absl::StrCat(Describe(*fault->policy),
                    " keeps the sidecar from its controller, so the pods would never be ready; put "
                    "in the input a NetworkPolicy for them with the egress rule ",
-                   missing),
+                   fault->missing_rule),
       notes);
 }
 

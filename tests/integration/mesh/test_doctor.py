@@ -5,13 +5,14 @@ import datetime
 import json
 
 import pytest
+import yaml
 
 from support.certificates import Authority
 from support.doctor import Findings
 from support.kubeconfig import FakeApi, kubeconfig, run_with
 from support.manifests import IMAGE
 from support.mesh_cluster import CONTROLLER, INJECT_LABEL, SYSTEM
-from support.outrider import run
+from support.outrider import ROOT, run
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(600)
@@ -196,6 +197,36 @@ def test_an_old_kubernetes_a_wrong_clock_here_and_a_lost_server_are_found(fake):
     fake.doctor().expect(version="v1.29.9. upgrade the cluster to 1.30", clocks="clock is 2h29m")
     fake.close()
     fake.doctor().expect(version="Connection refused")
+
+
+def test_pods_that_an_egress_policy_keeps_from_the_controller_are_named(fake):
+    def pod(name, *args, **labels):
+        annotations = {"outrider.internal/capture": "user=1"} if args else {}
+        metadata = {"name": name, "namespace": "shop", "labels": labels, "annotations": annotations}
+        sidecars = [{"name": "outrider", "args": args}] if args else []
+        return {"metadata": metadata, "spec": {"initContainers": sidecars}}
+
+    def faults(*policies):
+        fake.answers["/apis/networking.k8s.io/v1/networkpolicies"] = {"items": policies}
+        return fake.doctor().failures["pods"]
+
+    fake.answers.update({
+        "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/outrider": {
+            "webhooks": [{"clientConfig": {"service": {"namespace": SYSTEM}}}]},
+        "/api/v1/namespaces": {
+            "items": [{"metadata": {"name": "shop", "labels": {INJECT_LABEL: "enabled"}}}]},
+        "/api/v1/pods": {"items": [pod("early", app="a"), pod("free"),
+                                   pod("by-ip", "--controller=10.0.0.9:7692", app="a")]},
+    })
+    deny = {"metadata": {"name": "deny", "namespace": "shop"},
+            "spec": {"podSelector": {"matchLabels": {"app": "a"}}, "policyTypes": ["Egress"]}}
+    assert "deny keeps 2 pods in shop from the controller: early, by-ip." in faults(deny)
+    manual = (ROOT / "docs/kubernetes.md").read_text()
+    allow = yaml.safe_load(manual.split("## NetworkPolicies")[1].split("```")[1][len("yaml"):])
+    assert "NetworkPolicy" not in faults(deny, allow)
+    del allow["spec"]["egress"][1]
+    found = faults(deny, allow)
+    assert "from the controller: early." in found and "for DNS" in found and "by-ip" not in found
 
 
 def test_its_trial_of_an_install_is_a_dry_run(fake):
