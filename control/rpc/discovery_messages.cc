@@ -51,8 +51,9 @@ std::optional<PeerAddress> ReadAddress(const v1::SocketAddress& message) {
   return PeerAddress(*ip, static_cast<uint16_t>(message.port()));
 }
 
-v1::Networks WriteNetworks(const std::vector<Network>& networks) {
+v1::Networks WriteNetworks(const std::vector<Network>& networks, const std::vector<Ip>& exempt) {
   v1::Networks message;
+  for (const Ip& ip : exempt) message.add_exempt(std::string(ip.Packed()));
   for (const Network& network : networks) {
     v1::Networks::Prefix& prefix = *message.add_prefixes();
     prefix.set_ip(std::string(network.base.Packed()));
@@ -70,6 +71,14 @@ std::vector<Network> ReadNetworks(const v1::Networks& message) {
     }
   }
   return networks;
+}
+
+std::vector<Ip> ReadExempt(const v1::Networks& message) {
+  std::vector<Ip> exempt;
+  for (const std::string& packed : message.exempt()) {
+    if (const std::optional<Ip> ip = Ip::Unpack(packed)) exempt.push_back(*ip);
+  }
+  return exempt;
 }
 
 v1::Answer WriteAnswer(const PeerAddress& address, const mesh::Destination& destination) {

@@ -20,9 +20,10 @@ inline constexpr int kMaxAddressesPerRequest = 256;
 v1::SocketAddress WriteAddress(const PeerAddress& address);
 std::optional<PeerAddress> ReadAddress(const v1::SocketAddress& message);
 
-// Reading leaves out a prefix or an endpoint that is malformed.
-v1::Networks WriteNetworks(const std::vector<Network>& networks);
+// Reading leaves out a prefix, an address or an endpoint that is malformed.
+v1::Networks WriteNetworks(const std::vector<Network>& networks, const std::vector<Ip>& exempt);
 std::vector<Network> ReadNetworks(const v1::Networks& message);
+std::vector<Ip> ReadExempt(const v1::Networks& message);
 
 v1::Answer WriteAnswer(const PeerAddress& address, const mesh::Destination& destination);
 mesh::Destination ReadDestination(const v1::Answer& message);

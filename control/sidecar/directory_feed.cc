@@ -99,7 +99,9 @@ void DirectoryFeed::Adopt(const v1::DiscoveryUpdate& update) {
     Log(Severity::kInfo, "awaiting discovery", {{"reason", update.withheld()}});
     server_.ExplainWait(server::Need::kDiscovery, update.withheld());
   }
-  if (update.has_networks()) directory.SetNetworks(rpc::ReadNetworks(update.networks()));
+  if (update.has_networks()) {
+    directory.SetNetworks(rpc::ReadNetworks(update.networks()), rpc::ReadExempt(update.networks()));
+  }
   for (const v1::Answer& answer : update.answers()) {
     if (const std::optional<PeerAddress> address = rpc::ReadAddress(answer.address())) {
       directory.Answer(*address, rpc::ReadDestination(answer));

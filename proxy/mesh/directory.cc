@@ -49,9 +49,10 @@ std::optional<Directory::Questions> Directory::AwaitQuestions(const std::stop_to
   return questions;
 }
 
-void Directory::SetNetworks(std::vector<Network> networks) {
+void Directory::SetNetworks(std::vector<Network> networks, std::vector<Ip> exempt) {
   const std::lock_guard lock(mutex_);
   networks_ = std::move(networks);
+  exempt_ = std::move(exempt);
 }
 
 void Directory::Answer(const PeerAddress& address, Destination destination) {
@@ -67,6 +68,7 @@ void Directory::Answer(const PeerAddress& address, Destination destination) {
 
 bool Directory::Covers(const Ip& ip) const {
   const std::lock_guard lock(mutex_);
+  if (std::ranges::count(exempt_, ip) > 0) return false;
   return std::ranges::any_of(networks_, [&](const Network& each) { return each.Contains(ip); });
 }
 

@@ -46,7 +46,8 @@ class Directory {
   // Waits until there are any. Returns nothing if it is asked to stop.
   std::optional<Questions> AwaitQuestions(const std::stop_token& stop);
   // Only addresses in these networks can be Services or meshed pods, so no other is asked about.
-  void SetNetworks(std::vector<Network> networks);
+  // Nor are those in `exempt`, whose calls must not depend on a controller.
+  void SetNetworks(std::vector<Network> networks, std::vector<Ip> exempt);
   // The whole of what now stands behind `address`. It is ignored if nobody follows that any more.
   void Answer(const PeerAddress& address, Destination destination);
 
@@ -73,6 +74,7 @@ class Directory {
   mutable std::mutex mutex_;
   std::condition_variable_any has_questions_;
   std::vector<Network> networks_;
+  std::vector<Ip> exempt_;
   std::map<PeerAddress, Entry> entries_;
   std::set<PeerAddress> asked_;
   std::set<PeerAddress> dropped_;

@@ -34,9 +34,9 @@ constexpr size_t kKindsNeeded = 4;
 
 std::string NameOf(const PodReference& pod) { return pod.key.first + "/" + pod.key.second; }
 
-Encoded EncodeNetworks(const std::vector<Network>& networks) {
+Encoded EncodeNetworks(const std::vector<Network>& networks, const std::vector<Ip>& exempt) {
   v1::DiscoveryUpdate update;
-  *update.mutable_networks() = rpc::WriteNetworks(networks);
+  *update.mutable_networks() = rpc::WriteNetworks(networks, exempt);
   return std::make_shared<const std::string>(update.SerializeAsString());
 }
 
@@ -62,20 +62,23 @@ absl::Status UnseenPod(const PodReference& pod) {
 Hub::Hub(std::string trust_domain, Limits limits)
     : limits_(limits),
       topics_(catalog_, std::move(trust_domain)),
-      encoded_networks_(EncodeNetworks({})) {}
+      encoded_networks_(EncodeNetworks({}, {})) {}
 
 void Hub::Apply(const Changes<Service>& changes) {
   std::unique_lock lock(mutex_);
   Catalog::Touched touched;
-  bool has_grown = false;
+  bool affects_networks = false;
   for (const auto& [key, service] : changes.objects) {
     catalog_.Put(key, service, touched);
-    if (service && coverage_.Add(*service)) has_grown = true;
+    if (service && coverage_.Add(*service)) affects_networks = true;
+    if (!IsApiServer(key)) continue;
+    api_server_ips_ = service ? service->ips : std::vector<Ip>();
+    affects_networks = true;
   }
   read_.insert(Kind::kServices);
   version_.set_services(changes.version);
   newest_.set_services(changes.newest);
-  if (has_grown) PublishNetworks();
+  if (affects_networks) PublishNetworks();
   Refresh(touched);
   Deliver(lock);
 }
@@ -275,10 +278,11 @@ void Hub::Refresh(const Catalog::Touched& touched) {
 }
 
 void Hub::PublishNetworks() {
-  std::vector<Network> networks = coverage_.Networks();
-  if (networks == networks_) return;
-  networks_ = std::move(networks);
-  encoded_networks_ = EncodeNetworks(networks_);
+  const std::vector<Network> networks = coverage_.Networks();
+  Encoded encoded = EncodeNetworks(networks, api_server_ips_);
+  if (*encoded == *encoded_networks_) return;
+  network_count_ = networks.size();
+  encoded_networks_ = std::move(encoded);
   for (auto& [stream, subscriber] : subscribers_) {
     if (!subscriber.has_networks) continue;
     subscriber.mailbox.PutNotice(encoded_networks_);
@@ -332,7 +336,7 @@ void Hub::AddMetrics(metrics::Exposition& out) const {
   out.AddGauge(kObjects, {{"kind", "services"}}, catalog_.services().size());
   out.AddGauge(kObjects, {{"kind", "endpointslices"}}, catalog_.slice_count());
   out.AddGauge(kObjects, {{"kind", "pods"}}, catalog_.pod_count());
-  out.AddGauge(kNetworks, {}, networks_.size());
+  out.AddGauge(kNetworks, {}, network_count_);
   out.AddCounter(kQuestions, {}, questions_);
   out.AddCounter(kUpdates, {}, updates_);
   out.AddCounter(kUpdateBytes, {}, update_bytes_);

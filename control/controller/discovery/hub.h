@@ -103,7 +103,8 @@ class Hub {
   Catalog catalog_;
   Topics topics_;
   Coverage coverage_;
-  std::vector<Network> networks_;
+  size_t network_count_ = 0;
+  std::vector<Ip> api_server_ips_;
   Encoded encoded_networks_;
 
   std::set<Kind> read_;

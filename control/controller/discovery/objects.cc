@@ -99,8 +99,7 @@ Service Service::Read(const Json& object) {
                      .publishes_not_ready = IsTrueAt(spec, {"publishNotReadyAddresses"})};
   for (const Json& ip : ArrayAt(spec, {"clusterIPs"})) AddIp(ip, service.ips);
   const Json& labels = FieldAt(object, {"metadata", "labels"});
-  if (service.key != ObjectKey("default", "kubernetes") &&
-      !labels.contains("service.kubernetes.io/service-proxy-name")) {
+  if (!IsApiServer(service.key) && !labels.contains("service.kubernetes.io/service-proxy-name")) {
     AddTcpPorts(spec, "port", service.ports);
   }
   if (TextAt(spec, {"sessionAffinity"}) == "ClientIP") {

@@ -26,6 +26,10 @@ struct Port {
   Protocol protocol = Protocol::kUndeclared;
 };
 
+inline bool IsApiServer(const ObjectKey& service) {
+  return service.first == "default" && service.second == "kubernetes";
+}
+
 struct Service {
   static Service Read(const kube::Json& object);
 

@@ -80,7 +80,10 @@ def test_without_a_controller_calls_go_on_and_a_new_pod_waits_and_both_catch_up(
     wait_until(lambda: running.metric(AGE) > 0, "the age to grow")
     assert reached(running, web) == {A}
     assert running.ask_admin("/readyz").status == 200
-    assert reached(running, ("198.18.0.1", objects.port)) == {"198.18.0.1"}
+    api = site.api("GET", "/api/v1/namespaces/default/services/kubernetes")["spec"]["clusterIP"]
+    site.cluster.run("ip", "route", "replace", "local", api, "dev", "lo")  # There is no kube-proxy.
+    for outside in ("198.18.0.1", api):
+        assert reached(running, (outside, objects.port)) == {outside}
     new = site.start_sidecar("new")
     new.pod.set_status(podIP=None, podIPs=None)
     wait_until(lambda: site.service.address in new.why_waiting(), "the reason")

@@ -99,6 +99,15 @@ TEST_F(HubTest, NetworksComeOnlyOnceThePodsOwnAddressIsKnown) {
               testing::Contains(Network::Parse("10.7.7.0/24")));
 }
 
+TEST_F(HubTest, TheApiServersAddressesAreExemptFromQuestions) {
+  const auto reader = Join();
+  const Service api = {.key = {"default", "kubernetes"}, .ips = {IpOf("10.96.0.1")}};
+  hub_.Apply(Changes<Service>{{{api.key, std::make_shared<const Service>(api)}}, 2, 2});
+  reader->Read();
+  EXPECT_EQ(rpc::ReadExempt(reader->last.networks()), api.ips);
+  EXPECT_EQ(rpc::ReadExempt(Join()->last.networks()), api.ips);
+}
+
 TEST_F(HubTest, ASlowSidecarGetsOnlyTheNewestAnswerAndNoneAfterDropping) {
   const auto reader = Join();
   reader->Ask({web_});
