@@ -141,7 +141,9 @@ void Hub::SetCutOff(bool is_cut_off) {
   if (std::exchange(is_cut_off_, is_cut_off) == is_cut_off) return;
   Log(is_cut_off ? Severity::kWarning : Severity::kInfo,
       is_cut_off ? "discovery is cut off from the API server" : "discovery has caught up", {});
+  topics_.SetStale(is_cut_off);
   for (auto& [stream, subscriber] : subscribers_) {
+    if (!is_cut_off) topics_.Release(subscriber);
     if (subscriber.has_networks) {
       subscriber.mailbox.PutNotice(encoded_networks_);
     } else {

@@ -54,7 +54,8 @@ class Hub {
   void Apply(const Changes<Node>& changes);
   void Apply(const Changes<ServiceCidr>& changes);
 
-  // Says whether changes have stopped coming. While they have, no sidecar may join.
+  // Says whether changes have stopped coming. While they have, no sidecar may join, and none is
+  // told that an unknown address is outside the mesh.
   void SetCutOff(bool is_cut_off);
 
   // Whether it has had each kind but the last, which an older API server lacks.

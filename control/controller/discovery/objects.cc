@@ -99,9 +99,9 @@ Service Service::Read(const Json& object) {
                      .publishes_not_ready = IsTrueAt(spec, {"publishNotReadyAddresses"})};
   for (const Json& ip : ArrayAt(spec, {"clusterIPs"})) AddIp(ip, service.ips);
   const Json& labels = FieldAt(object, {"metadata", "labels"});
-  if (!IsApiServer(service.key) && !labels.contains("service.kubernetes.io/service-proxy-name")) {
-    AddTcpPorts(spec, "port", service.ports);
-  }
+  service.is_left_to_node =
+      IsApiServer(service.key) || labels.contains("service.kubernetes.io/service-proxy-name");
+  if (!service.is_left_to_node) AddTcpPorts(spec, "port", service.ports);
   if (TextAt(spec, {"sessionAffinity"}) == "ClientIP") {
     const int64_t seconds =
         IntegerAt(spec, {"sessionAffinityConfig", "clientIP", "timeoutSeconds"});

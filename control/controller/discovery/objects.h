@@ -36,12 +36,12 @@ struct Service {
   bool operator==(const Service&) const = default;
 
   ObjectKey key;
-  std::vector<Ip> ips;  // Its ClusterIPs.
-  // None if its calls are left to the node: it is the API server's, or is for another proxy.
-  std::vector<Port> ports;
+  std::vector<Ip> ips;      // Its ClusterIPs.
+  std::vector<Port> ports;  // None if its calls are left to the node.
   std::chrono::seconds affinity{};
   bool is_node_local = false;
   bool publishes_not_ready = false;
+  bool is_left_to_node = false;  // It is the API server's, or is for another proxy.
 };
 
 struct EndpointSlice {

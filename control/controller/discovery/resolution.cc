@@ -44,6 +44,7 @@ Resolution::Resolution(const Catalog& catalog, const std::string& trust_domain,
                        const PeerAddress& address) {
   if (const Service* service = catalog.ServiceAt(address.ip())) {
     const auto port = std::ranges::find(service->ports, address.port(), &Port::number);
+    is_known_ = port != service->ports.end() || service->is_left_to_node;
     if (port == service->ports.end()) return;
     destination_ = {
         .kind = Kind::kService,
@@ -65,6 +66,7 @@ Resolution::Resolution(const Catalog& catalog, const std::string& trust_domain,
     return;
   }
   const Pod* pod = catalog.PodAt(address.ip());
+  is_known_ = pod != nullptr;
   if (pod == nullptr || !pod->Captures(address.port())) return;
   const auto port = std::ranges::find(pod->ports, address.port(), &Port::number);
   destination_ = {.kind = Kind::kPod,

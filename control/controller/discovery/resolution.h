@@ -33,6 +33,8 @@ class Resolution {
   Resolution(const Catalog& catalog, const std::string& trust_domain, const PeerAddress& address);
 
   Scope scope() const { return scope_; }
+  // False if the address counts as outside only because no Service port and no pod has it.
+  bool is_known() const { return is_known_; }
   mesh::Destination For(const Locality& caller) const;
 
  private:
@@ -48,6 +50,7 @@ class Resolution {
   mesh::Destination destination_;      // A Service's has no endpoints yet.
   std::vector<Candidate> candidates_;  // In order of address.
   Scope scope_ = Scope::kCluster;
+  bool is_known_ = false;
   bool is_node_local_ = false;
 
   // Whether every ready candidate has such a hint.

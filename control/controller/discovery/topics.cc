@@ -21,6 +21,7 @@ void Topics::Follow(Follower& follower, const PeerAddress& address) {
   std::optional<Resolution> resolution;
   if (topic.followers.empty()) {
     topic.scope = resolution.emplace(catalog_, trust_domain_, address).scope();
+    topic.is_known = resolution->is_known();
   }
   Encoded& answer = topic.answers[follower.locality.Within(topic.scope)];
   if (!answer) {
@@ -29,7 +30,15 @@ void Topics::Follow(Follower& follower, const PeerAddress& address) {
   }
   if (topic.followers.insert(&follower).second) ++follow_count_;
   follower.addresses.insert(address);
-  follower.mailbox.Put(address, answer);
+  if (Withholds(topic)) {
+    follower.withheld.insert(address);
+  } else {
+    follower.mailbox.Put(address, answer);
+  }
+}
+
+void Topics::Release(Follower& follower) {
+  for (const PeerAddress& address : std::exchange(follower.withheld, {})) Follow(follower, address);
 }
 
 void Topics::Drop(Follower& follower, const PeerAddress& address) {
@@ -38,6 +47,7 @@ void Topics::Drop(Follower& follower, const PeerAddress& address) {
   if (topic->second.followers.empty()) topics_.erase(topic);
   --follow_count_;
   follower.mailbox.Withdraw(address);
+  follower.withheld.erase(address);
   follower.addresses.erase(address);
 }
 
@@ -51,6 +61,7 @@ void Topics::Refresh(const Ip& ip, absl::FunctionRef<void(Follower&)> on_mail) {
     auto& [address, topic] = *entry;
     const Resolution resolution(catalog_, trust_domain_, address);
     const Scope scope_before = std::exchange(topic.scope, resolution.scope());
+    topic.is_known = resolution.is_known();
     const std::map<Locality, Encoded> before = std::exchange(topic.answers, {});
     for (Follower* follower : topic.followers) {
       const Encoded& had = before.at(follower->locality.Within(scope_before));
@@ -59,7 +70,12 @@ void Topics::Refresh(const Ip& ip, absl::FunctionRef<void(Follower&)> on_mail) {
         answer = EncodeAnswer(address, resolution.For(follower->locality));
         if (*answer == *had) answer = had;
       }
-      if (answer == had || *answer == *had) continue;
+      if (Withholds(topic)) {
+        follower->withheld.insert(address);
+        continue;
+      }
+      const bool is_owed = follower->withheld.erase(address) > 0;
+      if (!is_owed && (answer == had || *answer == *had)) continue;
       follower->mailbox.Put(address, answer);
       on_mail(*follower);
     }

@@ -17,6 +17,7 @@ namespace outrider::controller::discovery {
 struct Follower {
   Locality locality;
   std::set<PeerAddress> addresses;
+  std::set<PeerAddress> withheld;  // Those of them whose answers are owed.
   Mailbox mailbox;
 };
 
@@ -34,6 +35,12 @@ class Topics {
   // Before the follower goes.
   void DropAll(Follower& follower);
 
+  // While the catalog is stale, an address that it does not know may be a new Service's or a meshed
+  // pod's, which must not be called in clear. So the answer for that is withheld.
+  void SetStale(bool is_stale) { is_stale_ = is_stale; }
+  // Once it is no longer stale, mails what was withheld.
+  void Release(Follower& follower);
+
   // After a change to the catalog: mails each answer for a port of `ip` that now differs.
   void Refresh(const Ip& ip, absl::FunctionRef<void(Follower&)> on_mail);
 
@@ -44,14 +51,18 @@ class Topics {
  private:
   struct Topic {
     Scope scope = Scope::kCluster;
+    bool is_known = false;
     std::map<Locality, Encoded> answers;  // By locality within that scope.
     std::set<Follower*> followers;
   };
+
+  bool Withholds(const Topic& topic) const { return is_stale_ && !topic.is_known; }
 
   const Catalog& catalog_;
   const std::string trust_domain_;
   std::map<PeerAddress, Topic> topics_;
   size_t follow_count_ = 0;
+  bool is_stale_ = false;
 };
 
 }  // namespace outrider::controller::discovery

@@ -149,6 +149,34 @@ TEST_F(HubTest, AReplicaThatIsCutOffSaysSoAndGoesOnAnsweringButTakesNobodyNew) {
   EXPECT_FALSE(reader->last.cut_off());
 }
 
+TEST_F(HubTest, AReplicaThatIsCutOffWithholdsAnswersAboutWhatItDoesNotKnow) {
+  using Found = mesh::Destination::Kind;
+  Pod unmeshed = MeshedPod("plain", "10.0.9.1");
+  unmeshed.plan.reset();
+  hub_.Apply(Putting("plain", unmeshed));
+  hub_.Apply(Putting("other", Service{.ips = {IpOf("10.96.0.12")}, .is_left_to_node = true}));
+  const PeerAddress new_service = At("10.96.0.11");
+  const PeerAddress new_port = At("10.96.0.10", 81);
+  const PeerAddress new_pod = At("10.0.9.2");
+  const PeerAddress dropped = At("10.0.9.3");
+  Join()->Ask({new_service});  // So that there is an answer to share.
+  const auto reader = Join();
+  hub_.SetCutOff(true);
+  reader->Ask({At("10.0.9.1"), At("10.96.0.12"), new_service, new_port, new_pod, dropped});
+  EXPECT_EQ(reader->Read(), 2);
+  reader->Ask({}, {dropped});
+
+  Service made = WebService();
+  made.ips = {new_service.ip()};
+  hub_.Apply(Putting("made", made));
+  EXPECT_EQ(reader->Read(), 1);
+  EXPECT_EQ(reader->known.at(new_service).kind, Found::kService);
+  hub_.SetCutOff(false);
+  EXPECT_EQ(reader->Read(), 2);
+  EXPECT_EQ(reader->known.at(new_port).kind, Found::kOutside);
+  EXPECT_EQ(reader->known.at(new_pod).kind, Found::kOutside);
+}
+
 TEST_F(HubTest, ALimitEndsTheStreamThatTakesTheMost) {
   const auto greedy = Join();
   const auto modest = Join();
