@@ -76,6 +76,7 @@ absl::Status ReadMeshFlag(const std::string& text, sidecar::ServeSettings& setti
   }
   const absl::StatusOr<capture::Plan> plan = capture::Plan::Parse(text);
   if (plan.ok()) settings.mesh = *plan;
+  settings.fleet->pod_ip = Ip::Parse(Environment("OUTRIDER_POD_IP"));
   config::LoosenForMesh(settings.layers.defaults);
   return config::About("--mesh", plan.status());
 }

@@ -80,7 +80,8 @@ class DiscoveryStream final : public grpc::ServerGenericBidiReactor, public disc
     v1::DiscoveryRequest request;
     if (!rpc::Decode(received_, request)) return config::Invalid("the request is malformed");
     if (!number_) {
-      const absl::StatusOr<uint64_t> number = hub().Join(self_, pod_, request.seen());
+      const absl::StatusOr<uint64_t> number =
+          hub().Join(self_, pod_, request.seen(), Ip::Unpack(request.pod_ip()));
       if (!number.ok()) return number.status();
       number_ = *number;
       desk_.server.Vouch(context_);

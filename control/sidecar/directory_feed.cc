@@ -69,6 +69,7 @@ void DirectoryFeed::Converse(rpc::FleetClient::DiscoveryStream stream, std::stop
   mesh::Directory& directory = server_.directory();
   v1::DiscoveryRequest first;
   if (directory.staleness() < kInsistence) *first.mutable_seen() = seen_;
+  if (pod_ip_) first.set_pod_ip(std::string(pod_ip_->Packed()));
   stream.send(first);
   const auto ask = [&](const std::stop_token& ended) {
     while (const auto questions = directory.AwaitQuestions(ended))

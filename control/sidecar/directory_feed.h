@@ -1,11 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <stop_token>
 
 #include "absl/status/status.h"
 #include "api/discovery.pb.h"
 #include "control/rpc/fleet_client.h"
+#include "proxy/config/ip.h"
 #include "proxy/server/server.h"
 
 namespace outrider::sidecar {
@@ -19,8 +21,9 @@ class DirectoryFeed {
   static constexpr std::chrono::seconds kInsistence{30};
 
   // `server` is meshed. Both outlive this.
-  DirectoryFeed(server::Server& server, const rpc::FleetTarget& controller)
-      : server_(server), controller_(controller) {}
+  DirectoryFeed(server::Server& server, const rpc::FleetTarget& controller,
+                std::optional<Ip> pod_ip)
+      : server_(server), controller_(controller), pod_ip_(pod_ip) {}
 
   // Runs one stream, and returns why it ended. Each begins by asking anew about every address. If
   // its replica is cut off from the API server, it ends once another is found that is not.
@@ -35,6 +38,7 @@ class DirectoryFeed {
 
   server::Server& server_;
   const rpc::FleetTarget& controller_;
+  const std::optional<Ip> pod_ip_;
   v1::ClusterVersion seen_;
 };
 

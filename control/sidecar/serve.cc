@@ -101,8 +101,8 @@ absl::Status RunProxy(
     target.target.known_roots = [&roots] { return roots.Get(); };
     target.timeout = kControllerPatience;
     controller.emplace(std::move(target));
-    subscription.emplace(*controller, settings.fleet->enrolment, settings.mesh.has_value(),
-                         **server, config, api);
+    subscription.emplace(*controller, *settings.fleet, settings.mesh.has_value(), **server, config,
+                         api);
   }
   if (settings.mesh) renewal.emplace(*controller, roots, **server);
   malloc_trim(0);  // Reading a large config leaves much of the heap free.

@@ -11,12 +11,13 @@
 
 namespace outrider::sidecar {
 
-Subscription::Subscription(rpc::ControllerConnection& controller, Enrolment enrolment,
-                           bool is_meshed, server::Server& server, LiveConfig& config,
-                           ControlApi& api)
+Subscription::Subscription(rpc::ControllerConnection& controller,
+                           const SubscriptionSettings& settings, bool is_meshed,
+                           server::Server& server, LiveConfig& config, ControlApi& api)
     : controller_(controller),
-      agent_(std::move(enrolment), server, config, api),
-      feed_(is_meshed ? std::optional(DirectoryFeed(server, controller.target())) : std::nullopt),
+      agent_(settings.enrolment, server, config, api),
+      feed_(is_meshed ? std::optional(DirectoryFeed(server, controller.target(), settings.pod_ip))
+                      : std::nullopt),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Subscription::Run(const std::stop_token& stop) {

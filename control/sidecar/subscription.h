@@ -13,6 +13,7 @@ namespace outrider::sidecar {
 struct SubscriptionSettings {
   rpc::FleetTarget controller;
   Enrolment enrolment;
+  std::optional<Ip> pod_ip;  // In a mesh, if the kubelet has given it.
 };
 
 // Keeps one connection open to the controller, on threads of its own. It has a stream for policies
@@ -22,8 +23,8 @@ struct SubscriptionSettings {
 class Subscription {
  public:
   // What is passed by reference outlives this.
-  Subscription(rpc::ControllerConnection& controller, Enrolment enrolment, bool is_meshed,
-               server::Server& server, LiveConfig& config, ControlApi& api);
+  Subscription(rpc::ControllerConnection& controller, const SubscriptionSettings& settings,
+               bool is_meshed, server::Server& server, LiveConfig& config, ControlApi& api);
 
  private:
   void Run(const std::stop_token& stop);

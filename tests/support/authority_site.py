@@ -83,7 +83,7 @@ class Sidecar(Outrider):
             *["--controller-tls-ca", self.directory / "ca.crt"],
             *["--controller-tls-server-name", SERVER_NAME, *flags],
         ]
-        super().__init__(args, self.directory, launcher=launcher_into(holder.pid))
+        super().__init__(args, self.directory, launcher_into(holder.pid), {"OUTRIDER_POD_IP": ip})
 
     def sync_trust(self):
         """Does what the kubelet does about once a minute."""

@@ -190,7 +190,7 @@ absl::Status Hub::CheckJoin(const PodReference& pod, const v1::ClusterVersion& s
 }
 
 absl::StatusOr<uint64_t> Hub::Join(std::shared_ptr<Link> link, const PodReference& pod,
-                                   const v1::ClusterVersion& seen) {
+                                   const v1::ClusterVersion& seen, std::optional<Ip> pod_ip) {
   const std::lock_guard lock(mutex_);
   if (absl::Status status = CheckJoin(pod, seen); !status.ok()) {
     if (!absl::IsUnavailable(status)) ++refusals_;
@@ -199,6 +199,7 @@ absl::StatusOr<uint64_t> Hub::Join(std::shared_ptr<Link> link, const PodReferenc
   Subscriber& subscriber = subscribers_[++last_stream_];
   subscriber.link = std::move(link);
   subscriber.pod = pod;
+  subscriber.pod_ip = pod_ip;
   subscribers_by_pod_.emplace(pod.key, &subscriber);
   Review(subscriber);
   return last_stream_;
@@ -297,7 +298,9 @@ void Hub::Review(Subscriber& subscriber) {
   const Pod* pod = catalog_.PodNamed(subscriber.pod.key);
   if (pod == nullptr || pod->uid != subscriber.pod.uid) return;
   if (!subscriber.has_networks) {
-    subscriber.has_networks = !pod->ips.empty();
+    subscriber.has_networks = subscriber.pod_ip
+                                  ? std::ranges::count(pod->ips, *subscriber.pod_ip) > 0
+                                  : !pod->ips.empty();
     subscriber.mailbox.PutNotice(subscriber.has_networks ? encoded_networks_
                                                          : EncodeReasonToWait(*pod));
   }

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -65,8 +66,9 @@ class Hub {
   absl::Status CheckOpen() const;
 
   // Returns the stream's number, for the three calls below. There is something to `Take` at once.
+  // `pod_ip` is the address that the sidecar says it has.
   absl::StatusOr<uint64_t> Join(std::shared_ptr<Link> link, const PodReference& pod,
-                                const v1::ClusterVersion& seen);
+                                const v1::ClusterVersion& seen, std::optional<Ip> pod_ip = {});
   void Handle(uint64_t stream, const v1::DiscoveryRequest& request);
   // The next DiscoveryUpdate, serialized; or nothing; or the error that is to end the stream.
   absl::StatusOr<std::string> Take(uint64_t stream);
@@ -80,6 +82,7 @@ class Hub {
   struct Subscriber : Follower {
     std::shared_ptr<Link> link;
     PodReference pod;
+    std::optional<Ip> pod_ip;
     bool has_networks = false;
     bool is_awake = true;
     absl::Status ending;

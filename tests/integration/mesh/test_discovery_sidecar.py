@@ -85,7 +85,7 @@ def test_without_a_controller_calls_go_on_and_a_new_pod_waits_and_both_catch_up(
     for outside in ("198.18.0.1", api):
         assert reached(running, (outside, objects.port)) == {outside}
     new = site.start_sidecar("new")
-    new.pod.set_status(podIP=None, podIPs=None)
+    objects.give_address("new", "10.77.2.1")  # As before its node restarted.
     wait_until(lambda: site.service.address in new.why_waiting(), "the reason")
 
     # A first call to a Service waits, and is not handed to the node.

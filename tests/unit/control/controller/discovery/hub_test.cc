@@ -99,6 +99,16 @@ TEST_F(HubTest, NetworksComeOnlyOnceThePodsOwnAddressIsKnown) {
               testing::Contains(Network::Parse("10.7.7.0/24")));
 }
 
+TEST_F(HubTest, ThePodsFormerAddressDoesNotBringTheNetworks) {
+  const auto reader = std::make_shared<Reader>(hub_);
+  reader->stream = hub_.Join(reader, me_, {}, IpOf("10.0.9.10")).value();
+  reader->Read();
+  EXPECT_THAT(reader->last.withheld(), HasSubstr("this pod's address"));
+  hub_.Apply(Putting("me", MeshedPod("me", "10.0.9.10")));
+  reader->Read();
+  EXPECT_TRUE(reader->last.has_networks());
+}
+
 TEST_F(HubTest, TheApiServersAddressesAreExemptFromQuestions) {
   const auto reader = Join();
   const Service api = {.key = {"default", "kubernetes"}, .ips = {IpOf("10.96.0.1")}};
