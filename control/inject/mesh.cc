@@ -11,6 +11,7 @@
 #include "control/config/wording.h"
 #include "control/inject/capture_plan.h"
 #include "control/inject/container.h"
+#include "control/inject/drain_timeouts.h"
 #include "control/inject/handlers.h"
 #include "control/inject/mesh_drain.h"
 #include "control/inject/objects.h"
@@ -41,9 +42,13 @@ securityContext:
 constexpr char kMeshVolume[] = R"(
 projected:
   sources:
-  - serviceAccountToken: {audience: outrider-controller, expirationSeconds: 3600, path: token}
+  - serviceAccountToken: {audience: outrider-controller, path: token}
   - configMap: {name: outrider-trust, items: [{key: ca.crt, path: ca.crt}]}
 )";
+
+constexpr int64_t kUsualTokenSeconds = 3600;
+constexpr int64_t kMaxTokenSeconds = 7 * 24 * 3600;
+constexpr int64_t kTokenRenewalLagSeconds = 120;  // The kubelet looks about once a minute.
 
 constexpr char kHookSource[] = "emptyDir: {medium: Memory, sizeLimit: 1Mi}";
 
@@ -137,6 +142,25 @@ const std::string& ControllerFor(const yaml::Node& spec, const MeshSettings& set
   return settings.controller;
 }
 
+// The kubelet renews a token when a fifth of its life is left, but not once the pod is terminating
+// (kubernetes/kubernetes#116481). So that fifth must outlast the grace period.
+void FitTokenLife(yaml::Node& spec) {
+  const int64_t grace =
+      std::clamp<int64_t>(spec[kGrace].number(kDefaultGrace), 0, kMaxTokenSeconds);
+  const int64_t life =
+      std::clamp(5 * (grace + kTokenRenewalLagSeconds), kUsualTokenSeconds, kMaxTokenSeconds);
+  for (yaml::Node& volume : spec.Items("volumes")) {
+    yaml::Node* projected = IsOurVolume(volume) ? volume.Find("projected") : nullptr;
+    if (projected == nullptr) continue;
+    for (yaml::Node& source : projected->Items("sources")) {
+      yaml::Node* token = source.Find("serviceAccountToken");
+      if (token != nullptr && token->kind == yaml::Kind::kMapping) {
+        token->Set("expirationSeconds", yaml::Node::Number(life));
+      }
+    }
+  }
+}
+
 // It follows the sidecar, in place of that one's startup probe: see capture/meeting.h. Resources
 // like the sidecar's keep the pod's QoS class, and pass the same LimitRange.
 void AddCaptureContainer(const PodPlan& plan, yaml::Node container, yaml::Node& spec) {
@@ -165,6 +189,7 @@ absl::Status AddContainers(const MeshSettings& settings, const PodPlan& plan,
   if (!settings.has_cni_plugin) builder.AddSwitch("await-capture");
   builder.Subscribe(ControllerFor(spec, settings, notes), "controller.outrider.internal",
                     builder.Mount("fleet", yaml::Node::Literal(kMeshVolume)));
+  FitTokenLife(spec);
   builder.Add("admin", absl::StrCat(":", plan.admin_port));
   for (const auto& [name, value] : drain) builder.Add("set", name + "=" + value);
   if (!calls.calls.empty()) {

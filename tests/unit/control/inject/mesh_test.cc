@@ -1,0 +1,43 @@
+#include "control/inject/mesh.h"
+
+#include <gtest/gtest.h>
+
+#include "absl/strings/str_cat.h"
+#include "control/yaml/emitter.h"
+
+namespace outrider::inject {
+namespace {
+
+yaml::Node Meshed(yaml::Node pod) {
+  const MeshSettings settings = {.image = "outrider:test", .controller = "controller:7692"};
+  Notes notes;
+  EXPECT_EQ(MeshPod({.settings = settings, .key = "key"}, pod, notes), absl::OkStatus());
+  return pod;
+}
+
+yaml::Node MeshedPod(absl::string_view spec, absl::string_view annotations = "") {
+  return Meshed(
+      yaml::Node::Literal(absl::StrCat("{apiVersion: v1, kind: Pod, metadata: {annotations: {",
+                                       annotations, "}}, spec: {", spec, "}}")));
+}
+
+int64_t TokenLifeOf(const yaml::Node& pod) {
+  const yaml::Node& sources = pod["spec"]["volumes"].children.all().at(1)["projected"]["sources"];
+  return sources.children.all().at(0)["serviceAccountToken"]["expirationSeconds"].number();
+}
+
+TEST(MeshTest, AFifthOfTheTokensLifeOutlastsTheFinalGracePeriod) {
+  yaml::Node pod = MeshedPod("containers: [{name: a}]");
+  EXPECT_EQ(TokenLifeOf(pod), 3600);
+  pod.Ensure("spec").Set("terminationGracePeriodSeconds", yaml::Node::Number(3600));
+  EXPECT_EQ(TokenLifeOf(Meshed(pod)), 18'600);
+  pod.Ensure("spec").Set("terminationGracePeriodSeconds", yaml::Node::Number(1'000'000'000));
+  EXPECT_EQ(TokenLifeOf(Meshed(pod)), 604'800);
+  const yaml::Node doubled = MeshedPod(
+      "terminationGracePeriodSeconds: 3600, "
+      "containers: [{name: a, lifecycle: {preStop: {exec: {command: [stop]}}}}]");
+  EXPECT_EQ(TokenLifeOf(doubled), 36'600);
+}
+
+}  // namespace
+}  // namespace outrider::inject
