@@ -107,6 +107,11 @@ absl::Status SetAnnotatedResources(const yaml::Node& annotations, yaml::Node& si
     absl::Status status = SetFigure(request, "requests", name, resources);
     status.Update(SetFigure(limit, "limits", name, resources));
     if (!status.ok()) return status;
+    if (!request.is_null() && resources["requests"][name].is_null() &&
+        !resources["limits"][name].is_null()) {
+      // The API server takes a missing request to be the limit.
+      resources.Ensure("requests").Set(name, yaml::Node::String("0"));
+    }
     const yaml::Node least = resources["requests"][name];
     const yaml::Node most = resources["limits"][name];
     if (most.is_null() || Thousandths(least) <= Thousandths(most)) continue;

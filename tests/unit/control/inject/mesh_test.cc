@@ -39,5 +39,20 @@ TEST(MeshTest, AFifthOfTheTokensLifeOutlastsTheFinalGracePeriod) {
   EXPECT_EQ(TokenLifeOf(doubled), 36'600);
 }
 
+void ExpectResources(const yaml::Node& pod, size_t init_container, absl::string_view wanted) {
+  const yaml::Node& found =
+      pod["spec"]["initContainers"].children.all().at(init_container)["resources"];
+  EXPECT_TRUE(found == yaml::Node::Literal(wanted)) << yaml::Emit(found, yaml::Notation::kJson);
+}
+
+TEST(MeshTest, NoRequestIsWrittenAsZeroWhileALimitRemains) {
+  const yaml::Node pod =
+      MeshedPod("containers: [{name: a}]",
+                "outrider.internal/cpu-request: none, outrider.internal/cpu-limit: none, "
+                "outrider.internal/memory-request: none");
+  ExpectResources(pod, 0, "{requests: {memory: '0'}, limits: {memory: 256Mi}}");
+  EXPECT_TRUE(Meshed(pod) == pod);
+}
+
 }  // namespace
 }  // namespace outrider::inject
