@@ -161,8 +161,7 @@ void FitTokenLife(yaml::Node& spec) {
   }
 }
 
-// It follows the sidecar, in place of that one's startup probe: see capture/meeting.h. Resources
-// like the sidecar's keep the pod's QoS class, and pass the same LimitRange.
+// It follows the sidecar, in place of that one's startup probe: see capture/meeting.h.
 void AddCaptureContainer(const PodPlan& plan, yaml::Node container, yaml::Node& spec) {
   std::vector<yaml::Node>& init = spec.Ensure("initContainers").children.all();
   yaml::Node& sidecar = init.front();
@@ -172,7 +171,7 @@ void AddCaptureContainer(const PodPlan& plan, yaml::Node container, yaml::Node& 
   if (container.is_null()) {
     container = yaml::Node::Literal(kCaptureContainer);
     container.Set("image", sidecar["image"]);
-    container.Set("resources", sidecar["resources"]);
+    container.Set("resources", ResourcesAfterSidecar(spec, sidecar));
   }
   yaml::Node& arguments = container.Set("args", yaml::Node::Literal("[capture]"));
   arguments.Append(yaml::Node::String(plan.capture.ToString()));

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -23,6 +24,9 @@ constexpr char kGuaranteed[] = R"(
 requests: {cpu: 500m, memory: 256Mi}
 limits: {cpu: 500m, memory: 256Mi}
 )";
+
+// Under a lower limit, a container of ours might be killed as it starts.
+constexpr char kLeastMemory[] = "resources: {requests: {memory: 16Mi}, limits: {memory: 16Mi}}";
 
 constexpr auto kResourceNames = std::to_array<const char*>({"cpu", "memory"});
 
@@ -52,6 +56,26 @@ bool IsGuaranteed(const yaml::Node& container) {
     const double limit = Thousandths(container["resources"]["limits"][name]);
     return limit > 0 && (request.is_null() || Thousandths(request) == limit);
   });
+}
+
+// A container's request and limit of one resource. Each is 0 if it has none.
+std::pair<double, double> FiguresOf(const yaml::Node& container, const char* name) {
+  const yaml::Node& request = container["resources"]["requests"][name];
+  const yaml::Node& limit = container["resources"]["limits"][name];
+  return {Thousandths(request.is_null() ? limit : request), Thousandths(limit)};
+}
+
+// The container whose figures of one resource are to be copied.
+yaml::Node ModelFor(const char* name, const yaml::Node& spec, const yaml::Node& sidecar) {
+  const auto figures = [name](const yaml::Node& each) { return FiguresOf(each, name); };
+  const std::vector<yaml::Node>& containers = spec["containers"].children.all();
+  const auto largest = std::ranges::max_element(containers, {}, figures);
+  if (largest == containers.end()) return sidecar;
+  const auto [request, limit] = figures(*largest);
+  const auto [own_request, own_limit] = figures(sidecar);
+  if (own_request <= request && own_limit <= limit) return sidecar;
+  const yaml::Node least = yaml::Node::Literal(kLeastMemory);
+  return limit > 0 && limit < figures(least).second ? least : *largest;
 }
 
 absl::Status SetFigure(const yaml::Node& annotation, const char* list, absl::string_view name,
@@ -96,6 +120,17 @@ void FitResources(const yaml::Node& spec, yaml::Node& sidecar) {
       resources.EraseIfEmpty(list);
     }
   }
+}
+
+yaml::Node ResourcesAfterSidecar(const yaml::Node& spec, const yaml::Node& sidecar) {
+  yaml::Node resources = yaml::Node::Literal("{}");
+  for (const char* name : kResourceNames) {
+    const yaml::Node model = ModelFor(name, spec, sidecar)["resources"];
+    for (const char* list : {"requests", "limits"}) {
+      if (!model[list][name].is_null()) resources.Ensure(list).Set(name, model[list][name]);
+    }
+  }
+  return resources;
 }
 
 absl::Status SetAnnotatedResources(const yaml::Node& annotations, yaml::Node& sidecar) {

@@ -12,6 +12,12 @@ namespace outrider::inject {
 // Those that the user gave it stay. `spec` is the pod's, without the sidecar.
 void FitResources(const yaml::Node& spec, yaml::Node& sidecar);
 
+// For an init container that follows the `sidecar`. Kubernetes reserves for a pod the larger of
+// what that and the application's containers ask, so these are the sidecar's figures or else the
+// largest container's, whichever add nothing. Either keep the pod's QoS class, and pass its
+// LimitRange.
+yaml::Node ResourcesAfterSidecar(const yaml::Node& spec, const yaml::Node& sidecar);
+
 // The pod's annotations that set them. Each holds a quantity, or `none`.
 inline constexpr auto kResourceAnnotations = std::to_array<const char*>(
     {"outrider.internal/cpu-request", "outrider.internal/cpu-limit",

@@ -54,5 +54,21 @@ TEST(MeshTest, NoRequestIsWrittenAsZeroWhileALimitRemains) {
   EXPECT_TRUE(Meshed(pod) == pod);
 }
 
+TEST(MeshTest, TheCaptureContainerAddsNothingToWhatThePodReserves) {
+  const auto with = [](absl::string_view resources) {
+    return MeshedPod(absl::StrCat("containers: [{name: a, resources: ", resources, "}]"));
+  };
+  for (const char* small :
+       {"{requests: {cpu: 100m, memory: 64Mi}, limits: {cpu: 100m, memory: 64Mi}}",
+        "{requests: {cpu: 100m, memory: 1Gi}}", "{}"}) {
+    ExpectResources(with(small), 1, small);
+  }
+  ExpectResources(with("{limits: {cpu: 8, memory: 8Mi}}"), 1,
+                  "{requests: {cpu: 500m, memory: 16Mi}, limits: {cpu: 500m, memory: 16Mi}}");
+  ExpectResources(
+      MeshedPod("containers: [{name: a}, {name: b, resources: {limits: {memory: 64Mi}}}]"), 1,
+      "{limits: {memory: 64Mi}}");
+}
+
 }  // namespace
 }  // namespace outrider::inject
