@@ -31,7 +31,7 @@ constexpr auto kVerdictNames = std::to_array<const char*>({"meshed", "skipped", 
 
 }  // namespace
 
-class Webhook::Request final : public Stream::Handler {
+class Webhook::Request final : public Stream::Handler, public ListNode<Request> {
  public:
   Request(Webhook& webhook, IoContext& io, Stream& stream)
       : webhook_(webhook),
@@ -39,7 +39,7 @@ class Webhook::Request final : public Stream::Handler {
         timer_(io.loop.timers(), Callback::To<&Request::OnTimeout>(this)) {
     timer_.Set(io.loop.now() + kBodyPatience);
   }
-  ~Request() override { webhook_.held_bytes_ -= body_.size(); }
+  ~Request() override { Release(); }
 
  private:
   size_t Wanted() override { return BlockPool::kMaxCapacity; }
@@ -53,17 +53,22 @@ class Webhook::Request final : public Stream::Handler {
 
   void OnData(Chain& from, size_t size, bool end) override {
     const size_t before = body_.size();
-    const bool is_too_large = before + size > kMaxReviewBytes;
-    if (is_too_large || webhook_.held_bytes_ + size > kMaxHeldBytes) {
+    if (before + size > kMaxReviewBytes) {
       from.Drop(size);
-      return is_too_large ? Reply(413, "a review may have at most 4 MiB\n")
-                          : Reply(503, "too many large reviews are arriving at once\n");
+      return Reply(413, "a review may have at most 4 MiB\n");
     }
+    if (!linked()) webhook_.holders_.PushBack(*this);
     webhook_.held_bytes_ += size;
     body_.resize(before + size);
     from.CopyTo(std::span(body_).subspan(before));
     from.Drop(size);
-    if (end) OnWholeBody();
+    if (end) return OnWholeBody();
+    // Any pod can connect. The API server sends a review at once, so the oldest give way, and
+    // bodies that are left unfinished keep out no other, whatever their sizes.
+    Webhook& webhook = webhook_;  // This request may be among them.
+    while (webhook.held_bytes_ > kMaxHeldBytes) {
+      webhook.holders_.front().Reply(503, "too many large reviews are arriving at once\n");
+    }
   }
 
   void OnTrailers(HeadPtr /*trailers*/) override { OnWholeBody(); }
@@ -71,7 +76,7 @@ class Webhook::Request final : public Stream::Handler {
   void OnTimeout() { Reply(408, "the review did not arrive in time\n"); }
 
   void OnFailure(const Failure& /*failure*/) override {
-    timer_.Cancel();
+    Release();
     stream_.Close();
   }
 
@@ -84,9 +89,14 @@ class Webhook::Request final : public Stream::Handler {
     Reply(200, answer->review, "application/json");
   }
 
-  void Reply(uint16_t status, std::string_view body, std::string_view type = kPlainText) {
+  void Release() {
     timer_.Cancel();
+    Unlink();
     webhook_.held_bytes_ -= std::exchange(body_, {}).size();
+  }
+
+  void Reply(uint16_t status, std::string_view body, std::string_view type = kPlainText) {
+    Release();
     SendResponse(stream_, *NewResponse(status, type), body, head_only_);
     stream_.Close();
   }

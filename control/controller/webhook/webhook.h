@@ -16,6 +16,7 @@
 #include "control/x509/key.h"
 #include "metrics/exposition.h"
 #include "proxy/admin/local_server.h"
+#include "proxy/event/list.h"
 #include "proxy/tls/credentials.h"
 
 namespace outrider::webhook {
@@ -55,6 +56,7 @@ class Webhook {
 
   // For the server's thread alone.
   std::shared_ptr<tls::ServerCredentials> credentials_;
+  List<Request> holders_;  // Those that have part of a body, the oldest first.
   size_t held_bytes_ = 0;
 
   std::mutex mutex_;

@@ -264,6 +264,12 @@ def test_bad_reviews_get_an_error_and_do_no_harm(webhook):
         assert not webhook.review({"apiVersion": "v1", "kind": "Pod", "spec": spec})["allowed"]
     odd = container(readinessProbe=[1], lifecycle={"preStop": "a"}, volumeMounts=7)
     assert "allowed" in webhook.review(pod(odd, initContainers=[{"lifecycle": []}]))
+
+    unfinished = [webhook.connect() for _ in range(17)]
+    for connection in unfinished:
+        connection.request("POST", "/inject", b" " * ((4 << 20) - 1), {"Content-Length": 4 << 20})
+    assert plan_of(webhook.admit(pod(container(), annotations={"large": "a" * 200_000})))
+    assert unfinished[0].getresponse().status == 503
     assert plan_of(webhook.admit(pod(container())))
 
 
