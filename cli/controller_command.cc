@@ -15,7 +15,6 @@
 namespace outrider {
 namespace {
 
-constexpr char kAccount[] = "/var/run/secrets/kubernetes.io/serviceaccount/";
 constexpr std::chrono::seconds kShortestLease{2};
 constexpr std::chrono::seconds kLongestLease{300};
 

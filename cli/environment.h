@@ -10,6 +10,9 @@
 
 namespace outrider {
 
+// The folder with a pod's own token, and the API server's CA.
+inline constexpr char kAccount[] = "/var/run/secrets/kubernetes.io/serviceaccount/";
+
 // A variable that is empty counts as unset.
 inline std::string Environment(const char* name, const std::string& otherwise = "") {
   const char* value = std::getenv(name);

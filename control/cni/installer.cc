@@ -53,7 +53,7 @@ absl::Status Uninstall(const NodeFolders& folders, PluginFiles& files) {
 
 }  // namespace
 
-absl::Status KeepInstalled(const NodeFolders& folders) {
+absl::Status KeepInstalled(const NodeFolders& folders, const DaemonSet& owner) {
   return process::RunAsServer([&] {
     PluginFiles files(folders.plugins);
     absl::Status last;
@@ -64,7 +64,16 @@ absl::Status KeepInstalled(const NodeFolders& folders) {
             {{"error", std::string(status.message())}});
       }
     } while (!process::IsStop(process::WaitForSignal(kRepairPeriod)));
-    return Uninstall(folders, files);
+    // After a node's restart, meshed pods must find the plugin before its installer is back.
+    const absl::StatusOr<bool> is_deleted = owner.IsDeleted();
+    if (is_deleted.value_or(false)) return Uninstall(folders, files);
+    if (is_deleted.ok()) {
+      Log(Severity::kInfo, "keeping the plugin, since its DaemonSet remains");
+    } else {
+      Log(Severity::kWarning, "keeping the plugin, since its DaemonSet may remain",
+          {{"error", std::string(is_deleted.status().message())}});
+    }
+    return absl::OkStatus();
   });
 }
 

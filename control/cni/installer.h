@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "control/cni/daemon_set.h"
 
 namespace outrider::cni {
 
@@ -14,8 +15,8 @@ struct NodeFolders {
 };
 
 // Installs the plugin, and puts back whatever is removed, until SIGTERM or SIGINT. It then removes
-// the plugin, unless another installer is there to take over.
-absl::Status KeepInstalled(const NodeFolders& folders);
+// the plugin, if `owner` is known to be deleted and no other installer is there to take over.
+absl::Status KeepInstalled(const NodeFolders& folders, const DaemonSet& owner);
 
 // Fails, with the cause, unless a new pod on this node would be given to the plugin.
 absl::Status CheckInstalled(const NodeFolders& folders);

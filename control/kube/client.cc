@@ -69,6 +69,11 @@ absl::StatusOr<AddressText> Client::AddressIn(absl::string_view url) {
   return address;
 }
 
+bool Client::IsDenial(const absl::Status& status) {
+  return absl::StartsWith(status.message(), Refusal(401, "").message()) ||
+         absl::StartsWith(status.message(), Refusal(403, "").message());
+}
+
 absl::StatusOr<std::unique_ptr<Client>> Client::Create(const Settings& settings) {
   const absl::StatusOr<AddressText> address = AddressIn(settings.url);
   if (!address.ok()) return address.status();

@@ -40,6 +40,9 @@ class Client final : public Api {
   // The host and the port of a `url`.
   static absl::StatusOr<AddressText> AddressIn(absl::string_view url);
 
+  // Whether a call failed with 401 or 403.
+  static bool IsDenial(const absl::Status& status);
+
   // The longest `Retry-After` that is heeded in full.
   static constexpr std::chrono::seconds kMaxPause{60};
 

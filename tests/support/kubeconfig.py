@@ -32,7 +32,9 @@ def run_with(variables, *args, **kwargs):
 
 
 class FakeApi(http.server.ThreadingHTTPServer):
-    """Answers with `answers[path]`, or else 404. `calls` has (path, fields, certificate)."""
+    """Answers with `answers[path]`, or else `missing`. `calls` has (path, fields, certificate)."""
+
+    missing = 404
 
     def __init__(self, ca, *names, client_ca=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -55,7 +57,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.server.calls.append((self.path, self.headers, self.connection.getpeercert(True)))
         answer = self.server.answers.get(self.path.split("?")[0])
         body = answer if isinstance(answer, bytes) else json.dumps(answer or {}).encode()
-        self.send_response(404 if answer is None else 200)
+        self.send_response(self.server.missing if answer is None else 200)
         self.send_header("Content-Length", len(body))
         self.end_headers()
         self.wfile.write(body)

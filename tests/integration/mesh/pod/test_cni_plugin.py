@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support.capture import arrival
+from support.kubeconfig import FakeApi
 from support.outrider import Outrider, run
 from support.waiting import PATIENCE, wait_until
 
@@ -15,6 +16,9 @@ LIST = {"cniVersion": "1.0.0", "name": "pods", "plugins": [BRIDGE]}
 ENTRY = {"type": "outrider-cni", "capabilities": {"io.kubernetes.cri.pod-annotations": True}}
 CHAINED = {**LIST, "plugins": [BRIDGE, ENTRY]}
 RESULT = {"cniVersion": "1.0.0", "ips": [{"address": "10.77.0.1/24", "interface": 0}], "dns": {}}
+DAEMON_SET = "/apis/apps/v1/namespaces/mesh/daemonsets/outrider-cni"
+NAMESPACE = "/api/v1/namespaces/mesh"
+DELETING = {"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}
 
 
 class Node:
@@ -37,9 +41,9 @@ class Node:
         files = [f for f in self.configs.iterdir() if f.suffix in (".conf", ".conflist", ".json")]
         return json.loads(min(files).read_text())
 
-    def start_installer(self, name="installer"):
+    def start_installer(self, name="installer", flags=()):
         (self._directory / name).mkdir()
-        installer = Outrider(["cni", "install", *self._flags], self._directory / name)
+        installer = Outrider(["cni", "install", *self._flags, *flags], self._directory / name)
         self._cleanup.callback(lambda: print(installer.stderr()))
         self._cleanup.callback(installer.kill)
         return installer
@@ -66,6 +70,17 @@ class Node:
 def node(tmp_path, cleanup):
     cleanup.callback(shutil.rmtree, tmp_path / "bin")  # The copies are large.
     return Node(tmp_path, cleanup)
+
+
+@pytest.fixture
+def api(ca, cleanup, tmp_path):
+    """It has no object at first. `flags` lead an installer to it."""
+    server = FakeApi(ca, "127.0.0.1")
+    cleanup.callback(server.close)
+    (tmp_path / "token").write_text("token")
+    server.flags = ["--namespace=mesh", "--kubernetes", server.url, "--kubernetes-ca",
+                    ca.certificate, "--kubernetes-token", tmp_path / "token"]
+    return server
 
 
 def request(plan=None):
@@ -103,8 +118,8 @@ def test_the_plugin_captures_only_a_pod_with_a_plan(node, link):
     assert call("CHECK", request("user=1")) == call("DEL", {}, netns="") == (0, "")
 
 
-def test_the_installer_waits_for_a_config_restores_what_is_lost_and_removes_it_all(node):
-    installer = node.start_installer()
+def test_the_installer_waits_for_a_config_restores_what_is_lost_and_removes_it_all(node, api):
+    installer = node.start_installer(flags=api.flags)
     wait_until(lambda: "--cni-conf-dir" in node.check().stderr, "the cause")
     node.write("10-pods.conflist", LIST)
     node.wait_until_installed()
@@ -125,6 +140,29 @@ def test_the_installer_waits_for_a_config_restores_what_is_lost_and_removes_it_a
     assert [each.name for each in node.plugins.iterdir()] == ["bridge"]
     configs = [json.loads(each.read_text()) for each in sorted(node.configs.iterdir())]
     assert configs == [{**LIST, "name": "other"}, LIST]
+
+
+@pytest.mark.parametrize("answers, missing, stays", [
+    ({DAEMON_SET: {}, NAMESPACE: {}}, 404, True),
+    ({}, 500, True),
+    ({DAEMON_SET: DELETING, NAMESPACE: {}}, 404, False),
+    ({DAEMON_SET: {}, NAMESPACE: DELETING}, 404, False),
+    ({}, 401, False),
+    ({}, 403, False),
+])
+def test_a_stopped_installer_removes_the_plugin_only_at_an_uninstall(
+    node, api, answers, missing, stays
+):
+    api.answers, api.missing = answers, missing
+    node.write("10-pods.conflist", LIST)
+    installer = node.start_installer(flags=api.flags)
+    wait_until(lambda: node.in_use() == CHAINED, "the entry")
+    installer.signal()
+    if stays:
+        assert installer.wait() == 0 and node.in_use() == CHAINED
+        assert node.call("ADD", request()) == (0, RESULT)
+    else:
+        wait_until(lambda: node.in_use() == LIST, "the entry to go")
 
 
 def test_a_config_of_one_plugin_is_followed_and_never_changed(node):
@@ -161,9 +199,9 @@ def test_a_node_that_cannot_take_the_plugin_keeps_its_config(node):
 
 
 @pytest.mark.parametrize("ending", ["signal", "kill"])
-def test_an_upgrade_leaves_no_moment_without_the_plugin(node, ending):
+def test_an_upgrade_leaves_no_moment_without_the_plugin(node, api, ending):
     node.write("10-pods.conflist", LIST)
-    old = node.start_installer("old")
+    old = node.start_installer("old", api.flags)
     node.wait_until_installed()
     (first,) = node.copies()
     written = (node.configs / "10-pods.conflist").stat().st_mtime_ns

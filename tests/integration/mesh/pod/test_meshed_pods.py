@@ -177,7 +177,17 @@ def test_with_the_plugin_pods_are_restricted_and_an_uncaptured_one_is_replaced(o
     copy = (node / "cni-bin/outrider-cni").resolve()
     own_mesh.kubectl("--namespace", SYSTEM, "rollout", "restart", "daemonset/outrider-cni")
     wait_until(lambda: not copy.exists(), "the next installer to take over", timeout=60)
+
+    def run_installers_on(system):
+        patch = {"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": system}}}}}
+        own_mesh.kubectl("--namespace", SYSTEM, "patch", "daemonset/outrider-cni",
+                         "--patch", json.dumps(patch))
+
+    run_installers_on("none")  # So the last one stops, as at the node's shutdown.
+    own_mesh.kubectl("--namespace", SYSTEM, "wait", "--for=delete", "--timeout=60s", "pods",
+                     "--selector=app.kubernetes.io/name=outrider-cni")
     assert config.stat().st_mtime_ns == written
+    run_installers_on("linux")
 
     config.write_text(before[0])
     wait_until(lambda: "outrider-cni" in config.read_text(), "the overwritten entry")
