@@ -11,6 +11,18 @@ from support.outrider import Outrider
 
 ANY_PORT = "127.0.0.1:0"
 
+# Tests take turns at these clusters.
+TURN_TAKING = ["mesh_cluster", "authority_cluster"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Gives the tests of each such cluster to one worker, first of all, so that no other waits."""
+    for item in items:
+        for cluster in set(TURN_TAKING) & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(cluster))
+    items.sort(key=lambda item: item.get_closest_marker("xdist_group") is None)
+
 
 @pytest.fixture
 def cleanup():

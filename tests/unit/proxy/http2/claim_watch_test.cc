@@ -2,15 +2,22 @@
 
 #include <gtest/gtest.h>
 
-#include <string>
 #include <algorithm>
+#include <string>
 
 namespace outrider::http2 {
 namespace {
 
 std::string WatchedFrame(FrameType type, uint8_t flags, const std::string& payload) {
-  const std::string header = {0, 0, static_cast<char>(payload.size()), static_cast<char>(type),
-                              static_cast<char>(flags), 0, 0, 0, 1};
+  const std::string header = {0,
+                              0,
+                              static_cast<char>(payload.size()),
+                              static_cast<char>(type),
+                              static_cast<char>(flags),
+                              0,
+                              0,
+                              0,
+                              1};
   return header + payload;
 }
 

@@ -35,7 +35,8 @@ TEST(Sniffer, KnowsOtherProtocolsByTheirFirstMessage) {
   for (const auto message :
        {"\0\0\0\x08\x04\xd2\x16\x2f"sv, "\x16\x03\x01"sv, "*1\r\n$4\r\nPING\r\n"sv, "GET key\r\n"sv,
         "get /key\r\n"sv, "OPTIONS * RTSP/1.0\r\n"sv, "AMQP\0\0\x09\x01"sv, "{\"a\": 1}"sv,
-        "SSH-2.0-x\r\n"sv, "10.0.0.1 - - \"GET / HTTP/1.1\" 200\n"sv, "INFO /var/log is full\n"sv}) {
+        "SSH-2.0-x\r\n"sv, "10.0.0.1 - - \"GET / HTTP/1.1\" 200\n"sv,
+        "INFO /var/log is full\n"sv}) {
     EXPECT_EQ(VerdictOn(message), kOther) << message;
   }
 }
