@@ -25,7 +25,8 @@ absl::StatusOr<TokenSource> FollowToken(const std::string& path) {
   const absl::StatusOr<std::string> first = ReadToken(path);
   if (!first.ok()) return first.status();
   std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return [first] { return first; };
+  if (!std::filesystem::is_regular_file(path, ignored))
+    return [token = *first] { return absl::StatusOr<std::string>(token); };
   return [path] { return ReadToken(path); };
 }
 

@@ -106,7 +106,7 @@ bool HasRouteTo(const Address& address) {
 bool IsOwnAddress(const Ip& ip) {
   const Address address = PeerAddress(ip, /*port=*/1).ToAddress();
   const Fd fd(socket(address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  return connect(fd.get(), address.get(), address.size()) == 0 &&
+  return fd.valid() && connect(fd.get(), address.get(), address.size()) == 0 &&
          PeerAddress(LocalAddress(fd.get())).ip() == ip;
 }
 

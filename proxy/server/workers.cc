@@ -79,9 +79,10 @@ Workers::~Workers() {
   for (const auto& worker : workers_) worker->Stop();
 }
 
-void Workers::PostToEach(const std::function<void(Worker&)>& work) {
+void Workers::PostToEach(std::function<void(Worker&)> work) {
+  const auto shared = std::make_shared<const std::function<void(Worker&)>>(std::move(work));
   for (const auto& worker : workers_) {
-    worker->loop().Post([&to = *worker, work] { work(to); });
+    worker->loop().Post([&to = *worker, shared] { (*shared)(to); });
   }
 }
 

@@ -35,7 +35,7 @@ class Workers {
   // Runs `work` on every worker's thread at once, and waits for all.
   void OnEach(absl::FunctionRef<void(Worker&)> work);
   // The same, and does not wait.
-  void PostToEach(const std::function<void(Worker&)>& work);
+  void PostToEach(std::function<void(Worker&)> work);
 
   // From the first until the second, every caller is refused. But for the first few seconds none is
   // accepted, since the policies are usually only a moment away.

@@ -1,7 +1,7 @@
 // `node shop.js ROLE NEXT` is one link of a chain that hands a request's body on, and returns it:
 // front (HTTP) calls api (HTTP), which calls orders (gRPC), which calls db (TCP). Each calls the
 // next at HOST:PORT, repeats nothing, and exits at once on SIGTERM. With GRACEFUL set it
-// first sends its clients away, for three seconds.
+// first sends its clients away, until none has come for three seconds.
 const http = require("node:http");
 const http2 = require("node:http2");
 const net = require("node:net");
@@ -12,12 +12,11 @@ const [host, port] = process.argv[3].split(":");
 const NEXT = {host, port};
 const GRPC = {"content-type": "application/grpc"};
 
-let stopping = false;
+let stopping;  // The timer.
 
 process.on("SIGTERM", () => {
   if (!process.env.GRACEFUL) process.exit(0);
-  stopping = true;
-  setTimeout(() => process.exit(0), 3000);
+  stopping = setTimeout(() => process.exit(0), 3000);
 });
 
 async function callHttp(body) {
@@ -46,11 +45,13 @@ const callTcp = (body) => buffer(net.connect(NEXT).end(body));
 
 function passTo(call) {
   return async (request, response) => {
+    stopping?.refresh();
     try {
       const answer = await call(await buffer(request));
       if (request.httpVersionMajor === 2) {
         response.writeHead(200, GRPC).addTrailers({"grpc-status": "0"});
       }
+      stopping?.refresh();
       if (stopping && request.httpVersionMajor === 1) response.setHeader("Connection", "close");
       if (stopping) request.stream?.session.close();
       response.end(answer);
@@ -66,6 +67,7 @@ const servers = {
   api: () => http.createServer(passTo(callGrpc)),
   orders: () => http2.createServer(passTo(callTcp)),
   db: () => net.createServer({allowHalfOpen: true}, (socket) => {
+    stopping?.refresh();
     socket.on("error", () => {});
     setTimeout(() => socket.pipe(socket), 20);
   }),
