@@ -18,6 +18,7 @@ ROUTES = ["service", "pod", "stranger"]
 
 _PLAN = "skip-inbound-ports=7690"
 _NODE = "10.78.0.1"
+_CLOSED_PORT = 9
 # The sidecar's own user, so that all else in its network is captured. It may still read our files.
 _AS_SIDECAR = ["setpriv", "--reuid=57690", "--regid=57690", "--clear-groups",
                "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
@@ -72,6 +73,7 @@ class Street:
         self.processes = [site.start_controller(*controller_flags)]
         self._cleanup = cleanup
         self._numbers = itertools.count(2)
+        self._service_numbers = itertools.count()
         self._add_link("street", "type bridge")
         subprocess.run(["ip", "address", "add", f"{_NODE}/24", "dev", "street"], check=True)
 
@@ -134,8 +136,21 @@ class Street:
 
     def service(self, port, *pods, **fields):
         """The address of a new Service that leads to that port. `fields` are for its own port."""
+        address = self._add_service(port, pods, fields)
+        # The controller hears of objects in order. A call to this later one changes nothing.
+        later = self._add_service(_CLOSED_PORT, pods, {})
+
+        def is_known():
+            with contextlib.suppress(ConnectionError, http1.Truncated):
+                return self.caller.fetch(later).status == 502
+
+        if pods:
+            wait_until(is_known, "the controller to know of the Service")
+        return address
+
+    def _add_service(self, port, pods, fields):
         return self.objects.add_service(
-            f"service{next(self._numbers)}", [endpoint(pod.document) for pod in pods],
+            f"service{next(self._service_numbers)}", [endpoint(pod.document) for pod in pods],
             target_port=port, ports=[{"name": "main", "port": 80, **fields}])
 
     def way(self, route, port):

@@ -186,6 +186,7 @@ def test_connections_to_a_pod_that_vanishes_are_reset_once_the_cluster_knows(str
     [pod] = street.add_pods(1)
     port = street.serve(greet, pod)
     address = street.objects.add_service("vanishing", [endpoint(pod.document)], target_port=port)
+    street.service(port, pod)  # Which waits for the controller.
     direct, balanced = street.caller.dial((pod.ip, port)), street.caller.dial(address)
     assert direct.read_line() == balanced.read_line()
     pod.network.ip(f"route add blackhole {street.caller.ip}")
