@@ -16,6 +16,10 @@ namespace {
 constexpr Duration kDefaultDeadline = std::chrono::seconds(25);
 constexpr Duration kLeastClosingTime = std::chrono::seconds(4);
 
+// Bytes may still lie in their sender's socket when all that have come are delivered. TCP sends
+// them once it learns that the window has opened, which may take a probe (RFC 9293 §3.8.6.1).
+constexpr Duration kSendersPause = std::chrono::milliseconds(500);
+
 std::string ScopeOf(const listener::Drain& drain) {
   if (drain.listener) return "listener " + drain.listener->name;
   return drain.connection != 0 ? "connection " + std::to_string(drain.connection) : "process";
@@ -51,6 +55,7 @@ std::shared_ptr<const listener::Drain> Drains::Start(
       new listener::Drain{std::move(listener), connection});
   Entry& entry = entries_.emplace_back(Entry{.drain = drain, .began = now, .exits = exits});
   if (deadline) entry.deadline = now + *deadline;
+  if (closes_at_once) entry.last_delivering = now;
   closes_at_once ? BeginClosing(entry, snapshot.options)
                  : Enter(entry, listener::DrainPhase::kLameDuck);
   return drain;
@@ -133,8 +138,12 @@ bool Drains::IsDelivering(bool with_outbound) {
 
 // The process may exit once it is drained. A body may still be on its way to an application that
 // answered early, and the application's own last bytes to what it called.
-bool Drains::AwaitsDelivery(const Entry& entry, const Options& options) {
-  if (!entry.drain->whole_process() || !IsDelivering(/*with_outbound=*/entry.exits)) return false;
+bool Drains::AwaitsDelivery(Entry& entry, const Options& options) {
+  if (!entry.drain->whole_process()) return false;
+  if (!IsDelivering(/*with_outbound=*/entry.exits)) {
+    return entry.exits && MonotonicClock::now() < entry.last_delivering + kSendersPause;
+  }
+  entry.last_delivering = MonotonicClock::now();
   const std::optional<Duration>& timeout = options.http1.shutdown_timeout;
   const MonotonicTime limit =
       entry.deadline.value_or(timeout ? entry.closing_since + *timeout : entry.default_deadline);

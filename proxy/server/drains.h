@@ -45,12 +45,13 @@ class Drains {
     MonotonicTime closing_since;
     MonotonicTime default_deadline = kNever;
     bool exits = false;
+    MonotonicTime last_delivering;
   };
 
   static MonotonicTime LameDuckEnd(const Entry& entry, const Snapshot& snapshot);
   void BeginClosing(Entry& entry, const Options& options);
   bool IsDelivering(bool with_outbound);
-  bool AwaitsDelivery(const Entry& entry, const Options& options);
+  bool AwaitsDelivery(Entry& entry, const Options& options);
   void Enter(const Entry& entry, listener::DrainPhase phase);
   void Order(const Entry& entry);
 

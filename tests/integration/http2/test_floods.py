@@ -214,7 +214,10 @@ class TestRapidReset:
                     stream.reset()
             kept = h2_client.request(path="/kept")
         assert kept.wait_for_end().status == 200
-        assert [request.get(":path") for request in h2_app.requests] == ["/", "/kept"]
+        first, *cancelled, last = [request.get(":path") for request in h2_app.requests]
+        assert (first, last) == ("/", "/kept")
+        # A read may end between a request and its reset.
+        assert len(cancelled) <= (4 if shape in ("pairs", "with bodies") else 0)
 
 
 class TestDribble:

@@ -67,6 +67,7 @@ def whatever_is_ours(cluster):
     return ours - {"configmap/outrider-controller-ca"}  # The user made that one.
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_an_upgrade_keeps_policies_and_sidecars_and_removal_is_whole(sole_installer, tmp_path):
     cluster = Mesh(sole_installer.cluster.directory)
