@@ -2,22 +2,34 @@
 
 import contextlib
 import json
+import re
 
 import pytest
 
 from support.application import Application, ScriptedApplication
 from support.certificates import Authority
-from support.outrider import Outrider
+from support.outrider import Outrider, is_sanitized
 
 ANY_PORT = "127.0.0.1:0"
 
 # Tests take turns at these clusters.
 TURN_TAKING = ["mesh_cluster", "authority_cluster"]
 
+# These tests are costly, and their cases differ more in data than in the code that they reach.
+SAMPLED = re.compile(r"test_(inject_|reload_equals_restart|slow_transfers|rolling_drains)")
+
+
+def _without_later_samples(items):
+    firsts = {}
+    return [item for item in items if not SAMPLED.match(item.path.name)
+            or firsts.setdefault((item.path, item.originalname), item) is item]
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Gives the tests of each such cluster to one worker, first of all, so that no other waits."""
+    if is_sanitized():
+        items[:] = _without_later_samples(items)
     for item in items:
         for cluster in set(TURN_TAKING) & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(cluster))

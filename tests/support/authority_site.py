@@ -28,7 +28,7 @@ from support.identity_client import SERVER_NAME, IdentityClient, certificates
 from support.manifests import IMAGE
 from support.namespaces import launcher_into, network_of
 from support.outrider import BINARY, Outrider, run
-from support.waiting import wait_until
+from support.waiting import PATIENCE, wait_until
 
 SYSTEM = "outrider-system"
 AUDIENCE = "outrider-controller"
@@ -99,8 +99,8 @@ class Sidecar(Outrider):
         with network_of(self._holder.pid):
             return self.ctl_json("status")["awaiting_policies_reason"]
 
-    def wait_until_ready(self):
-        wait_until(lambda: self.ask_admin("/readyz").status == 200, "the sidecar to be ready")
+    def wait_until_ready(self, timeout=PATIENCE):
+        wait_until(lambda: self.ask_admin("/readyz").status == 200, "readiness", timeout)
 
     @contextlib.contextmanager
     def as_application(self):

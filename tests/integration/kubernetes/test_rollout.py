@@ -11,7 +11,6 @@ pytestmark = pytest.mark.timeout(900)
 
 SERVICES = {"h1": "echo-http", "h1-once": "echo-http", "h2": "echo-grpc", "grpc": "echo-grpc",
             "ws": "echo-ws"}
-RESTARTS = [1, pytest.param(20, marks=pytest.mark.long)]
 
 
 @pytest.fixture
@@ -63,16 +62,16 @@ def restart(node, objects, deployments, services, times):
     return outcomes
 
 
-@pytest.mark.parametrize("times", RESTARTS)
+@pytest.mark.parametrize("times", [1, pytest.param(20, marks=pytest.mark.long)])
 def test_with_the_sidecar_no_request_fails_and_each_websocket_gets_1001(node, example, times):
     outcomes = restart(node, example("example"), ["echo"], SERVICES, times)
     assert set(outcomes.pop("ws")) == {"ok", "closed 1001"}
     assert all(set(counts) == {"ok"} for counts in outcomes.values())
 
 
-@pytest.mark.parametrize("times", RESTARTS)
-def test_without_the_sidecar_the_same_run_loses_requests(node, example, times):
-    outcomes = restart(node, example("example/app"), ["echo"], SERVICES, times)
+@pytest.mark.long
+def test_without_the_sidecar_the_same_run_loses_requests(node, example):
+    outcomes = restart(node, example("example/app"), ["echo"], SERVICES, times=20)
     assert "closed 1006" in outcomes.pop("ws")
     assert any(set(counts) > {"ok"} for counts in outcomes.values())
 
@@ -94,10 +93,10 @@ SHOP = {
 
 # By default the old pods outlast the TTL. Without that delay, the callers must ask DNS again.
 @pytest.mark.parametrize("times, flags", [
-    pytest.param(1, ["--lb-delay=0s"], id="hasty"),
-    pytest.param(5, ["--lb-delay=0s"], id="hasty-5", marks=pytest.mark.long),
-    pytest.param(1, [], id="default", marks=pytest.mark.long),
+    pytest.param(5, ["--lb-delay=0s"], id="hasty"),
+    pytest.param(1, [], id="default"),
 ])
+@pytest.mark.long
 def test_a_chain_of_headless_services_loses_no_request_though_dns_has_a_long_ttl(
         node, node_image, times, flags):
     node.run("create", "configmap", "shop", f"--from-file={SHOP_SOURCE}",

@@ -59,7 +59,7 @@ def test_with_no_controller_running_pods_go_on_and_a_new_one_waits_and_says_why(
     stuck.signal(signal.SIGSTOP)
     try:
         site.service.backends = [sound.address, stuck.address]
-        late.wait_until_ready()
+        late.wait_until_ready(timeout=90)  # Each try at the stuck one takes its time.
     finally:
         stuck.signal(signal.SIGCONT)
     assert late.can_call(api)

@@ -17,7 +17,7 @@ from support.discovery_site import endpoint
 from support.street import ROUTES, each_request, overhearing
 from support.waiting import PATIENCE, wait_until
 
-pytestmark = [pytest.mark.timeout(600), pytest.mark.threaded]
+pytestmark = pytest.mark.timeout(600)
 
 MARKER = b"a-secret-between-pods"
 

@@ -18,7 +18,7 @@ from support.outrider import ROOT
 from support.street import ROUTES, each_request
 from support.waiting import wait_until
 
-pytestmark = [pytest.mark.timeout(600), pytest.mark.threaded]
+pytestmark = pytest.mark.timeout(600)
 
 IDENTITY = "X-Forwarded-Client-Cert"
 ADDRESS = "X-Forwarded-For"
@@ -94,6 +94,7 @@ def test_a_line_that_only_some_servers_take_for_a_request_carries_no_identity(st
                     application.read(1)
 
 
+@pytest.mark.threaded
 def test_first_connections_to_services_do_not_all_go_to_the_same_pod(street):
     port = street.serve(each_request(reflect), *street.servers)
     services = [street.service(port, *street.servers) for _ in range(15)]
@@ -145,6 +146,7 @@ def test_http2_keeps_its_many_streams_and_passes_goaway_to_a_client_with_no_bala
         wait_until(lambda: client.goaways or client.fetch("GET", "/leave") is None, "GOAWAY")
 
 
+@pytest.mark.threaded
 def test_requests_on_one_connection_reach_every_pod_meshed_or_not(street):
     pods = [*street.servers, street.stranger]
     address = street.service(street.serve(each_request(reflect), *pods), *pods)
