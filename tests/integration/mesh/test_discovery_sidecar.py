@@ -64,7 +64,6 @@ def test_calls_follow_a_services_conditions_locality_and_affinity(site, objects)
     assert len(set().union(*(reached(sidecar, sticky) for _ in range(6)))) == 1
 
 
-@pytest.mark.threaded
 def test_without_a_controller_calls_go_on_and_a_new_pod_waits_and_both_catch_up(site, objects):
     web = objects.add_service("web", [endpoint(A)])
     unused = objects.add_service("unused", [endpoint(C)])
@@ -100,7 +99,6 @@ def test_without_a_controller_calls_go_on_and_a_new_pod_waits_and_both_catch_up(
     assert reached(new, web) == {B}
 
 
-@pytest.mark.threaded
 def test_a_replica_that_loses_the_api_server_answers_until_there_is_a_better_one(site, objects):
     web = objects.add_service("web", [endpoint(A)])
     unused = objects.add_service("unused", [endpoint(C)])

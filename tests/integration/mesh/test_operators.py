@@ -177,7 +177,6 @@ def test_doctor_hears_of_a_sidecar_that_is_too_old_for_its_policies(site, contro
     wait_until(lambda: "too old for its policies: old." in fault(), "the sidecar")
 
 
-@pytest.mark.threaded
 def test_a_wait_outlasts_its_tunnel_and_its_token(site, controller, cleanup, tmp_path):
     here = site.namespace
     bind(site.cluster, here, f"--serviceaccount={here}:default")

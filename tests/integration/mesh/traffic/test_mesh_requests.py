@@ -94,7 +94,6 @@ def test_a_line_that_only_some_servers_take_for_a_request_carries_no_identity(st
                     application.read(1)
 
 
-@pytest.mark.threaded
 def test_first_connections_to_services_do_not_all_go_to_the_same_pod(street):
     port = street.serve(each_request(reflect), *street.servers)
     services = [street.service(port, *street.servers) for _ in range(15)]
