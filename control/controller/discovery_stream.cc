@@ -2,7 +2,6 @@
 
 #include <grpcpp/alarm.h>
 
-#include <algorithm>
 #include <chrono>
 #include <ctime>
 #include <memory>
@@ -21,9 +20,6 @@ namespace {
 
 // Over twice what a request takes that has as many addresses as it may.
 constexpr size_t kMaxQuestionBytes = 16 << 10;
-
-// No request takes this long. Any more is the replica's own trouble, such as paging.
-constexpr std::chrono::nanoseconds kMaxQuestionCost = std::chrono::milliseconds(50);
 
 std::chrono::nanoseconds ThreadCpuTime() {
   timespec time = {};
@@ -68,8 +64,7 @@ class DiscoveryStream final : public grpc::ServerGenericBidiReactor, public disc
     if (!ok) return End(absl::OkStatus());
     const std::chrono::nanoseconds before = ThreadCpuTime();
     if (const absl::Status status = Handle(); !status.ok()) return End(status);
-    const auto wait = allowance_.Charge(std::min(ThreadCpuTime() - before, kMaxQuestionCost),
-                                        std::chrono::steady_clock::now());
+    const auto wait = allowance_.Charge(ThreadCpuTime() - before, std::chrono::steady_clock::now());
     if (wait == wait.zero()) return ReadNext();
     const std::lock_guard lock(mutex_);
     pause_.emplace().Set(std::chrono::system_clock::now() + wait,

@@ -15,6 +15,8 @@ from support.namespaces import launcher_into, network_of
 
 DOMAIN = "svc.cluster.local"
 NODE_ADDRESS = "10.77.0.1"
+# Without an address of its own, a bridge takes its ports' lowest, which changes as pods are added.
+BRIDGE = "address 02:00:00:00:00:01 type bridge"
 
 
 class Namespace:
@@ -63,7 +65,7 @@ class Node:
         self._pods = 0
         self.namespace = Namespace(cleanup)
         self.namespace.ip(
-            "link add br0 type bridge", f"address add {NODE_ADDRESS}/24 dev br0", "link set br0 up"
+            f"link add br0 {BRIDGE}", f"address add {NODE_ADDRESS}/24 dev br0", "link set br0 up"
         )
         self._hosts = directory / "hosts"
         self._hosts.touch()

@@ -11,7 +11,7 @@ from support.authority_site import open_site
 from support.discovery_site import Objects, endpoint
 from support.identity_client import SERVER_NAME
 from support.outrider import BINARY, Outrider
-from support.pods import Namespace
+from support.pods import BRIDGE, Namespace
 from support.waiting import PATIENCE, wait_until
 
 ROUTES = ["service", "pod", "stranger"]
@@ -74,7 +74,7 @@ class Street:
         self._cleanup = cleanup
         self._numbers = itertools.count(2)
         self._service_numbers = itertools.count()
-        self._add_link("street", "type bridge")
+        self._add_link("street", BRIDGE)
         subprocess.run(["ip", "address", "add", f"{_NODE}/24", "dev", "street"], check=True)
 
     def _add_link(self, name, kind):
