@@ -13,7 +13,7 @@ class Balancer:
         self.backends = list(backends)
         self._listener = socket.create_server((host, port))
         self.address = "%s:%d" % self._listener.getsockname()
-        self._sockets = {}  # Clients, and their backends.
+        self._sockets = {}  # Clients, and their backends and hosts.
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -25,17 +25,18 @@ class Balancer:
         with contextlib.suppress(OSError, IndexError), client:
             self.backends = backends = self.backends[1:] + self.backends[:1]
             with socket.create_connection(backends[0].split(":")) as server:
-                self._sockets[client] = backends[0]
+                self._sockets[client] = backends[0], client.getpeername()[0]
                 while True:
                     source = select.select([client, server], [], [])[0][0]
                     if not (data := source.recv(65536)):
                         return
                     (server if source is client else client).sendall(data)
 
-    def leads_to(self, backend):
-        """Whether a client is still connected to it."""
+    def leads_to(self, backend, host=None):
+        """Whether a client, or one at `host`, is still connected to it."""
         clients = self._sockets.copy()
-        return any(to == backend and each.fileno() >= 0 for each, to in clients.items())
+        return any(to == backend and each.fileno() >= 0 and host in (None, peer)
+                   for each, (to, peer) in clients.items())
 
     def cut(self):
         self.backends = []

@@ -93,7 +93,7 @@ def test_near_it_reads_shrink(proxy, client):
     fill_until_refused(proxy, stream)
     add(stream, 512 * KIB)
     before = large_reads()
-    add(stream, MIB)
+    add(stream, 256 * KIB)  # Much more, and the kernel's share could take it past the limit.
     assert large_reads() == before > 0
 
 

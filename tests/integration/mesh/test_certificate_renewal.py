@@ -58,8 +58,10 @@ def test_with_no_controller_running_pods_go_on_and_a_new_one_waits_and_says_why(
     site.wait_until_ready(sound)
     stuck.signal(signal.SIGSTOP)
     try:
-        site.service.backends = [sound.address, stuck.address]
-        late.wait_until_ready(timeout=90)  # Each try at the stuck one takes its time.
+        site.service.backends = [stuck.address]
+        wait_until(lambda: site.service.leads_to(stuck.address, late.ip), "a call to the stuck one")
+        site.service.backends = [sound.address]
+        late.wait_until_ready(timeout=60)
     finally:
         stuck.signal(signal.SIGCONT)
     assert late.can_call(api)
