@@ -8,6 +8,7 @@
 #include "control/doctor/egress.h"
 #include "control/inject/mesh.h"
 #include "control/kube/pages.h"
+#include "control/kube/tree.h"
 
 namespace outrider::doctor {
 namespace {
@@ -32,8 +33,7 @@ const kube::Json& SidecarIn(const kube::Json& pod, kube::FieldPath list) {
 }
 
 bool IsLeftAlone(const kube::Json& pod) {
-  const absl::StatusOr<yaml::Node> tree = yaml::Node::Parse(kube::FormatJson(pod));
-  return tree.ok() && inject::ReasonToLeaveOut(*tree) != nullptr;
+  return inject::ReasonToLeaveOut(kube::ToNode(pod)) != nullptr;
 }
 
 // Without its registry, which some clusters rewrite at admission.

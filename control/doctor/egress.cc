@@ -7,15 +7,12 @@
 #include "control/inject/objects.h"
 #include "control/inject/reachability.h"
 #include "control/kube/pages.h"
+#include "control/kube/tree.h"
 #include "control/rpc/fleet_client.h"
 #include "proxy/config/address.h"
 
 namespace outrider::doctor {
 namespace {
-
-yaml::Node TreeOf(const kube::Json& json) {
-  return yaml::Node::Parse(kube::FormatJson(json)).value_or(yaml::Node());
-}
 
 // A pod that does not use the cluster's DNS is given an address in place of the name.
 absl::StatusOr<AddressText> ControllerOf(const Survey& survey, const kube::Json& sidecar) {
@@ -38,7 +35,7 @@ EgressCheck::EgressCheck(const Survey& survey) : survey_(survey) {
   listed_ = kube::ListPages(survey.api, path, [this](const kube::Json& policy) {
               const std::string& its_namespace = kube::TextAt(policy, {"metadata", "namespace"});
               if (survey_.IsMeshed(its_namespace))
-                policies_[its_namespace].push_back(TreeOf(policy));
+                policies_[its_namespace].push_back(kube::ToNode(policy));
             }).status();
   // The rule that admits the controller may be among those that were not read.
   if (!listed_.ok()) policies_.clear();
@@ -50,7 +47,7 @@ void EgressCheck::Add(const kube::Json& pod, const kube::Json& sidecar) {
   if (found == policies_.end()) return;
   const absl::StatusOr<AddressText> controller = ControllerOf(survey_, sidecar);
   if (!controller.ok()) return;
-  const yaml::Node labels = TreeOf(kube::FieldAt(pod, {"metadata", "labels"}));
+  const yaml::Node labels = kube::ToNode(kube::FieldAt(pod, {"metadata", "labels"}));
   std::vector<const yaml::Node*> covering;
   for (const yaml::Node& policy : found->second) {
     if (inject::Matches(policy["spec"]["podSelector"], labels)) covering.push_back(&policy);

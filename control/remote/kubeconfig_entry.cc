@@ -11,6 +11,7 @@
 #include "control/config/config_file.h"
 #include "control/config/wording.h"
 #include "control/kube/client.h"
+#include "control/kube/tree.h"
 
 namespace outrider::remote {
 namespace {
@@ -71,20 +72,6 @@ absl::Status ReadPem(const KubeconfigEntry& entry, const std::string& key, std::
   return absl::OkStatus();
 }
 
-kube::Json AsJson(const yaml::Node& node) {
-  if (node.is_null()) return nullptr;
-  if (node.kind == yaml::Kind::kScalar) {
-    if (!node.typed) return node.text;
-    if (node.is_true() || node.is_false()) return node.is_true();
-    return kube::ParseJson(node.text).value_or(kube::Json(node.text));
-  }
-  kube::Json json = node.kind == yaml::Kind::kList ? kube::Json::array() : kube::Json::object();
-  for (const yaml::Node& child : node.children) {
-    (json.is_array() ? json.emplace_back() : json[child.key]) = AsJson(child);
-  }
-  return json;
-}
-
 // For `provideClusterInfo`.
 kube::Json ClusterInfo(const KubeconfigEntry& cluster, const Context& context) {
   kube::Json info = {{"server", context.server}};
@@ -94,7 +81,7 @@ kube::Json ClusterInfo(const KubeconfigEntry& cluster, const Context& context) {
   if (!context.ca.empty()) info["certificate-authority-data"] = absl::Base64Escape(context.ca);
   for (const yaml::Node& extension : cluster.node["extensions"].children) {
     if (extension["name"].text == "client.authentication.k8s.io/exec") {
-      info["config"] = AsJson(extension["extension"]);
+      info["config"] = kube::ToJson(extension["extension"]);
     }
   }
   return info;

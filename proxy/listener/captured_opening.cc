@@ -32,7 +32,7 @@ mesh::Target& CapturedOpening::target() const { return *connection_.extras().tar
 // Bytes that came with the connection are seen by the next poll, and so before the timer. An HTTP
 // server is spared a dial for each client that is a moment slower.
 void CapturedOpening::Listen() {
-  wait_ = Wait::kBeforeDial;
+  wait_ = Wait::kEitherEnd;
   timer_.Set(io_.loop.now() + (target().expects_http() ? kPatience : Duration()));
   if (transport().has_news()) transport().ResumeInput();
 }
@@ -50,7 +50,7 @@ void CapturedOpening::OnInput() {
     return;
   }
   mesh::Sniffer sniffer;
-  sniffer.Feed(input, input.size());
+  for (const std::string_view slice : input) sniffer.Feed(slice);
   const mesh::Sniffer::Verdict verdict = sniffer.verdict();
   if (verdict == kHttp2) return ServeHttp(Protocol::kHttp2, /*relayed=*/false);
   if (verdict == kHttp1 || (verdict == kLikelyHttp && input.size() >= kMaxSniffedSize)) {
@@ -73,7 +73,6 @@ void CapturedOpening::OnTimeout() {
   // `OnInput` is about to run.
   if (transport().has_news()) return timer_.Set(io_.loop.now() + std::chrono::milliseconds(1));
   if (wait_ == Wait::kClient) return transport().Shutdown();
-  wait_ = Wait::kEitherEnd;
   dial_ =
       std::make_unique<pipeline::ByteDial>(target().ClusterFor(Protocol::kTcp), DefaultRetries(),
                                            Callback::To<&CapturedOpening::OnDialChanged>(this));

@@ -48,7 +48,6 @@ class CapturedOpening : public Opening {
 
  private:
   enum class Wait : uint8_t {
-    kBeforeDial,
     kEitherEnd,
     kClient,  // The server has shown that it will not speak first.
     kRestOfLine,
@@ -58,7 +57,7 @@ class CapturedOpening : public Opening {
   void DropDial();
 
   std::unique_ptr<pipeline::ByteDial> dial_;
-  Wait wait_ = Wait::kBeforeDial;
+  Wait wait_ = Wait::kEitherEnd;
 };
 
 }  // namespace outrider::listener

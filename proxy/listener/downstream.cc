@@ -268,7 +268,7 @@ Tunnel& Downstream::NewTunnel(const pipeline::Handover& handover) {
     return *new websocket::Session(*this, frontend_.websockets(), handover.deflate_offer,
                                    *response);
   }
-  if (!captured() || frontend_.identity().outbound()) return *new Tunnel(*this);
+  if (!frontend_.identity().takes_sidecars()) return *new Tunnel(*this);
   if (response != nullptr) {
     if (response->upgrade() == kConnectUpgrade && response->control().content_length) {
       return *new mesh::SniffedTunnel(*this);

@@ -37,8 +37,11 @@ void SniffedTunnel::OnDataFrom(Side side, Chain& from, size_t size, bool end) {
     if (size > 0 && scan_.awaits_server()) scan_.FromServer(from.front());
     return Tunnel::OnDataFrom(side, from, size, end);
   }
-  sniffer_.Feed(from, size);
-  if (sniffer_.decided() && sniffer_.verdict() != Sniffer::Verdict::kOther) {
+  const auto is_no_request = [this](std::string_view bytes) {
+    sniffer_.Feed(bytes);
+    return !sniffer_.decided() || sniffer_.verdict() == Sniffer::Verdict::kOther;
+  };
+  if (!sniffer_.decided() && !AllSlices(from, size, is_no_request)) {
     return CutForCause(*this, from, size, "it was not taken for HTTP, and then carried a request");
   }
   const auto passes = [this](std::string_view bytes) { return scan_.FromClient(bytes); };

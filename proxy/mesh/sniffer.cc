@@ -23,14 +23,6 @@ void Sniffer::Feed(std::string_view bytes) {
   for (size_t i = 0; i < bytes.size() && !decided(); ++i) Take(bytes[i]);
 }
 
-void Sniffer::Feed(const Chain& chain, size_t size) {
-  for (auto slice = chain.begin(); size > 0 && !decided(); ++slice) {
-    const std::string_view bytes = (*slice).substr(0, size);
-    size -= bytes.size();
-    Feed(bytes);
-  }
-}
-
 void Sniffer::Take(char byte) {
   const char previous = std::exchange(previous_, byte);
   if (!PartsWords(byte)) {

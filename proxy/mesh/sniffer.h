@@ -23,8 +23,6 @@ class Sniffer {
   };
 
   void Feed(std::string_view bytes);
-  // The first `size` bytes of a chain that is all in memory.
-  void Feed(const Chain& chain, size_t size);
 
   Verdict verdict() const { return verdict_; }
   bool decided() const { return verdict_ >= Verdict::kHttp1; }

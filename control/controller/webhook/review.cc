@@ -7,6 +7,7 @@
 #include "control/capture/plan.h"
 #include "control/config/wording.h"
 #include "control/kube/json.h"
+#include "control/kube/tree.h"
 #include "control/process/random_id.h"
 
 namespace outrider::webhook {
@@ -17,38 +18,9 @@ using kube::Json;
 // Some lists are searched once for each container.
 constexpr size_t kMaxContainers = 1024;
 
-yaml::Node ToNode(const Json& json) {
-  yaml::Node node;
-  if (json.is_structured()) {
-    node.kind = json.is_array() ? yaml::Kind::kList : yaml::Kind::kMapping;
-    node.children.all().reserve(json.size());
-    for (auto each = json.begin(); each != json.end(); ++each) {
-      yaml::Node& child = node.children.all().emplace_back(ToNode(*each));
-      if (json.is_object()) child.key = each.key();
-    }
-  } else if (!json.is_null()) {
-    node = yaml::Node::String(json.is_string() ? kube::TextAt(json, {}) : kube::FormatJson(json));
-    node.typed = !json.is_string();
-  }
-  return node;
-}
-
-// The YAML emitter's JSON notation would not do: it has escapes that JSON lacks.
-Json ToJson(const yaml::Node& node) {
-  if (node.is_null()) return nullptr;
-  if (node.kind == yaml::Kind::kScalar) {
-    return node.typed ? kube::ParseJson(node.text).value_or(Json()) : Json(node.text);
-  }
-  Json json = node.kind == yaml::Kind::kList ? Json::array() : Json::object();
-  for (const yaml::Node& child : node.children) {
-    (json.is_array() ? json.emplace_back() : json[child.key]) = ToJson(child);
-  }
-  return json;
-}
-
 // Fills in `response`. Whatever the injection does not touch is in no patch, so it cannot be lost.
 Verdict Admit(const Json& object, const inject::MeshRequest& request, Json& response) {
-  yaml::Node pod = ToNode(object);
+  yaml::Node pod = kube::ToNode(object);
   inject::Notes notes;
   const size_t containers =
       pod["spec"]["containers"].children.size() + pod["spec"]["initContainers"].children.size();
@@ -68,7 +40,7 @@ Verdict Admit(const Json& object, const inject::MeshRequest& request, Json& resp
     response["warnings"].push_back(
         absl::StrCat("outrider: ", absl::StripPrefix(note, "warning: ")));
   }
-  if (const Json patch = Json::diff(object, ToJson(pod)); !patch.empty()) {
+  if (const Json patch = Json::diff(object, kube::ToJson(pod)); !patch.empty()) {
     response["patchType"] = "JSONPatch";
     response["patch"] = absl::Base64Escape(kube::FormatJson(patch));
   }
