@@ -230,7 +230,8 @@ def test_a_drain_waits_for_requests_but_leaves_other_connections_to_the_applicat
         finish.set()
         assert client.read_response().status == 200
         assert pod.sidecar.ask_admin("/drained").status == 200
-        assert pod.sidecar.log(msg="drain", phase="drained")[0]["cut"] == "0"
+        drained = wait_until(lambda: pod.sidecar.log(msg="drain", phase="drained"), "its log line")
+        assert drained[0]["cut"] == "0"
         # The application is only now told to stop, and may need its ports until it has.
         with street.stranger.dial(database) as late:
             late.read_line()
